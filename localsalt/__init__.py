@@ -1,0 +1,6 @@
+"""A masterless Salt minion that converges a host from Git."""
+
+__version__ = "0.1.0"
+
+# The Salt release whose behaviour we follow; trees see it in the `saltversion` grains.
+SALT_VERSION = (3008, 4)

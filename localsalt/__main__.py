@@ -1,0 +1,3 @@
+from localsalt.cli import main
+
+main()

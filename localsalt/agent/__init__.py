@@ -1,0 +1,1 @@
+"""The daemon: a small supervisor that runs jobs in child processes."""

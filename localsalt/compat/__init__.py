@@ -1,0 +1,1 @@
+"""What users' own Python expects from Salt: the dunders and a few `salt.*` imports."""

@@ -1,0 +1,118 @@
+"""The host's configuration: Salt's `minion` files, with our own keys under `localsalt:`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any
+
+from localsalt.config.keys import DEFAULTS
+from localsalt.config.settings import Settings, parse_settings
+from localsalt.errors import ConfigError, Location
+
+DEFAULT_DIR = "/etc/salt"
+_XDG = {
+    "var/cache": ("XDG_CACHE_HOME", "~/.cache"),
+    "var/lib": ("XDG_STATE_HOME", "~/.local/state"),
+    "run": ("XDG_RUNTIME_DIR", "~/.local/state"),
+}
+
+
+class Config(Mapping[str, Any]):
+    """Salt's options over their defaults. `localsalt.config.load.load_config` makes one."""
+
+    def __init__(
+        self,
+        given: Mapping[str, Any] | None = None,
+        folder: str = DEFAULT_DIR,
+        files: Mapping[str, str] | None = None,
+    ) -> None:
+        self.given = dict(given or {})  # only what the user set
+        self.folder = folder
+        self.warnings: list[str] = []
+        self._files = dict(files or {})  # the file that set each key
+        self._options = {**DEFAULTS, "conf_file": os.path.join(folder, "minion"), **self.given}
+
+    def __getitem__(self, key: str) -> Any:
+        return self.id if key == "id" else self._options[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._options)
+
+    def __len__(self) -> int:
+        return len(self._options)
+
+    def overridden(self, **options: Any) -> Config:
+        return Config({**self.given, **options}, self.folder, self._files)
+
+    def locate(self, *path: Any) -> Location:
+        """Where the key at `path` was set, for an error about it."""
+        from localsalt import saltyaml
+
+        file = self._files.get(path[0])
+        if file is None:
+            return Location(f"option {path[0]}")
+        try:
+            with open(file, encoding="utf-8-sig", errors="replace") as stream:
+                return Location(file, saltyaml.line_of(stream.read(), path))
+        except OSError:
+            return Location(file)
+
+    def error(self, cause: str, *path: Any) -> ConfigError:
+        return ConfigError(cause, self.locate(*path))
+
+    @cached_property
+    def settings(self) -> Settings:
+        """The `localsalt:` block."""
+        return parse_settings(self)
+
+    @cached_property
+    def id(self) -> str:
+        """The configured id, else the one that Salt saved, else the host's full name."""
+        if self._options["id"] is not None:
+            return str(self._options["id"])
+        for folder in (self.folder, self.under_root("etc/salt")):
+            try:
+                with open(os.path.join(folder, "minion_id"), encoding="utf-8-sig") as stream:
+                    if saved := stream.readline().strip():
+                        return saved
+            except (FileNotFoundError, NotADirectoryError, PermissionError):
+                continue
+        return self._generated_id()
+
+    def _generated_id(self) -> str:
+        import socket
+
+        name = socket.getfqdn()
+        if name.startswith("localhost"):
+            name = socket.gethostname()
+        if self["minion_id_lowercase"]:
+            name = name.lower()
+        if domain := self["minion_id_remove_domain"]:
+            name = name.partition(".")[0] if domain is True else name.removesuffix(f".{domain}")
+        return f"{name}.{self['append_domain']}" if self["append_domain"] else name
+
+    def under_root(self, path: str) -> str:
+        return os.path.join(self["root_dir"], path.lstrip("/"))
+
+    @property
+    def cache_dir(self) -> str:
+        """Disposable: anything here can be fetched or made again."""
+        return self._own_folder("var/cache")
+
+    @property
+    def state_dir(self) -> str:
+        """Records that must last."""
+        return self._own_folder("var/lib")
+
+    @property
+    def run_dir(self) -> str:
+        """Locks and sockets."""
+        return self._own_folder("run")
+
+    def _own_folder(self, kind: str) -> str:
+        if self["root_dir"] != "/" or os.geteuid() == 0:
+            return self.under_root(f"{kind}/localsalt")
+        variable, fallback = _XDG[kind]
+        return os.path.join(os.environ.get(variable) or os.path.expanduser(fallback), "localsalt")

@@ -1,0 +1,111 @@
+"""Salt's minion options that we act on, with their defaults and types."""
+
+from __future__ import annotations
+
+from typing import Any
+
+DEFAULTS: dict[str, Any] = {
+    "localsalt": {},
+    # Identity
+    "id": None,
+    "append_domain": None,
+    "minion_id_lowercase": False,
+    "minion_id_remove_domain": False,
+    "grains": {},
+    "nodegroups": {},
+    "root_dir": "/",
+    "default_include": "minion.d/*.conf",
+    "file_client": "local",
+    # Files
+    "fileserver_backend": ["roots"],
+    "file_roots": {"base": ["/srv/salt", "/srv/spm/salt"]},
+    "file_ignore_glob": [],
+    "file_ignore_regex": [],
+    "fileserver_followsymlinks": True,
+    "fileserver_ignoresymlinks": False,
+    "gitfs_remotes": [],
+    "module_dirs": [],
+    "states_dirs": [],
+    "grains_dirs": [],
+    "hash_type": "sha256",
+    "backup_mode": "",
+    # Pillar
+    "pillar_roots": {"base": ["/srv/pillar", "/srv/spm/pillar"]},
+    "ext_pillar": [],
+    "ext_pillar_first": False,
+    "pillarenv": None,
+    "pillarenv_from_saltenv": False,
+    "pillar_source_merging_strategy": "smart",
+    "pillar_merge_lists": False,
+    "pillar_includes_override_sls": False,
+    "pillar_raise_on_missing": False,
+    "decrypt_pillar": [],
+    "decrypt_pillar_default": "gpg",
+    "decrypt_pillar_delimiter": ":",
+    "gpg_keydir": None,
+    # Rendering
+    "renderer": "jinja|yaml",
+    "jinja_env": {},
+    "jinja_sls_env": {},
+    "jinja_trim_blocks": False,
+    "jinja_lstrip_blocks": False,
+    "allow_undefined": False,
+    # States
+    "saltenv": None,
+    "state_top": "top.sls",
+    "state_top_saltenv": None,
+    "top_file_merging_strategy": "merge",
+    "env_order": [],
+    "default_top": "base",
+    "state_auto_order": True,
+    "state_queue": False,
+    "failhard": False,
+    "test": False,
+    "mine_functions": {},
+    # The agent
+    "schedule": {},
+    "startup_states": "",
+    "sls_list": [],
+    "top_file": "",
+    # Output
+    "output": None,
+    "output_indent": None,
+    "color": True,
+    "state_output": "full",
+    "state_output_diff": False,
+    "state_verbose": True,
+    "log_level": "warning",
+    "log_level_logfile": None,
+    "log_file": None,
+}
+
+# Where the default's type is not the whole story.
+OTHER_TYPES: dict[str, tuple[type, ...]] = {
+    "id": (str, int, float),
+    "minion_id_remove_domain": (bool, str),
+    "default_include": (str, list),
+    "fileserver_backend": (list, str),
+    "file_ignore_glob": (list, str),
+    "file_ignore_regex": (list, str),
+    "decrypt_pillar": (list, dict),
+    "gpg_keydir": (str,),
+    "backup_mode": (str, bool),
+    "state_queue": (bool, int),
+}
+
+_GIT_OPTIONS = "base fallback root user password insecure_auth privkey pubkey passphrase "
+_GIT_OPTIONS += "ssl_verify refspecs proxy provider depth global_lock"
+_GITFS_OPTIONS = "mountpoint saltenv saltenv_whitelist saltenv_blacklist ref_types "
+_GITFS_OPTIONS += "disable_saltenv_mapping update_interval"
+
+# Known, but with no default here. Any other key may be the user's own, read with `config.get`.
+OTHER_KEYS = frozenset(
+    [f"gitfs_{option}" for option in f"{_GIT_OPTIONS} {_GITFS_OPTIONS}".split()]
+    + [f"git_pillar_{option}" for option in f"{_GIT_OPTIONS} branch env includes".split()]
+    + ["include", "environment", "conf_file", "config_dir", "cachedir", "pki_dir", "sock_dir"]
+    + ["master", "master_port", "master_type", "master_finger", "proxy_host", "proxy_port"]
+    + ["proxy_username", "proxy_password", "no_proxy", "user", "beacons", "reactor"]
+    + ["state_aggregate", "state_events", "state_output_profile", "state_output_pct"]
+    + ["grains_cache", "pillar_cache", "pillar_opts", "log_fmt_logfile", "minion_id_caching"]
+    + ["mine_interval", "mine_enabled", "gpg_cache", "gpg_decrypt_must_succeed", "ipv6"]
+)

@@ -1,0 +1,67 @@
+"""Our own keys, which stand under `localsalt:`."""
+
+from __future__ import annotations
+
+import re
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from localsalt.errors import suggestion
+
+if TYPE_CHECKING:
+    from localsalt.config import Config
+
+_UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_DURATIONS = ("poll", "interval", "splay", "fetch_timeout", "run_timeout")
+# With Salt's own keys and no `repo`, a host has its `schedule` and gets no timers unasked.
+_TIMERS_WITH_REPO = {"poll": 60.0, "interval": 1800.0, "splay": 300.0}
+
+
+class Settings(NamedTuple):
+    """Durations are in seconds; 0 turns `poll`, `interval` or `splay` off."""
+
+    repo: str | None = None
+    ref: str | None = None
+    poll: float = 0
+    interval: float = 0
+    splay: float = 0
+    fetch_timeout: float = 60
+    run_timeout: float = 3600
+    age_identity: str | None = None
+
+
+def parse_duration(value: Any) -> float:
+    """Seconds from `90`, `90s`, `5m`, `2h`, `1d` or `1h30m`; `False` is 0."""
+    if value is False:
+        return 0
+    text = str(value).replace(" ", "")
+    part = r"(\d+(?:\.\d+)?)([smhd]|$)"
+    if not re.fullmatch(f"(?:{part})+", text):
+        raise ValueError(f"{value!r} is not a duration: write seconds, or 90s, 5m, 2h, 1d")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text))
+
+
+def parse_settings(config: Config) -> Settings:
+    block = config["localsalt"] or {}
+    values: dict[str, Any] = dict(_TIMERS_WITH_REPO) if block.get("repo") else {}
+    for key, value in block.items():
+        # An error, not a warning: a host must not run without a safeguard that it was given.
+        if key not in Settings._fields:
+            hint = suggestion(str(key), Settings._fields)
+            raise config.error(f"localsalt has no setting {key!r}{hint}", "localsalt", key)
+        if value is not None:
+            try:
+                values[key] = _parse(key, value)
+            except ValueError as error:
+                raise config.error(f"{key}: {error}", "localsalt", key) from None
+    return Settings(**values)
+
+
+def _parse(key: str, value: Any) -> Any:
+    if key in _DURATIONS:
+        seconds = parse_duration(value)
+        if not seconds and key.endswith("_timeout"):
+            raise ValueError("a timeout must be more than 0")
+        return seconds
+    if not isinstance(value, str):
+        raise ValueError(f"expected text, not {value!r}; put it in quotes")
+    return value

@@ -1,0 +1,123 @@
+"""What every state, function and template is handed: its one way to reach the rest of a run."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, MutableMapping
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
+
+from localsalt.errors import UnknownFunctionError
+
+if TYPE_CHECKING:
+    from localsalt.config import Config
+    from localsalt.fileserver.snapshot import Snapshot
+    from localsalt.fileserver.sources import Sources
+    from localsalt.redact import Secrets
+    from localsalt.registry import Catalog, Function, Kind
+
+T = TypeVar("T")
+log = logging.getLogger("localsalt")
+
+
+class Lazy(Generic[T]):
+    """A value that is made when it is first needed."""
+
+    def __init__(self, make: Callable[[], T]) -> None:
+        self._make = make
+        self._made: list[T] = []
+
+    @property
+    def loaded(self) -> bool:
+        return bool(self._made)
+
+    def get(self) -> T:
+        if not self._made:
+            self._made.append(self._make())
+        return self._made[0]
+
+    def reset(self) -> None:
+        self._made.clear()
+
+
+class Run:
+    """What all the contexts of one run share."""
+
+    def __init__(self) -> None:
+        self.retcode = 0  # Salt's: 1 an error, 2 a failed state, 5 no pillar
+        self.facts: dict[Any, Any] = {}  # answers about the host; dropped when it may have changed
+        self.notes: dict[Any, Any] = {}  # kept for the whole run
+        self.warnings: list[str] = []
+        # Told of each state: (states done, states in all, its tag, its result or None at the start)
+        self.on_progress: Callable[[int, int, str, dict[str, Any] | None], None] | None = None
+
+
+class Context(NamedTuple):
+    """Immutable: derive another with `_replace`."""
+
+    config: Config
+    secrets: Secrets
+    catalog: Catalog
+    run: Run
+    lazy_grains: Lazy[MutableMapping[str, Any]]
+    lazy_pillar: Lazy[dict[str, Any]]
+    lazy_sources: Lazy[Sources]
+    lazy_files: Lazy[Snapshot]
+    saltenv: str = "base"
+    live: bool = True  # false in an image that is not running
+    # Set by the engine for the state being run.
+    sls: str | None = None
+    state_id: str | None = None
+    runas: str | None = None  # the user for commands that the state runs on the user's behalf
+
+    @property
+    def grains(self) -> MutableMapping[str, Any]:
+        return self.lazy_grains.get()
+
+    @property
+    def pillar(self) -> dict[str, Any]:
+        return self.lazy_pillar.get()
+
+    @property
+    def sources(self) -> Sources:
+        """Every state and pillar source, fetched once and frozen."""
+        return self.lazy_sources.get()
+
+    @property
+    def files(self) -> Snapshot:
+        """What `salt://` means here: the state tree, or a pillar tree while that renders."""
+        return self.lazy_files.get()
+
+    def lookup(self, kind: Kind, name: str) -> Function:
+        found = self.catalog.find(self, kind, name)
+        if found is None:
+            raise UnknownFunctionError(self.catalog.explain_missing(self, kind, name))
+        return found
+
+    def call(self, function: str, /, *args: Any, **kwargs: Any) -> Any:
+        """Call an execution function by name, as a user would."""
+        return self.lookup("modules", function)(self, *args, **kwargs)
+
+    def fact(self, key: Any, ask: Callable[[], T]) -> T:
+        """Ask the host once, until `forget_facts`: one query answers many states."""
+        return _remembered(self.run.facts, key, ask)
+
+    def forget_facts(self) -> None:
+        """Call after changing the host. The engine does so after every applied state."""
+        self.run.facts.clear()
+
+    def once(self, key: Any, make: Callable[[], T]) -> T:
+        """Make a value, or do a job, at most once in this run."""
+        return _remembered(self.run.notes, key, make)
+
+    def warn(self, message: str) -> None:
+        """Tell the user, once, without failing anything."""
+        if message not in self.run.warnings:
+            self.run.warnings.append(message)
+            log.warning("%s", message)
+
+
+def _remembered(store: dict[Any, Any], key: Any, make: Callable[[], T]) -> T:
+    if key not in store:
+        store[key] = make()
+    value: T = store[key]
+    return value

@@ -1,0 +1,1 @@
+"""Encrypted values: OpenPGP and age."""

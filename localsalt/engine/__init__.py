@@ -1,0 +1,1 @@
+"""From SLS files to results: top file, includes, chunks, requisites, the runner."""

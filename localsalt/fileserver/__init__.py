@@ -1,0 +1,1 @@
+"""Where `salt://` files come from: folders and Git, frozen for one run."""

@@ -1,0 +1,1 @@
+"""One converge cycle, from fetch to report."""

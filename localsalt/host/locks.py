@@ -1,0 +1,54 @@
+"""Locks that die with their holder."""
+
+from __future__ import annotations
+
+import fcntl
+import os
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from localsalt.errors import HostError, LockedError
+
+
+@contextmanager
+def locked(path: str, purpose: str, wait: float | None = 0) -> Iterator[None]:
+    """Hold `path` for `purpose`, waiting up to `wait` seconds for it (None: for ever)."""
+    try:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    except OSError as error:
+        raise HostError(f"cannot make the lock {path}: {error.strerror}") from None
+    try:
+        _acquire(descriptor, wait)
+        _sign(descriptor, purpose)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def _acquire(descriptor: int, wait: float | None) -> None:
+    if wait is None:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        return
+    deadline = time.monotonic() + wait
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return
+        except BlockingIOError:
+            if time.monotonic() >= deadline:
+                holder = os.pread(descriptor, 500, 0).decode(errors="replace")
+                raise LockedError(holder or "another process holds the lock") from None
+            time.sleep(0.05)
+
+
+def _sign(descriptor: int, purpose: str) -> None:
+    since = time.strftime("%Y-%m-%d %H:%M:%S")
+    try:
+        os.ftruncate(descriptor, 0)
+        os.pwrite(
+            descriptor, f"process {os.getpid()} is running {purpose} since {since}".encode(), 0
+        )
+    except OSError:
+        pass  # the lock holds on a full disk too; only the note is lost

@@ -1,0 +1,48 @@
+"""Puts the pieces together for one run. Each is loaded when something first needs it."""
+
+from __future__ import annotations
+
+from collections.abc import MutableMapping
+from typing import TYPE_CHECKING, Any
+
+from localsalt.config import Config
+from localsalt.context import Context, Lazy, Run
+from localsalt.redact import Secrets
+from localsalt.registry import Catalog
+
+if TYPE_CHECKING:
+    from localsalt.fileserver.sources import Sources
+
+
+def new_context(config: Config, secrets: Secrets, fetch: bool = True) -> Context:
+    def grains() -> MutableMapping[str, Any]:
+        from localsalt.grains import load_grains
+
+        return load_grains(config)
+
+    def sources() -> Sources:
+        from localsalt.fileserver.sources import open_sources
+
+        opened = open_sources(config, secrets, fetch)
+        for pin in opened.revision:
+            if pin.stale:
+                ctx.warn(pin.stale)
+        return opened
+
+    def pillar() -> dict[str, Any]:
+        from localsalt.pillar.compile import compile_pillar
+
+        return compile_pillar(ctx)
+
+    ctx: Context = Context(
+        config,
+        secrets,
+        Catalog(),
+        Run(),
+        lazy_grains=Lazy(grains),
+        lazy_pillar=Lazy(pillar),
+        lazy_sources=Lazy(sources),
+        lazy_files=Lazy(lambda: ctx.sources.states),
+        saltenv=str(config["saltenv"] or "base"),
+    )
+    return ctx

@@ -1,0 +1,1 @@
+"""Execution functions: they read or change the host."""

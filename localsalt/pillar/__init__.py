@@ -1,0 +1,1 @@
+"""The host's pillar: its sources, merging and decryption."""

@@ -1,0 +1,1 @@
+"""Shebang pipelines, and Jinja as Salt has it."""

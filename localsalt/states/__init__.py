@@ -1,0 +1,1 @@
+"""What should be: each state compares, and returns an outcome."""

@@ -1,0 +1,56 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("tests.support", "tests.parity")
+
+from tests.support.host import Host, build_image  # noqa: E402
+from tests.support.site import Site  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "image" in item.fixturenames:
+            item.add_marker(pytest.mark.host)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item, call):
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"in CI a skip is a failure: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def usual_umask():
+    os.umask(0o022)
+
+
+@pytest.fixture
+def site(tmp_path):
+    return Site(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def image():
+    build_image()
+
+
+@pytest.fixture
+def host(image):
+    """A fresh host for one test."""
+    with Host() as fresh:
+        yield fresh
+
+
+@pytest.fixture(scope="module")
+def shared_host(image):
+    """One host for a whole file of tests, where setting it up is slow."""
+    with Host() as shared:
+        yield shared
