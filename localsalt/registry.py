@@ -252,6 +252,14 @@ class Catalog:
     def module_names(self, ctx: Context, kind: Kind) -> list[str]:
         return module_names(kind)
 
+    def ext_pillar(self, ctx: Context, name: str) -> Callable[..., Mapping[str, Any]] | None:
+        """A user's pillar source; it takes the minion's id, the pillar so far and its arguments."""
+        return None
+
+    def run_python(self, ctx: Context, text: str, origin: str, variables: Mapping[str, Any]) -> Any:
+        """What the `run()` of a `#!py` file returns."""
+        raise UsageError(f"{origin}: Python cannot be rendered here")
+
     def reload(self) -> None:
         """Forget what was loaded: a state has installed something that it may need."""
         importlib.invalidate_caches()

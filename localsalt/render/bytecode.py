@@ -1,0 +1,94 @@
+"""Keeps compiled templates, by their text and options: compiling is most of Jinja's cost."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import marshal
+import os
+import sys
+import zlib
+from collections.abc import Callable
+from types import CodeType
+
+import jinja2
+
+from localsalt import __version__
+from localsalt.context import Context
+from localsalt.render.syntax import JinjaOptions, Source
+
+MAX_BYTES = 64 << 20
+MAX_FILES = 10_000
+# Raise the last part when `language.py` starts to generate other code.
+_COMPILER = (sys.version, jinja2.__version__, __version__, 1)
+
+
+def compiled(
+    ctx: Context, source: Source, options: JinjaOptions, compile_text: Callable[[str], CodeType]
+) -> CodeType:
+    known: dict[tuple[str, JinjaOptions], CodeType] = ctx.once("compiled templates", dict)
+    key = (source.text, options)
+    if key not in known:
+        path = _cache_path(ctx, source, options)
+        code = _read(path) if path else None
+        if code is None:
+            code = compile_text(source.text)
+            if path:
+                _write(ctx, path, code)
+        known[key] = code
+    return known[key]
+
+
+def _cache_path(ctx: Context, source: Source, options: JinjaOptions) -> str | None:
+    """None for a text that must stay off the disk: only files of the state tree are kept."""
+    if source.path is None or source.derived or not ctx.lazy_sources.loaded:
+        return None
+    if ctx.files is not ctx.sources.states or ctx.secrets.found_in(source.text):
+        return None
+    key = f"{_COMPILER}{options}\0{source.text}".encode(errors="surrogatepass")
+    return os.path.join(ctx.config.cache_dir, "jinja", hashlib.sha256(key).hexdigest())
+
+
+def _checksum(path: str, payload: bytes) -> bytes:
+    return zlib.crc32(payload, zlib.crc32(os.path.basename(path).encode())).to_bytes(4)
+
+
+def _read(path: str) -> CodeType | None:
+    try:
+        with open(path, "rb", buffering=0) as stream:
+            status = os.fstat(stream.fileno())
+            content = stream.read()
+    except OSError:
+        return None
+    # This is code that we are about to run: nobody else may have written it.
+    if status.st_uid != os.geteuid() or status.st_mode & 0o022:
+        return None
+    if content[:4] != _checksum(path, content[4:]):
+        return None
+    code: CodeType = marshal.loads(content[4:])
+    return code
+
+
+def _write(ctx: Context, path: str, code: CodeType) -> None:
+    """Not synced, and not atomic: the checksum tells a reader when a file is incomplete."""
+    folder = os.path.dirname(path)
+    payload = marshal.dumps(code)
+    with contextlib.suppress(OSError):
+        os.makedirs(ctx.config.cache_dir, 0o700, exist_ok=True)
+        os.makedirs(folder, 0o700, exist_ok=True)
+        ctx.once("template cache pruned", lambda: _prune(folder))
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
+            stream.write(_checksum(path, payload) + payload)
+
+
+def _prune(folder: str) -> None:
+    """Keep the most recently used files that fit the limits."""
+    files = [(entry.stat(), entry.path) for entry in os.scandir(folder)]
+    files.sort(key=lambda file: max(file[0].st_atime, file[0].st_mtime), reverse=True)
+    total = 0
+    for count, (status, path) in enumerate(files, 1):
+        total += status.st_size
+        if total > MAX_BYTES or count > MAX_FILES:
+            os.unlink(path)

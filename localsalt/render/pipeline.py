@@ -1,0 +1,152 @@
+"""Takes a file through the renderers that its shebang, or the `renderer` option, names."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from localsalt import saltyaml
+from localsalt.context import Context
+from localsalt.errors import Location, RenderError, UsageError, suggestion
+from localsalt.fileserver.snapshot import SourceFile
+from localsalt.render.syntax import Source, prepare, without_tags
+from localsalt.render.text import Text, load_json, load_yaml
+from localsalt.render.variables import common_variables, sls_variables
+
+MAX_FILE_SIZE = 64 << 20
+_OLD_NAMES = {"yaml_jinja": "jinja|yaml", "json_jinja": "jinja|json"}
+
+
+class Document:
+    """The data of a rendered file."""
+
+    def __init__(self, data: Any, origin: str, parsed: Text | None = None) -> None:
+        self.data = data
+        self._origin = origin
+        self._parsed = parsed
+
+    def locate(self, *path: Any) -> Location:
+        """The file and source line of the key or list item at `path`. Parses the text again."""
+        if self._parsed is None:
+            return Location(self._origin)
+        return self._parsed.locate(saltyaml.line_of(self._parsed.content, path))
+
+
+class _Job(NamedTuple):
+    ctx: Context
+    source: Source
+    variables: dict[str, Any]
+
+
+def render_sls(
+    ctx: Context, source: SourceFile, path: str, sls: str, context: Mapping[str, Any] | None = None
+) -> Document:
+    """Render the state, top or pillar file at `path` in `ctx.files`. An empty one gives `{}`."""
+    if source.size > MAX_FILE_SIZE:
+        cause = f"the file is larger than {MAX_FILE_SIZE >> 20} MiB"
+        raise RenderError(cause, Location(source.origin))
+    text = saltyaml.decode(source.read(), source.origin)
+    variables = sls_variables(sls, path, source.origin) | dict(context or {})
+    return render_document(ctx, Source(text, source.origin, path), variables)
+
+
+def render_document(
+    ctx: Context, source: Source, variables: Mapping[str, Any], default: str | None = None
+) -> Document:
+    """`default` is the pipeline for a text with no shebang."""
+    if not source.text.strip():
+        return Document({}, source.origin)
+    job = _Job(ctx, source, common_variables(ctx) | dict(variables))
+    value: Any = Text(source.text, source.origin)
+    parsed = None
+    for name in _stage_names(source, default or ctx.config["renderer"]):
+        if name in ("gpg", "age"):
+            value = _decrypt(job, name, value)
+            continue
+        if not isinstance(value, Text):
+            cause = f"the {name} renderer needs text, but the one before it gives data"
+            raise RenderError(cause, Location(source.origin, 1))
+        parsed = value if name in ("yaml", "json") else None
+        value = _STAGES[name](job, value)
+    return Document(value.content if isinstance(value, Text) else value, source.origin, parsed)
+
+
+def render_template(
+    ctx: Context,
+    text: str | bytes,
+    engine: str = "jinja",
+    *,
+    origin: str,
+    path: str | None = None,
+    context: Mapping[str, Any] | None = None,
+) -> str:
+    """Render as `template:` does. `path` is the text's place in `ctx.files`, if it has one."""
+    if engine not in ("jinja", "py"):
+        raise UsageError(f"the template engine {engine!r} is not supported: use jinja or py")
+    if isinstance(text, bytes):
+        # A byte order mark in a managed file is a part of its content.
+        mark = "\ufeff" if engine == "jinja" and text.startswith(b"\xef\xbb\xbf") else ""
+        text = mark + saltyaml.decode(text, origin)
+    job = _Job(ctx, Source(text, origin, path), common_variables(ctx) | dict(context or {}))
+    rendered = _STAGES[engine](job, Text(text, origin))
+    if not isinstance(rendered, Text):
+        cause = f"run() must return text, not {type(rendered).__name__}"
+        raise RenderError(cause, Location(origin))
+    return rendered.content
+
+
+def _stage_names(source: Source, default: str) -> list[str]:
+    first_line = source.text.partition("\n")[0]
+    has_shebang = first_line.startswith("#!") and not first_line.startswith("#!/")
+    pipeline = first_line[2:].strip() if has_shebang else default
+    names = [part.strip() for part in _OLD_NAMES.get(pipeline, pipeline).split("|")]
+    known = [*_STAGES, "gpg", "age"]
+    for name in names:
+        if name not in known:
+            hint = suggestion(name, known) or f": use {', '.join(known)}"
+            where = Location(source.origin, 1 if has_shebang else None)
+            raise RenderError(f"the renderer {name!r} is not supported{hint}", where)
+    return names
+
+
+def _jinja(job: _Job, text: Text) -> Text:
+    # What an earlier stage has made is not the file's own text, and is never cached.
+    source = job.source._replace(text=text.content, derived=text.content is not job.source.text)
+    source, options = prepare(job.ctx, source, is_sls=bool(job.variables.get("sls")))
+    if (plain := without_tags(source, options)) is not None:
+        return plain
+    from localsalt.render.jinja import render
+
+    return render(job.ctx, source, options, job.variables)
+
+
+def _yaml(job: _Job, text: Text) -> Any:
+    return load_yaml(job.ctx, text) or {}
+
+
+def _json(job: _Job, text: Text) -> Any:
+    if text.content.startswith("#!"):  # blanked, so that every later character keeps its place
+        shebang, newline, rest = text.content.partition("\n")
+        text = text._replace(content=" " * len(shebang) + newline + rest)
+    return load_json(job.ctx, text) if text.content.strip() else {}
+
+
+def _python(job: _Job, text: Text) -> Any:
+    result = job.ctx.catalog.run_python(job.ctx, text.content, text.origin, job.variables)
+    return Text(result, text.origin) if isinstance(result, str) else result
+
+
+def _decrypt(job: _Job, method: str, value: Any) -> Any:
+    from localsalt.decrypt import decrypt
+
+    if isinstance(value, Text):
+        return Text(decrypt(job.ctx, value.content, method, value.origin), value.origin)
+    return decrypt(job.ctx, value, method, job.source.origin)
+
+
+_STAGES: dict[str, Callable[[_Job, Text], Any]] = {
+    "jinja": _jinja,
+    "yaml": _yaml,
+    "json": _json,
+    "py": _python,
+}

@@ -1,0 +1,85 @@
+"""Text on its way through a pipeline, which remembers where each piece of it was written."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from localsalt import saltyaml
+from localsalt.context import Context
+from localsalt.errors import Location, RenderError
+
+# The file and line that wrote a piece, and whether the piece stands there word for word.
+Mark = tuple[str, int, bool]
+
+_QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
+_WITHHELD = "(withheld)"
+
+
+class Text(NamedTuple):
+    content: str
+    origin: str
+    pieces: Sequence[str] = ()  # none if `content` is the file's own text
+    marks: Sequence[Mark] = ()
+
+    def locate(self, line: int | None) -> Location:
+        """Where a line of `content` was written: the place of its first visible character."""
+        if not self.pieces or line is None:
+            return Location(self.origin, line)
+        lines = self.content.split("\n")[:line]
+        offset = sum(map(len, lines)) + len(lines) - 1 - len(lines[-1].lstrip())
+        for piece, (file, first_line, literal) in zip(self.pieces, self.marks, strict=True):
+            if offset < len(piece):
+                return Location(file, first_line + literal * piece.count("\n", 0, offset))
+            offset -= len(piece)
+        return Location(file, first_line + literal * piece.count("\n"))
+
+
+def load_yaml(ctx: Context, text: Text) -> Any:
+    """Data that the caller may change. A text is parsed once in a run."""
+    known: dict[str, Any] = ctx.once("parsed yaml", dict)
+    try:
+        if text.content not in known:
+            known[text.content] = saltyaml.load(text.content, text.origin)
+    except RenderError as error:
+        line = error.location.line if error.location else None
+        raise _error_in(ctx, text, error.cause, line) from None
+    return _copy(known[text.content], {})
+
+
+def load_json(ctx: Context, text: Text) -> Any:
+    import json
+
+    try:
+        return json.loads(text.content)
+    except json.JSONDecodeError as error:
+        raise _error_in(ctx, text, f"invalid JSON: {error.msg}", error.lineno) from None
+    except RecursionError:
+        raise _error_in(ctx, text, "invalid JSON: data is nested too deeply", None) from None
+
+
+def without_secrets(ctx: Context, cause: str) -> str:
+    """`cause` less any quotation that holds a secret, even one too short to be masked later."""
+    return _QUOTED.sub(lambda it: _WITHHELD if ctx.secrets.found_in(it[0]) else it[0], cause)
+
+
+def _error_in(ctx: Context, text: Text, cause: str, line: int | None) -> RenderError:
+    # The parser may quote just a part of a secret, which masking would not recognise.
+    if line and ctx.secrets.found_in("".join(text.content.split("\n")[line - 1 : line])):
+        cause = _QUOTED.sub(_WITHHELD, cause) + "; the line holds a secret, which may need `| json`"
+    return RenderError(cause, text.locate(line))
+
+
+def _copy(data: Any, copies: dict[int, Any]) -> Any:
+    """A deep copy in which a YAML alias is still the same object as its anchor."""
+    kind = type(data)
+    if kind is not dict and kind is not list:
+        return set(data) if kind is set else data
+    if id(data) not in copies:
+        copies[id(data)] = (
+            {key: _copy(value, copies) for key, value in data.items()}
+            if kind is dict
+            else [_copy(item, copies) for item in data]
+        )
+    return copies[id(data)]

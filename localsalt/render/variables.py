@@ -1,0 +1,140 @@
+"""What a template, or a user's Python, can see: `salt`, `opts`, `tpldir` and the rest."""
+
+from __future__ import annotations
+
+import posixpath
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from typing import Any
+
+from localsalt.context import Context, Lazy
+from localsalt.errors import UnknownFunctionError
+
+
+class MissingFunctionError(UnknownFunctionError, KeyError, AttributeError):
+    """Also what Jinja and users' Python expect from a failed `salt[...]` or `salt.x.y`."""
+
+
+class Functions(Mapping[str, Callable[..., Any]]):
+    """`salt['pkg.version']`, `salt.pkg.version` and `'pkg.version' in salt`."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._ctx = ctx
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        ctx = self._ctx
+        found = ctx.catalog.find(ctx, "modules", str(name))
+        if found is None:
+            raise MissingFunctionError(ctx.catalog.explain_missing(ctx, "modules", str(name)))
+        # A closure, where a partial would show the context to the template.
+        return lambda *args, **kwargs: found(ctx, *args, **kwargs)
+
+    def __contains__(self, name: object) -> bool:
+        return self._ctx.catalog.find(self._ctx, "modules", str(name)) is not None
+
+    def __getattr__(self, module: str) -> ModuleFunctions:
+        if module.startswith("_"):
+            raise AttributeError(module)
+        if not self._ctx.catalog.functions_of(self._ctx, "modules", module):
+            raise MissingFunctionError(f"there is no module {module!r}")
+        return ModuleFunctions(self, module)
+
+    def __iter__(self) -> Iterator[str]:
+        ctx = self._ctx
+        for module in ctx.catalog.module_names(ctx, "modules"):
+            for short in ctx.catalog.functions_of(ctx, "modules", module):
+                yield f"{module}.{short}"
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+    def __bool__(self) -> bool:
+        return True
+
+
+class ModuleFunctions:
+    """The `salt.pkg` of `salt.pkg.version`."""
+
+    def __init__(self, functions: Mapping[str, Callable[..., Any]], module: str) -> None:
+        self._functions = functions
+        self._module = module
+
+    def __getattr__(self, short: str) -> Callable[..., Any]:
+        if short.startswith("_"):
+            raise AttributeError(short)
+        return self[short]
+
+    def __getitem__(self, short: str) -> Callable[..., Any]:
+        return self._functions[f"{self._module}.{short}"]
+
+
+class Options(MutableMapping[str, Any]):
+    """`opts`: the configuration and what Salt adds to it. Changes stay in this object."""
+
+    def __init__(self, ctx: Context) -> None:
+        self._config = ctx.config
+        self._own: dict[str, Any] = {
+            "__cli": "salt-call",
+            "__role": "minion",
+            "test": bool(ctx.test or ctx.config["test"]),
+            "grains": ctx.lazy_grains,
+            "pillar": ctx.lazy_pillar,
+            "config_dir": ctx.config.folder,
+            "cachedir": ctx.config.get("cachedir") or ctx.config.cache_dir,
+        }
+
+    def __getitem__(self, key: str) -> Any:
+        return loaded(self._own[key]) if key in self._own else self._config[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._own[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        self._own.pop(key, None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self._config, *self._own]))
+
+    def __len__(self) -> int:
+        return len({*self._config, *self._own})
+
+    def copy(self) -> dict[str, Any]:
+        return dict(self)
+
+    def __deepcopy__(self, memo: Any) -> dict[str, Any]:
+        from copy import deepcopy
+
+        return deepcopy({**self, "grains": dict(self["grains"])}, memo)
+
+
+def loaded(value: Any) -> Any:
+    """Variables that cost something are `Lazy` until a template names them."""
+    return value.get() if type(value) is Lazy else value
+
+
+def common_variables(ctx: Context) -> dict[str, Any]:
+    return {
+        "salt": Functions(ctx),
+        "grains": ctx.lazy_grains,
+        "pillar": ctx.lazy_pillar,
+        "opts": Lazy(lambda: Options(ctx)),
+        "saltenv": ctx.saltenv,
+    }
+
+
+def file_variables(path: str) -> dict[str, Any]:
+    folder = posixpath.dirname(path)
+    return {"tplfile": path, "tpldir": folder or ".", "tpldot": folder.replace("/", ".")}
+
+
+def sls_variables(sls: str, path: str, origin: str) -> dict[str, Any]:
+    path = path if sls else posixpath.basename(path)
+    folder = posixpath.dirname(path)
+    return file_variables(path) | {
+        "sls": sls,
+        "tplpath": origin,
+        "slspath": folder,
+        "sls_path": folder.replace("/", "_"),
+        "slsdotpath": folder.replace("/", "."),
+        "slscolonpath": folder.replace("/", ":"),
+        "proxy": {},
+    }
