@@ -47,6 +47,8 @@ class Run:
         self.facts: dict[Any, Any] = {}  # answers about the host; dropped when it may have changed
         self.notes: dict[Any, Any] = {}  # kept for the whole run
         self.warnings: list[str] = []
+        self.events: list[tuple[str, dict[str, Any]]] = []  # tags and data, from `fire_event`
+        self.stop_requested = False  # the engine finishes the current state and starts no other
         # Told of each state: (states done, states in all, its tag, its result or None at the start)
         self.on_progress: Callable[[int, int, str, dict[str, Any] | None], None] | None = None
 
@@ -65,7 +67,11 @@ class Context(NamedTuple):
     saltenv: str = "base"
     live: bool = True  # false in an image that is not running
     # Set by the engine for the state being run.
+    test: bool = False  # for the engine and users' own states; ours never read it
     sls: str | None = None
+    dependants: tuple[str, ...] = ()  # what its `require_in` and `watch_in` name
+    required: tuple[dict[str, Any], ...] = ()  # the low data of the states that it requires
+    changed_watches: tuple[str, ...] = ()  # "module: ID" of each watched state that changed
     state_id: str | None = None
     runas: str | None = None  # the user for commands that the state runs on the user's behalf
 

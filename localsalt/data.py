@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
 from localsalt.errors import UsageError
@@ -18,6 +18,20 @@ def as_list(value: Any) -> list[Any]:
     return list(value) if isinstance(value, list | tuple) else [value]
 
 
+def as_mapping(value: Any) -> dict[Any, Any]:
+    """A mapping, also from the list of one-key mappings that SLS files often hold."""
+    items = as_list(value or None)
+    if not all(isinstance(item, Mapping) for item in items):
+        raise UsageError(f"expected `key: value` pairs, not {value!r}")
+    return {key: entry for item in items for key, entry in item.items()}
+
+
+def split_commas(value: Any) -> list[str]:
+    """The items of a list, or of text such as `a,b`."""
+    items = value.split(",") if isinstance(value, str) else as_list(value)
+    return [text for item in items if (text := str(item).strip())]
+
+
 def clone(data: Any) -> Any:
     """A deep copy of the containers; much quicker than `copy.deepcopy`."""
     if isinstance(data, dict):
@@ -25,6 +39,15 @@ def clone(data: Any) -> Any:
     if isinstance(data, list):
         return [clone(item) for item in data]
     return data
+
+
+def leaves(data: Any) -> Iterator[Any]:
+    """Every value that is not itself a mapping or a list."""
+    if isinstance(data, dict | list):
+        for item in data.values() if isinstance(data, dict) else data:
+            yield from leaves(item)
+    else:
+        yield data
 
 
 def traverse(data: Any, path: Any, default: Any = None, delimiter: str = ":") -> Any:

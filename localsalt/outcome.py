@@ -34,6 +34,14 @@ class Changed(NamedTuple):
     changes: Changes
 
 
+class Reported(NamedTuple):
+    """A result in Salt's own terms, from a user's state that has handled a dry run itself."""
+
+    result: bool | None
+    comment: str
+    changes: Changes
+
+
 Applied = Changes | Changed | Converged | Failed | None
 
 
@@ -48,12 +56,14 @@ class Pending(NamedTuple):
     it: "Would install nginx" or "Done: install nginx".
 
     `predict`, if given, is what a dry run calls in place of `apply`; it must change nothing.
+    Without `triggers`, the change is too slight to set off `watch`, `onchanges` or `prereq`.
     """
 
     changes: Changes
     apply: Callable[[], Applied]
     action: str = "make the changes"
     predict: Callable[[], Applied] | None = None
+    triggers: bool = True
 
 
-Outcome = Converged | Pending | Failed | Deferred
+Outcome = Converged | Pending | Failed | Deferred | Reported

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
+
+from localsalt.data import leaves
 
 MASK = "**********"
 # Masking shorter text wherever it occurs would garble output, and so give the secret away.
@@ -20,26 +23,49 @@ class Secrets:
         self._longest_first: list[str] | None = None
         # Known by identity, so that the value is masked under its own key and an equal plain
         # value elsewhere is not.
-        self._short: dict[int, str] = {}
+        self._whole: dict[int, Any] = {}
+        self._short: list[str] = []
 
     def add(self, secret: str) -> None:
         if len(secret.strip()) < SHORTEST_SEARCHED:
             if secret.strip():
-                self._short[id(secret)] = secret
+                self._short.append(secret.strip())
+                self.mask_whole(secret)
             return
         for text in {secret, secret.strip(), *map(str.strip, secret.splitlines())}:
             if len(text) >= SHORTEST_SEARCHED:
                 self._forms.update(_forms(text))
         self._longest_first = None
 
+    def mask_whole(self, value: Any) -> None:
+        """Mask this very object wherever it stands in data, whatever its length."""
+        if value and value is not True:
+            self._whole[id(value)] = value
+
+    @contextmanager
+    def following_short(self) -> Iterator[Callable[[Any], None]]:
+        """Gives a function that finds, in data, the short secrets added within the block.
+
+        For text that was decrypted first and parsed afterwards, which makes new objects.
+        """
+        start = len(self._short)
+
+        def follow(data: Any) -> None:
+            added = set(self._short[start:])
+            values = list(leaves(data)) if added else []
+            added -= {str(leaf) for leaf in values if id(leaf) in self._whole}
+            for leaf in values:
+                if str(leaf).strip() in added:
+                    self.mask_whole(leaf)
+
+        yield follow
+
     def found_in(self, content: str | bytes) -> bool:
         """Whether `content` holds any secret, however short."""
         if not self._forms and not self._short:
             return False
         text = content.decode(errors="replace") if isinstance(content, bytes) else content
-        return any(form in text for form in self._forms) or any(
-            short.strip() in text for short in self._short.values()
-        )
+        return any(form in text for forms in (self._forms, self._short) for form in forms)
 
     def mask(self, text: str) -> str:
         if self._longest_first is None:
@@ -50,25 +76,29 @@ class Secrets:
 
     def mask_data(self, data: Any) -> Any:
         """A masked copy of `data`, keys included."""
+        if id(data) in self._whole:
+            return MASK
         if isinstance(data, str):
-            return MASK if id(data) in self._short else self.mask(data)
+            return self.mask(data)
         if isinstance(data, bytes):
             text = data.decode(errors="surrogateescape")
             return self.mask(text).encode(errors="surrogateescape")
         if isinstance(data, Mapping):
-            return {self._mask_key(key): self.mask_data(value) for key, value in data.items()}
+            return self._mask_mapping(data)
         if isinstance(data, list | tuple | set | frozenset):
             return [self.mask_data(item) for item in data]
         if isinstance(data, int | float) and self._forms and str(data) in self._forms:
             return MASK  # a secret that went through a template and was read back as a number
         return data
 
-    def _mask_key(self, key: Any) -> Any:
-        masked = self.mask_data(key) if isinstance(key, str) else key
-        if masked == key:
-            return key
-        # Two keys that differ only in their secrets must not become one.
-        return f"{masked}#{hash(key) & 0xFFFFFF:06x}"
+    def _mask_mapping(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
+        masked: dict[Any, Any] = {}
+        for key, value in data.items():
+            shown = self.mask(key) if isinstance(key, str) else key
+            while shown in masked:  # keys that differ only in their secrets must stay apart
+                shown = shown.replace(MASK, f"{MASK}*", 1) if MASK in shown else f"{shown} "
+            masked[shown] = self.mask_data(value)
+        return masked
 
 
 def without_credentials(text: str) -> str:
