@@ -45,34 +45,51 @@ def run(
     *,
     stdin: str | bytes | None = None,
     env: Mapping[str, str] | None = None,
+    inherit_env: bool = True,
     cwd: str | None = None,
     runas: str | None = None,
+    group: str | None = None,
     umask: int | None = None,
     timeout: float | None = None,
     merge_stderr: bool = False,
+    background: bool = False,
+    pass_fds: Sequence[int] = (),
 ) -> Completed:
-    """Run a program in the C locale, with `env` added to ours. No shell is involved."""
-    options: dict[str, Any] = {"env": {**os.environ, "PATH": search_path(), "LC_ALL": "C"}}
-    if runas:
-        _become(runas, options)
-    options["env"].update(env or {})
+    """Run a program in the C locale, with `env` added to ours. No shell is involved.
+
+    Without `inherit_env`, `env` is the whole environment. A `background` program is only started.
+    """
+    ours = {**os.environ, "PATH": search_path(), "LC_ALL": "C", **_identity_env(runas)}
+    output = subprocess.DEVNULL if background else subprocess.PIPE
     try:
         process = subprocess.Popen(
             argv,
-            stdin=subprocess.DEVNULL if stdin is None else subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT if merge_stderr else subprocess.PIPE,
+            stdin=subprocess.DEVNULL if stdin is None or background else subprocess.PIPE,
+            stdout=output,
+            stderr=subprocess.STDOUT if merge_stderr else output,
+            env={**ours, **(env or {})} if inherit_env else env or {},
             cwd=cwd,
             umask=-1 if umask is None else umask,
-            process_group=0 if timeout else None,
-            **options,
+            start_new_session=background,
+            process_group=0 if timeout and not background else None,
+            pass_fds=pass_fds,
+            **_credentials(runas, group),
         )
     except (OSError, ValueError) as error:
         raise CommandError(f"cannot run {argv[0]}: {describe(error)}") from None
-    feed = stdin.encode(errors=ERRORS) if isinstance(stdin, str) else stdin
+    if background:
+        return Completed(0, "", "", process.pid)
+    return _finish(
+        process, stdin.encode(errors=ERRORS) if isinstance(stdin, str) else stdin, timeout
+    )
+
+
+def _finish(
+    process: subprocess.Popen[bytes], stdin: bytes | None, timeout: float | None
+) -> Completed:
     timed_out = False
     try:
-        out, err = process.communicate(feed, timeout or None)
+        out, err = process.communicate(stdin, timeout or None)
     except subprocess.TimeoutExpired as expired:
         with contextlib.suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
@@ -93,9 +110,18 @@ def check(argv: Sequence[str], **options: Any) -> str:
     return done.stdout
 
 
-def _become(name: str, options: dict[str, Any]) -> None:
-    user = accounts.user(name)
-    options["env"].update(HOME=user.pw_dir, USER=user.pw_name, LOGNAME=user.pw_name)
-    if user.pw_uid != os.geteuid():
+def _identity_env(runas: str | None) -> dict[str, str]:
+    if not runas:
+        return {}
+    user = accounts.user(runas)
+    return {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
+
+
+def _credentials(runas: str | None, group: str | None) -> dict[str, Any]:
+    options: dict[str, Any] = {}
+    if runas and (user := accounts.user(runas)).pw_uid != os.geteuid():
         groups = os.getgrouplist(user.pw_name, user.pw_gid)
         options.update(user=user.pw_uid, group=user.pw_gid, extra_groups=groups)
+    if group:
+        options["group"] = accounts.gid(group)
+    return options

@@ -8,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from localsalt.context import Context
 from localsalt.errors import HostError, LockedError
 
 
@@ -25,6 +26,20 @@ def locked(path: str, purpose: str, wait: float | None = 0) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def exclusive_run(ctx: Context, purpose: str, queue: bool) -> Iterator[None]:
+    """One run at a time on a host. A state may start a run inside its own."""
+    if ctx.run.notes.get("holds the state lock"):
+        yield
+        return
+    with locked(os.path.join(ctx.config.run_dir, "state.lock"), purpose, None if queue else 0):
+        ctx.run.notes["holds the state lock"] = True
+        try:
+            yield
+        finally:
+            ctx.run.notes["holds the state lock"] = False
 
 
 def _acquire(descriptor: int, wait: float | None) -> None:

@@ -1,0 +1,89 @@
+"""Chunks: one call of one state function, for one name."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.engine.declarations import Declaration
+
+
+class Chunk:
+    __slots__ = ("arguments", "declaration", "fun", "id", "module", "name", "position", "tag")
+
+    def __init__(
+        self, declaration: Declaration, name: Any, arguments: dict[str, Any], position: int = 0
+    ) -> None:
+        self.declaration = declaration
+        self.id = declaration.id
+        self.module = declaration.module
+        self.fun = declaration.fun
+        self.name = name
+        self.arguments = arguments
+        self.position = position  # in `names`, from 1
+        self.tag = f"{self.module}_|-{self.id}_|-{name}_|-{self.fun}"
+
+    @property
+    def function(self) -> str:
+        return f"{self.module}.{self.fun}"
+
+    def as_listener(self) -> Chunk:
+        """The extra turn that `listen` gives this chunk at the end of the run."""
+        listener = Chunk(self.declaration, self.name, self.arguments)
+        listener.id = f"listener_{self.id}"
+        listener.tag = f"{self.module}_|-{listener.id}_|-{self.name}_|-mod_watch"
+        return listener
+
+    def as_data(self) -> dict[str, Any]:
+        """What Salt calls low data."""
+        state = self.declaration
+        low = {
+            "state": self.module,
+            "name": self.name,
+            "__sls__": state.sls,
+            "__env__": state.saltenv,
+        }
+        if state.included_from:
+            low["__sls_included_from__"] = state.included_from
+        return low | {"__id__": self.id, **self.arguments, "fun": self.fun}
+
+
+def chunks_of(ctx: Context, state: Declaration) -> Iterator[Chunk]:
+    shared = {key: value for key, value in state.arguments.items() if key not in ("state", "fun")}
+    name = shared.pop("name", None)
+    names = shared.pop("names", [])
+    if "watch" in shared or "watch_any" in shared:
+        _demote_watches(ctx, state.module, shared)
+    if not names:
+        if not isinstance(name, str | None):
+            cause = f"the name {name!r} is not text, so the ID is used; put it in quotes"
+            ctx.warn(str(state.error(cause, "name")))
+        yield Chunk(state, name if isinstance(name, str) else state.id, shared)
+    seen: set[str] = set()
+    for index, entry in enumerate(names):
+        name, own = _named_entry(state, entry, index)
+        if str(name) not in seen:
+            seen.add(str(name))
+            yield Chunk(state, own.pop("name", name), shared | own, len(seen))
+
+
+def _named_entry(state: Declaration, entry: Any, index: int) -> tuple[Any, dict[str, Any]]:
+    name, items = next(iter(entry.items())) if isinstance(entry, dict) and entry else (entry, [])
+    if (
+        not isinstance(name, str | int | float)
+        or not isinstance(items, list)
+        or not all(isinstance(item, dict) for item in items)
+    ):
+        cause = "each of `names` is a name, or a name with a list of arguments under it"
+        raise state.error(cause, "names", index)
+    return name, {str(key): value for item in items for key, value in item.items()}
+
+
+def _demote_watches(ctx: Context, module: str, arguments: dict[str, Any]) -> None:
+    """For a module that does nothing on a change, `watch` is just `require`."""
+    if any(entry.on_watch for entry in ctx.catalog.functions_of(ctx, "states", module).values()):
+        return
+    for watch, require in (("watch", "require"), ("watch_any", "require_any")):
+        if watch in arguments:
+            arguments[require] = [*arguments.get(require, []), *arguments.pop(watch)]

@@ -1,0 +1,153 @@
+"""Renders SLS files and all that they include, and gathers what they declare."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from localsalt import topfile
+from localsalt.context import Context
+from localsalt.engine.declarations import Declaration, Locator, read_declarations
+from localsalt.errors import CompileError, suggestion
+from localsalt.limits import MAX_INCLUDE_DEPTH
+from localsalt.render.pipeline import render_sls
+
+_FIRST_ORDER = 10000
+_SECTIONS = ("include", "extend", "exclude")
+
+
+class Wanted(NamedTuple):
+    """An SLS name or glob, and where it was asked for."""
+
+    saltenv: str
+    pattern: str
+    locator: Locator | None = None
+    path: tuple[Any, ...] = ()
+
+    def error(self, cause: str) -> CompileError:
+        return CompileError(cause, self.locator.locate(*self.path) if self.locator else None)
+
+
+class High:
+    """What Salt calls high data: the declarations of many files, before they are linked."""
+
+    def __init__(self) -> None:
+        self.states: dict[str, dict[str, Declaration]] = {}  # by ID, then by module
+        self.extensions: list[Declaration] = []
+        self.exclusions: list[Any] = []
+        self.sls_names: set[str] = set()
+
+    def __iter__(self) -> Iterator[Declaration]:
+        return (state for modules in self.states.values() for state in modules.values())
+
+    def add(self, state: Declaration) -> None:
+        modules = self.states.setdefault(state.id, {})
+        for other in modules.values():
+            if (other.sls, other.saltenv) != (state.sls, state.saltenv):
+                raise state.error(f"this ID is already used at {other.locate()}")
+        modules[state.module] = state
+
+    def as_data(self) -> dict[str, Any]:
+        shown: dict[str, Any] = {}
+        for state in self:
+            shown.setdefault(state.id, {}).update(_as_data(state))
+        if self.extensions:
+            shown["__extend__"] = [{state.id: _as_data(state)} for state in self.extensions]
+        if self.exclusions:
+            shown["__exclude__"] = self.exclusions
+        return shown
+
+
+def _as_data(state: Declaration) -> dict[str, Any]:
+    shown = {state.module: state.written, "__sls__": state.sls, "__env__": state.saltenv}
+    return shown | ({"__sls_included_from__": state.included_from} if state.included_from else {})
+
+
+class Collector:
+    def __init__(self, ctx: Context) -> None:
+        self.high = High()
+        self._ctx = ctx
+        self._seen: set[tuple[str, str]] = set()
+        self._next_order = _FIRST_ORDER
+
+    def add_all(self, wanted: Iterable[Wanted], includers: tuple[str, ...] = ()) -> High:
+        for entry in wanted:
+            ctx = self._ctx._replace(saltenv=entry.saltenv)
+            for sls in topfile.expand(ctx, entry.pattern):
+                if (entry.saltenv, sls) not in self._seen:
+                    self._seen.add((entry.saltenv, sls))
+                    self._add_file(ctx, sls, entry, includers)
+        return self.high
+
+    def _add_file(self, ctx: Context, sls: str, entry: Wanted, includers: tuple[str, ...]) -> None:
+        if len(includers) > MAX_INCLUDE_DEPTH:
+            raise entry.error(f"includes are nested more than {MAX_INCLUDE_DEPTH} deep")
+        found = ctx.files.find_sls(sls, ctx.saltenv)
+        if found is None:
+            if not ctx.files.layers(ctx.saltenv):
+                raise entry.error(f"there is no environment {ctx.saltenv!r} to hold {sls!r}")
+            hint = suggestion(sls, ctx.files.sls_names(ctx.saltenv))
+            raise entry.error(f"there is no SLS {sls!r} in the environment {ctx.saltenv!r}{hint}")
+        path, source = found
+        document = render_sls(ctx, source, path, sls)
+        self.add_data(ctx, document.data, document, sls, path, includers)
+
+    def add_data(
+        self,
+        ctx: Context,
+        data: Any,
+        locator: Locator,
+        sls: str,
+        path: str = "",
+        includers: tuple[str, ...] = (),
+    ) -> High:
+        """Add a rendered SLS, whose file is at `path` in the tree."""
+        self.high.sls_names.add(sls)
+        if not isinstance(data or {}, dict):
+            raise CompileError("an SLS must map IDs to states", locator.locate())
+        data = dict(data or {})
+        includes, extensions, exclusions = (_section(data, key, locator) for key in _SECTIONS)
+        own = list(read_declarations(ctx, data, sls, locator))
+        for state in own:
+            state.included_from = list(reversed(includers))
+            self.high.add(state)
+        self.high.extensions.extend(read_declarations(ctx, extensions, sls, locator, ("extend",)))
+        self.high.exclusions.extend(exclusions)
+
+        places = (Wanted(ctx.saltenv, "", locator, ("include", n)) for n in range(len(includes)))
+        wanted = [
+            _included(item, place, path) for item, place in zip(includes, places, strict=True)
+        ]
+        self.add_all(wanted, (*includers, sls))
+        if ctx.config["state_auto_order"]:  # after the includes, which therefore run first
+            self._number(own)
+        return self.high
+
+    def _number(self, states: list[Declaration]) -> None:
+        for state in states:
+            if "order" not in state.arguments:
+                state.arguments["order"] = self._next_order
+                state.written.append({"order": self._next_order})
+                self._next_order += 1
+
+
+def _section(data: dict[Any, Any], key: str, locator: Locator) -> Any:
+    kind, words = (dict, "a mapping of IDs") if key == "extend" else (list, "a list")
+    value = data.pop(key, None)
+    if not isinstance(value, kind | None):
+        raise CompileError(f"`{key}` must be {words}", locator.locate(key))
+    return value or kind()
+
+
+def _included(item: Any, place: Wanted, path: str) -> Wanted:
+    saltenv, name = place.saltenv, item
+    if isinstance(item, dict) and len(item) == 1:
+        ((saltenv, name),) = item.items()
+    if not isinstance(name, str):
+        raise place.error(f"an include is an SLS name or `environment: name`, not {item!r}")
+    if levels := len(name) - len(name.lstrip(".")):
+        parts = path.split("/")
+        if levels > len(parts):
+            raise place.error(f"the include {name!r} leads out of the tree")
+        name = ".".join([*parts[:-levels], name[levels:]]).rstrip(".")
+    return place._replace(saltenv=str(saltenv), pattern=name)

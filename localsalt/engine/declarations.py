@@ -1,0 +1,151 @@
+"""The states of one rendered SLS, checked for shape."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any, Protocol
+
+from localsalt.context import Context
+from localsalt.engine.keywords import ADDITIVE
+from localsalt.errors import CompileError, Location
+
+
+class Locator(Protocol):
+    def locate(self, *path: Any) -> Location: ...
+
+
+class Declaration:
+    """One state function under one ID, as written."""
+
+    def __init__(
+        self,
+        state_id: str,
+        module: str,
+        sls: str,
+        saltenv: str,
+        locator: Locator,
+        path: tuple[Any, ...],
+    ) -> None:
+        self.id = state_id
+        self.module = module
+        self.fun: str | None = None  # `extend` may leave it out
+        self.sls = sls
+        self.saltenv = saltenv
+        self.arguments: dict[str, Any] = {}
+        self.written: list[Any] = []  # for `state.show_sls`
+        self.included_from: list[str] = []
+        self._locator = locator
+        self._path = path
+        self._positions: dict[str, int] = {}
+        self._extended_by: dict[str, Declaration] = {}
+
+    def locate(self, argument: str | None = None, *below: Any) -> Location:
+        if argument in self._extended_by:
+            return self._extended_by[argument].locate(argument, *below)
+        if argument in self._positions:
+            return self._locator.locate(*self._path, self._positions[argument], argument, *below)
+        return self._locator.locate(*self._path)
+
+    def error(self, cause: str, argument: str | None = None, *below: Any) -> CompileError:
+        return CompileError(f"state {self.id!r}: {cause}", self.locate(argument, *below))
+
+    def add(self, key: str, value: Any) -> None:
+        """Add to a requisite, or replace any other argument."""
+        if key in ADDITIVE and key in self.arguments:
+            value = [*self.arguments[key], *value]
+        self.arguments[key] = value
+
+    def extend_with(self, other: Declaration) -> None:
+        self.fun = other.fun or self.fun
+        if "name" in other.arguments:
+            self.arguments.pop("names", None)
+        for key, value in other.arguments.items():
+            if key not in ADDITIVE or key not in self.arguments:
+                self._extended_by[key] = other
+            self.add(key, value)
+
+    def read(self, ctx: Context, items: list[Any]) -> None:
+        self.written = list(items)
+        for position, item in enumerate(items):
+            if isinstance(item, dict):
+                for key, value in item.items():
+                    self._read_argument(ctx, str(key), value, position)
+                continue
+            if not isinstance(item, str) or not item.strip().isidentifier():
+                cause = f"{item!r} is neither a function nor `argument: value`"
+            elif self.fun:
+                cause = f"it names two functions, {self.fun!r} and {item!r}; is a colon missing?"
+            else:
+                self.fun = item
+                continue
+            # Salt passes over empty items, which a Jinja condition can leave behind.
+            if item is not None:
+                where = self._locator.locate(*self._path, position)
+                raise CompileError(f"state {self.id!r}: {cause}", where)
+
+    def _read_argument(self, ctx: Context, key: str, value: Any, position: int) -> None:
+        repeated = key in self.arguments and self.arguments[key] != value
+        self._positions[key] = position
+        self.arguments[key] = value
+        if repeated:
+            ctx.warn(str(self.error(f"{key!r} is given twice, and only the last counts", key)))
+        if (key in ADDITIVE or key == "names") and not isinstance(value, list):
+            raise self.error(f"{key!r} must be a list", key)
+        if key in ADDITIVE:
+            for index, target in enumerate(value):
+                if cause := malformed_target(target):
+                    raise self.error(f"{key}: {cause}", key, index)
+
+
+def malformed_target(target: Any) -> str | None:
+    if isinstance(target, str):
+        return None
+    if not isinstance(target, dict) or len(target) != 1:
+        return f"{target!r} must be an ID, or `module: ID`"
+    ((kind, name),) = target.items()
+    if "." in str(kind):
+        return f"write {str(kind).partition('.')[0]!r}, not {kind!r}"
+    if not isinstance(name, str | None):
+        return f"the ID {name!r} must be text; put it in quotes"
+    return None
+
+
+def read_declarations(
+    ctx: Context, states: dict[Any, Any], sls: str, locator: Locator, path: tuple[Any, ...] = ()
+) -> Iterator[Declaration]:
+    """`states` maps IDs to what they declare, and stands at `path` in its file."""
+    for state_id, body in states.items():
+        if not isinstance(state_id, str):
+            cause = f"the ID {state_id!r} must be text; put it in quotes"
+            raise CompileError(cause, locator.locate(*path, state_id))
+        if state_id.startswith("__"):
+            continue
+        if isinstance(body, str) and "." in body:
+            body = {body: []}
+        if not isinstance(body, dict):
+            cause = f"state {state_id!r} must have a function such as `pkg.installed` under it"
+            raise CompileError(cause, locator.locate(*path, state_id))
+        modules = set()
+        # Salt numbers `pkg: [installed]` before `file.managed: []` under one ID.
+        for key in sorted(body, key=lambda key: "." in str(key)):
+            module, _, fun = str(key).partition(".")
+            if not module.startswith("__"):
+                state = Declaration(
+                    state_id, module, sls, ctx.saltenv, locator, (*path, state_id, key)
+                )
+                if module in modules:
+                    raise state.error(f"one ID cannot hold two {module!r} states")
+                modules.add(module)
+                yield _with_arguments(ctx, state, fun, body[key])
+
+
+def _with_arguments(ctx: Context, state: Declaration, fun: str, items: Any) -> Declaration:
+    if items is None:
+        raise state.error("there is nothing after the colon; drop it, or add `[]`")
+    if not isinstance(items, list):
+        raise state.error("its arguments must be a list, each starting with `- `")
+    state.fun = fun.partition(".")[0] or None
+    state.read(ctx, items)
+    if fun:
+        state.written.append(state.fun)
+    return state

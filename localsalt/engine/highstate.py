@@ -1,0 +1,48 @@
+"""The stages in one line: names -> high data -> graph -> results."""
+
+from __future__ import annotations
+
+from localsalt.context import Context
+from localsalt.engine.chunks import chunks_of
+from localsalt.engine.collect import Collector, High, Wanted
+from localsalt.engine.graph import Graph, Step
+from localsalt.engine.requisites import Result
+from localsalt.engine.resolve import resolve
+from localsalt.engine.runner import Runner
+from localsalt.engine.top import top_matches
+from localsalt.errors import CompileError
+from localsalt.topfile import top_path
+
+STATE_FAILED = 2
+
+
+class NoStatesError(CompileError):
+    """The top file gives this host nothing, which is more often a mistake than a wish."""
+
+
+def collect(ctx: Context, wanted: list[Wanted]) -> High:
+    _ = ctx.pillar  # fail closed, even if no template reads it
+    return Collector(ctx).add_all(wanted)
+
+
+def wanted_by_top(ctx: Context) -> list[Wanted]:
+    _ = ctx.pillar
+    if wanted := top_matches(ctx):
+        return wanted
+    top = ctx.files.find(top_path(ctx), ctx.saltenv)
+    if top is None:
+        raise NoStatesError(f"there is no {top_path(ctx)} in the environment {ctx.saltenv!r}")
+    raise NoStatesError(f"no target in {top.origin} matches this host ({ctx.config.id})")
+
+
+def link(ctx: Context, high: High) -> Graph:
+    chunks = (chunk for state in resolve(ctx, high) for chunk in chunks_of(ctx, state))
+    return Graph(chunks, high.sls_names)
+
+
+def execute(ctx: Context, graph: Graph, steps: list[Step] | None = None) -> dict[str, Result]:
+    """Run the graph, or some of its steps, and set the run's retcode."""
+    runner = Runner(ctx, graph, steps)
+    results = runner.run()
+    ctx.run.retcode = 0 if runner.succeeded() else STATE_FAILED
+    return results

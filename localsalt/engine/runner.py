@@ -1,0 +1,201 @@
+"""Takes the steps of a graph in order, and gathers their results."""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+from localsalt.context import Context
+from localsalt.data import as_list
+from localsalt.engine.chunks import Chunk
+from localsalt.engine.graph import Graph, Step, split_target
+from localsalt.engine.requisites import Result, Verdict, changed, judge
+from localsalt.engine.state import new_result, run_chunk
+from localsalt.redact import MASK
+
+if TYPE_CHECKING:
+    from localsalt.engine.parallel import Background
+
+log = logging.getLogger("localsalt")
+
+
+class Runner:
+    def __init__(self, ctx: Context, graph: Graph, steps: list[Step] | None = None) -> None:
+        self._ctx = ctx
+        self._graph = graph
+        self._steps = graph.steps if steps is None else steps
+        self._total = sum(not step.is_probe for step in self._steps)
+        self._results: dict[str, Result] = {}
+        self._probes: dict[str, Result] = {}
+        self._background: dict[str, tuple[Chunk, Background]] = {}
+
+    def run(self) -> dict[str, Result]:
+        """Results by tag, in the order of the run."""
+        for step in self._steps:
+            if step.chunk.tag in self._results:  # settled at its probe
+                continue
+            if self._ctx.run.stop_requested:
+                self._pass_over(step.chunk, False, "Not run: the run was told to stop")
+                continue
+            self._take(step)
+            if self._fails_hard(step.chunk):
+                break
+        self._wait_for(list(self._background))
+        self._run_listeners()
+        return self._results
+
+    def succeeded(self) -> bool:
+        """A failure is forgiven if an `onfail` state with `onfail_stop: False` has mended it."""
+        forgiven = {
+            failed.chunk.tag
+            for step in self._steps
+            if step.chunk.arguments.get("onfail_stop") is False
+            and self._results.get(step.chunk.tag, {}).get("result") is True
+            for failed, kinds in step.needs.items()
+            if "onfail" in kinds
+        }
+        return all(r["result"] is not False or tag in forgiven for tag, r in self._results.items())
+
+    def _take(self, step: Step) -> None:
+        chunk = step.chunk
+        verdict = judge(self._requisite_results(step)) if step.needs else Verdict.RUN
+        if verdict is Verdict.BLOCKED:
+            self._block(step)
+        elif verdict not in (Verdict.RUN, Verdict.RUN_AND_REACT):
+            self._pass_over(chunk, True, verdict.value)
+        elif step.is_probe:
+            self._probes[chunk.tag] = run_chunk(self._context_for(step)._replace(test=True), chunk)
+        else:
+            self._start(self._context_for(step), chunk, self._changed_watches(step))
+
+    def _context_for(self, step: Step) -> Context:
+        required = [
+            each.chunk.as_data() for each, kinds in step.needs.items() if "require" in kinds
+        ]
+        return self._ctx._replace(required=tuple(required)) if required else self._ctx
+
+    def _result_of(self, step: Step) -> Result:
+        tag = step.chunk.tag
+        return self._probes.get(tag) or self._results[tag] if step.is_probe else self._results[tag]
+
+    def _requisite_results(self, step: Step) -> dict[str, list[Result]]:
+        self._wait_for(earlier.chunk.tag for earlier in step.needs)
+        results: dict[str, list[Result]] = {}
+        for earlier, kinds in step.needs.items():
+            for kind in kinds:
+                results.setdefault(kind, []).append(self._result_of(earlier))
+        return results
+
+    def _changed_watches(self, step: Step) -> list[Chunk]:
+        return [
+            earlier.chunk
+            for earlier, kinds in step.needs.items()
+            if ("watch" in kinds or "watch_any" in kinds) and changed(self._result_of(earlier))
+        ]
+
+    def _block(self, step: Step) -> None:
+        failed = [each.chunk for each in step.needs if self._result_of(each)["result"] is False]
+        names = dict.fromkeys(f"{chunk.declaration.sls}.{chunk.id}" for chunk in failed)
+        # As in Salt, a state whose prereq failed keeps the result of its probe.
+        result = self._probes.get(step.chunk.tag, {"result": False})["result"]
+        self._pass_over(step.chunk, result, f"{Verdict.BLOCKED.value}: {', '.join(names)}")
+
+    def _pass_over(self, chunk: Chunk, result: bool | None, comment: str) -> None:
+        skipped = new_result(chunk.name, result, comment) | {"__state_ran__": False}
+        self._record(chunk, skipped | _timing(time.time()))
+
+    def _start(
+        self, ctx: Context, chunk: Chunk, triggers: list[Chunk], only_react: bool = False
+    ) -> None:
+        watched = tuple(f"{trigger.module}: {trigger.id}" for trigger in triggers)
+        ctx = ctx._replace(changed_watches=watched) if watched else ctx
+
+        def work() -> Result:
+            started = time.time()
+            return run_chunk(ctx, chunk, bool(triggers), only_react) | _timing(started)
+
+        if ctx.run.on_progress:
+            ctx.run.on_progress(len(self._results), self._total, chunk.tag, None)
+        if chunk.arguments.get("parallel") and not only_react:
+            from localsalt.engine.parallel import Background
+
+            self._background[chunk.tag] = (chunk, Background(work))
+            self._results[chunk.tag] = {"result": None, "__run_num__": len(self._results)}
+        else:
+            self._record(chunk, work())
+
+    def _wait_for(self, tags: Iterable[str]) -> None:
+        for tag in tags if self._background else ():
+            if tag in self._background:
+                chunk, process = self._background.pop(tag)
+                lost = new_result(chunk.name, False, "Its process ended without a result")
+                self._record(chunk, process.wait() or lost | _timing(time.time()))
+                self._ctx.forget_facts()
+
+    def _record(self, chunk: Chunk, result: Result) -> None:
+        ctx, arguments = self._ctx, chunk.arguments
+        number = self._results.get(chunk.tag, {}).get("__run_num__", len(self._results))
+        result |= {"__sls__": chunk.declaration.sls, "__run_num__": number, "__id__": chunk.id}
+        if arguments.get("no_log"):
+            changes = dict.fromkeys(result["changes"], MASK)
+            result |= {"name": MASK, "comment": MASK, "changes": changes}
+        self._results[chunk.tag] = result
+        log.info("%s %r: %s", chunk.function, chunk.id, result["comment"])
+        if event := arguments.get("fire_event"):
+            suffix = result["name"] if event is True else event
+            ctx.run.events.append((f"salt/state_result/{ctx.config.id}/{suffix}", {"ret": result}))
+        if arguments.get("reload_grains"):
+            ctx.lazy_grains.reset()
+        if arguments.get("reload_pillar"):
+            ctx.lazy_pillar.reset()
+        wants_reload = arguments.get("reload_modules") or chunk.module in ("pkg", "pip")
+        if arguments.get("force_reload_modules") or (wants_reload and result["changes"]):
+            ctx.catalog.reload()
+        if ctx.run.on_progress:
+            ctx.run.on_progress(len(self._results), self._total, chunk.tag, result)
+
+    def _fails_hard(self, chunk: Chunk) -> bool:
+        if self._ctx.test or self._results.get(chunk.tag, {}).get("result") is not False:
+            return False
+        return bool(chunk.arguments.get("failhard", self._ctx.config["failhard"]))
+
+    def _run_listeners(self) -> None:
+        """`listen` is `watch` without the ordering: hooks run once, after every state."""
+        triggers: dict[Chunk, list[Chunk]] = {}
+        missing: list[tuple[Chunk, str, object]] = []
+        for listener, heard in self._listening(missing):
+            if self._results.get(heard.tag, {}).get("changes"):
+                triggers.setdefault(listener, []).append(heard)
+        self._total += len(triggers)
+        for chunk, heard_from in triggers.items():
+            if not self._ctx.run.stop_requested:
+                self._start(self._ctx, chunk.as_listener(), heard_from, only_react=True)
+        for chunk, key, target in missing:
+            kind, name = split_target(target)
+            stand_in = chunk.as_listener()
+            stand_in.tag = f"Listen_Error_|-listen_{name}_|-listen_{kind}_|-Listen_Error"
+            error = chunk.declaration.error(f"{key}: {self._graph.explain_missing(target)}", key)
+            self._pass_over(stand_in, False, str(error))
+
+    def _listening(self, missing: list[tuple[Chunk, str, object]]) -> Iterator[tuple[Chunk, Chunk]]:
+        for chunk in (step.chunk for step in self._steps if not step.is_probe):
+            for key in ("listen", "listen_in"):
+                for target in as_list(chunk.arguments.get(key)):
+                    found = self._graph.find(target)
+                    if found is None and (key == "listen" or self._has_changes(chunk)):
+                        missing.append((chunk, key, target))
+                    for other in found or ():
+                        yield (chunk, other.chunk) if key == "listen" else (other.chunk, chunk)
+
+    def _has_changes(self, chunk: Chunk) -> bool:
+        return bool(self._results.get(chunk.tag, {}).get("changes"))
+
+
+def _timing(started: float) -> Result:
+    clock = time.strftime("%H:%M:%S", time.localtime(started))
+    return {
+        "start_time": f"{clock}.{int(started % 1 * 1e6):06d}",
+        "duration": round(max(time.time() - started, 0) * 1000, 3),
+    }

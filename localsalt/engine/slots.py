@@ -1,0 +1,46 @@
+"""Slots: arguments such as `__slot__:salt:cmd.run(date)`, filled in when the state runs."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.data import traverse
+from localsalt.errors import UsageError
+
+_PREFIX = "__slot__:"
+_SLOT = r"__slot__:salt:\s*([\w.]+)\((.*)\)(?:\.([^\s~]+))?\s*(?:~(.*))?"
+_ARGUMENT = r"""\s*(?:(\w+)\s*=\s*)?((?:"[^"]*"|'[^']*'|\[[^]]*]|\{[^}]*}|\([^)]*\)|[^,])+)"""
+
+
+def filled(ctx: Context, value: Any) -> Any:
+    if isinstance(value, str):
+        return _evaluate(ctx, value) if value.startswith(_PREFIX) else value
+    if isinstance(value, dict):
+        return {key: filled(ctx, item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [filled(ctx, item) for item in value]
+    return value
+
+
+def _evaluate(ctx: Context, slot: str) -> Any:
+    match = re.fullmatch(_SLOT, slot.strip(), re.DOTALL)
+    if match is None:
+        raise UsageError(f"{slot!r} is not of the form __slot__:salt:module.function(arguments)")
+    function, arguments, path, suffix = match.groups()
+    given = [(key, _unquoted(text)) for key, text in re.findall(_ARGUMENT, arguments.strip())]
+    args = [text for key, text in given if not key]
+    value = ctx.call(function, *args, **{key: text for key, text in given if key})
+    if path:
+        value = traverse(value, path, delimiter=".")
+    if suffix is None:
+        return value
+    if not isinstance(value, str):
+        raise UsageError(f"{slot!r} adds text to {type(value).__name__}, which is not text")
+    return value + _unquoted(suffix)
+
+
+def _unquoted(text: str) -> str:
+    text = text.strip()
+    return text[1:-1] if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"" else text

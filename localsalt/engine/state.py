@@ -1,0 +1,207 @@
+"""Runs one state: its guards, the function itself, dry or not, and its retries."""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import as_list
+from localsalt.engine import guards, slots
+from localsalt.engine.chunks import Chunk
+from localsalt.engine.keywords import GLOBAL, GUARD_OPTIONS, REFUSED, SHARED
+from localsalt.engine.requisites import Result
+from localsalt.errors import LocalsaltError, UsageError, describe, suggestion
+from localsalt.outcome import Changed, Converged, Deferred, Failed, Outcome, Pending, Reported
+from localsalt.registry import Function
+
+log = logging.getLogger("localsalt")
+
+
+class Retry(NamedTuple):
+    attempts: int = 2
+    until: bool = True
+    interval: float = 30
+    splay: float = 0
+
+
+def new_result(name: Any, result: bool | None, comment: str, changes: Any = None) -> Result:
+    return {"name": name, "changes": changes or {}, "result": result, "comment": comment}
+
+
+def run_chunk(ctx: Context, chunk: Chunk, react: bool = False, only_react: bool = False) -> Result:
+    """With `react`, the on-watch hook follows a state that changed nothing."""
+    ctx = _context_for(ctx, chunk)
+    try:
+        function = ctx.lookup("states", chunk.function)
+        warnings = list(_check_arguments(ctx, chunk, function))
+        with _umask(chunk.arguments.get("umask")):
+            result = _with_retries(ctx, chunk, function, react, only_react)
+    except LocalsaltError as error:
+        return new_result(chunk.name, False, _explained(chunk, error))
+    return result | {"warnings": [*warnings, *result.get("warnings", [])]} if warnings else result
+
+
+def run_function(ctx: Context, name: str, arguments: Mapping[str, Any]) -> Result:
+    """Run a state function by itself, for a user's state that builds on it."""
+    function = ctx.lookup("states", name)
+    return _settle(ctx, arguments.get("name"), function.call_ignoring_unknown(ctx, (), arguments))
+
+
+def _context_for(ctx: Context, chunk: Chunk) -> Context:
+    arguments = chunk.arguments
+    listed = [*as_list(arguments.get("require_in")), *as_list(arguments.get("watch_in"))]
+    targets = (entry.values() if isinstance(entry, dict) else [entry] for entry in listed)
+    return ctx._replace(
+        saltenv=str(arguments.get("saltenv") or chunk.declaration.saltenv),
+        sls=chunk.declaration.sls,
+        state_id=chunk.id,
+        runas=str(arguments["runas"]) if arguments.get("runas") else None,
+        dependants=tuple(str(name) for names in targets for name in names),
+    )
+
+
+def _check_arguments(ctx: Context, chunk: Chunk, function: Function) -> Iterator[str]:
+    """Refuse what Salt documents and we lack; warn of what nobody knows."""
+    arguments = chunk.arguments
+    guarded = "onlyif" in arguments or "unless" in arguments
+    for key in arguments.keys() & REFUSED.keys() - function.signature.parameters.keys():
+        if arguments[key]:
+            raise UsageError(f"{key!r} is not supported: {REFUSED[key]}")
+    for key in function.unknown(key for key in arguments if key not in GLOBAL):
+        if key not in REFUSED and not (guarded and key in GUARD_OPTIONS):
+            hint = suggestion(key, [*function.signature.parameters, *GLOBAL])
+            cause = f"{function.name} has no argument {key!r}{hint}"
+            warning = str(chunk.declaration.error(cause, key))
+            ctx.warn(warning)
+            yield warning
+
+
+@contextmanager
+def _umask(value: Any) -> Iterator[None]:
+    if value is None:
+        yield
+        return
+    try:
+        mask = int(str(value), 8)
+    except ValueError:
+        raise UsageError(f"umask must be octal, not {value!r}") from None
+    previous = os.umask(mask)
+    try:
+        yield
+    finally:
+        os.umask(previous)
+
+
+def _with_retries(
+    ctx: Context, chunk: Chunk, function: Function, react: bool, only_react: bool
+) -> Result:
+    retry = _retry(chunk.arguments.get("retry"))
+    comments = []
+    for attempt in range(1, 1 if ctx.test else retry.attempts):
+        result = _attempt(ctx, chunk, function, react, only_react)
+        if result["result"] == retry.until or ctx.run.stop_requested:
+            break
+        import random
+
+        comments.append(f"Attempt {attempt} gave {result['result']}: {result['comment']}")
+        time.sleep(retry.interval + random.uniform(0, retry.splay))
+        ctx.forget_facts()
+    else:
+        result = _attempt(ctx, chunk, function, react, only_react)
+    return result | {"comment": "\n".join([*comments, result["comment"]])} if comments else result
+
+
+def _retry(given: Any) -> Retry:
+    if not isinstance(given, dict):
+        return Retry() if given else Retry(attempts=1)
+    for key, value in given.items():
+        if key not in Retry._fields:
+            raise UsageError(f"retry has no option {key!r}{suggestion(str(key), Retry._fields)}")
+        if not isinstance(value, int if key == "attempts" else int | float) or value < 0:
+            raise UsageError(f"retry: {value!r} is not a valid value for {key!r}")
+    return Retry(**given)
+
+
+def _attempt(
+    ctx: Context, chunk: Chunk, function: Function, react: bool, only_react: bool
+) -> Result:
+    try:
+        if reason := guards.reason_to_skip(ctx, chunk):
+            result = new_result(chunk.name, True, reason)
+        else:
+            result = _call(ctx, chunk, function, react, only_react)
+        if chunk.arguments.get("check_cmd") and "check_cmd" not in function.signature.parameters:
+            failed = guards.failing_check(ctx, chunk)
+            verdict = f"check_cmd failed: {failed}" if failed else "check_cmd passed"
+            result |= {"result": not failed, "comment": f"{result['comment']}\n{verdict}"}
+    except Exception as error:  # one state's fault must not end the run
+        log.debug("state %r raised", chunk.id, exc_info=True)
+        return new_result(chunk.name, False, _explained(chunk, error))
+    return result
+
+
+def _call(ctx: Context, chunk: Chunk, function: Function, react: bool, only_react: bool) -> Result:
+    named = function.signature.parameters
+    arguments = {
+        key: value
+        for key, value in chunk.arguments.items()
+        if key not in GLOBAL or (key in SHARED and key in named)
+    }
+    arguments = slots.filled(ctx, {"name": chunk.name} | arguments)
+    name = arguments["name"]
+    if not only_react:
+        result = _settle(ctx, name, function.call_ignoring_unknown(ctx, (), arguments))
+        if result["changes"] or not react or function.on_watch is None:
+            return result
+    if function.on_watch is None:
+        raise UsageError(f"{function.name} does nothing on a change, so it cannot listen")
+    return _settle(ctx, name, function.on_watch.call_ignoring_unknown(ctx, (), arguments))
+
+
+def _settle(ctx: Context, name: Any, outcome: Outcome) -> Result:
+    """Turn an outcome into a result, applying it unless the run is dry."""
+    if isinstance(outcome, Converged):
+        return new_result(name, True, outcome.comment)
+    if isinstance(outcome, Failed):
+        return new_result(name, False, outcome.comment, outcome.changes)
+    if isinstance(outcome, Deferred):
+        return new_result(name, True, f"Deferred: {outcome.comment}") | {"deferred": True}
+    if isinstance(outcome, Reported):
+        ctx.forget_facts()
+        return new_result(name, outcome.result, outcome.comment, outcome.changes)
+    result = _predict(ctx, name, outcome) if ctx.test else _apply(ctx, name, outcome)
+    return result if outcome.triggers else result | {"skip_req": True}
+
+
+def _predict(ctx: Context, name: Any, pending: Pending) -> Result:
+    predicted = pending.predict() if pending.predict else None
+    if isinstance(predicted, Converged | Failed):
+        return _settle(ctx, name, predicted)
+    if isinstance(predicted, Changed):
+        return new_result(name, None, predicted.comment, predicted.changes)
+    changes = pending.changes if predicted is None else predicted
+    return new_result(name, None, f"Would {pending.action}", changes)
+
+
+def _apply(ctx: Context, name: Any, pending: Pending) -> Result:
+    try:
+        applied = pending.apply()
+    finally:
+        ctx.forget_facts()
+    if isinstance(applied, Converged | Failed):
+        return _settle(ctx, name, applied)
+    if isinstance(applied, Changed):
+        return new_result(name, True, applied.comment, applied.changes)
+    changes = pending.changes if applied is None else applied
+    return new_result(name, True, f"Done: {pending.action}", changes)
+
+
+def _explained(chunk: Chunk, error: Exception) -> str:
+    if isinstance(error, UsageError) and error.location is None:
+        return f"{chunk.declaration.locate()}: {error}"
+    return describe(error)
