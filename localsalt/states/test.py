@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from localsalt.context import Context
-from localsalt.data import MISSING, as_list, traverse
-from localsalt.outcome import Changed, Converged, Failed, Outcome, Pending
+from localsalt.data import as_list, traverse
+from localsalt.errors import UsageError
+from localsalt.outcome import Applied, Changed, Converged, Failed, Outcome, Pending, Reported
 from localsalt.registry import on_watch, state
 
 _PRETEND = "pretend to change something"
-_TYPES = {"boolean": bool, "integer": int, "string": str, "listing": list, "dictionary": dict}
 
 
 def _pretended() -> dict[str, Any]:
@@ -51,3 +51,85 @@ def fail_with_changes(ctx: Context, name: str, comment: str = "Failure!") -> Out
 def show_notification(ctx: Context, name: str, text: str) -> Outcome:
     """Show `text` as the comment."""
     return Converged(text)
+
+
+@state
+def configurable_test_state(
+    ctx: Context,
+    name: str,
+    changes: Any = True,
+    result: Any = True,
+    comment: str = "",
+    warnings: Any = None,
+    allow_test_mode_failure: bool = False,
+) -> Outcome:
+    """Have the outcome given. `changes` and `result` are True, False or `random`."""
+    made = _pretended() if _chosen("changes", changes) else {}
+    applied = Changed(comment, made) if _chosen("result", result) else Failed(comment, made)
+    for warning in as_list(warnings):
+        ctx.warn(str(warning))
+
+    def predict() -> Applied:
+        if allow_test_mode_failure and result is False:
+            return applied
+        return Converged(comment) if changes is False else Changed(comment, made)
+
+    return Pending(made, lambda: applied, _PRETEND, predict)
+
+
+def _chosen(argument: str, value: Any) -> bool:
+    if isinstance(value, bool):
+        return value
+    if str(value).lower() != "random":
+        raise UsageError(f"{argument} must be True, False or random, not {value!r}")
+    import random
+
+    return random.choice((True, False))
+
+
+@state
+def check_pillar(
+    ctx: Context,
+    name: str,
+    present: Any = None,
+    boolean: Any = None,
+    integer: Any = None,
+    string: Any = None,
+    listing: Any = None,
+    dictionary: Any = None,
+    verbose: bool = False,
+) -> Outcome:
+    """Fail unless the pillar has these keys, with values of these types."""
+    wanted = {object: present, bool: boolean, int: integer, str: string, list: listing}
+    checks = [
+        (key, kind) for kind, keys in (wanted | {dict: dictionary}).items() for key in as_list(keys)
+    ]
+    if not checks:
+        raise UsageError("test.check_pillar needs at least one key to check")
+    faults = []
+    for key, kind in checks:
+        value = traverse(ctx.pillar, key)
+        if value is None or not isinstance(value, kind):
+            problem = "is missing" if value is None else f"is not of type {kind.__name__}"
+            faults.append(f"The pillar key {key!r} {problem}")
+    if faults:
+        return Failed("\n".join(faults))
+    return Converged(f"Checked: {', '.join(str(key) for key, _ in checks)}" if verbose else "")
+
+
+@on_watch(
+    nop,
+    succeed_without_changes,
+    fail_without_changes,
+    succeed_with_changes,
+    fail_with_changes,
+    show_notification,
+    configurable_test_state,
+    check_pillar,
+)
+def _report_watches(ctx: Context, name: str, result: Any = True, changes: Any = None) -> Outcome:
+    if changes is None:
+        changes = {"Requisites with changes": list(ctx.changed_watches)}
+    comment = "Something that it watches has changed"
+    # There is nothing to apply, so a dry run says the same.
+    return Reported(result is not False, comment, changes if isinstance(changes, dict) else {})

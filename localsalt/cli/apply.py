@@ -1,0 +1,102 @@
+"""The terminal side of `localsalt apply`."""
+
+from __future__ import annotations
+
+import shutil
+import sys
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from localsalt.cli import output
+from localsalt.cli.output.highstate import color_of, function_of
+from localsalt.cli.output.nested import nested_lines
+from localsalt.config import Config
+from localsalt.context import Context
+from localsalt.errors import UsageError
+from localsalt.gitops.cycle import Request, converge
+from localsalt.redact import Secrets
+
+_LABELS = {"cyan": "changed", "yellow": "would change", "red": "failed"}
+_STATUS_COLORS = ("green", "red", "red", "yellow")
+
+
+class Options(NamedTuple):
+    repo: str | None
+    ref: str | None
+    test: bool
+    json: bool
+    queue: bool
+    show_secrets: bool
+
+
+def run(config: Config, secrets: Secrets, options: Options) -> int:
+    config = _with_repo(config, options)
+    style = output.Style.of(config)
+
+    def mask(data: Any) -> Any:
+        return data if options.show_secrets else secrets.mask_data(data)
+
+    progress = _Progress(style, mask, quiet=options.json)
+
+    def follow(ctx: Context) -> None:
+        ctx.run.on_progress = progress.update
+
+    progress.show("Fetching and compiling")
+    try:
+        report = converge(
+            config, secrets, Request("apply", options.test, {}, follow, options.queue)
+        )
+    finally:
+        progress.show("")
+    if options.json:
+        output.emit(output.to_json(output.plain(mask(report.as_data()))))
+    elif report.error:
+        print(style.paint("red", mask(report.summary())), file=sys.stderr)
+    else:
+        output.emit(style.paint(_STATUS_COLORS[report.exit_status], mask(report.summary())))
+    return report.exit_status
+
+
+def _with_repo(config: Config, options: Options) -> Config:
+    block = dict(config["localsalt"])
+    if options.repo:
+        block |= {"repo": options.repo, "ref": None}  # a configured ref is another repository's
+    if options.ref:
+        if not block.get("repo"):
+            raise UsageError("--ref needs a repository: give its URL, or set `repo` in the config")
+        block["ref"] = options.ref
+    return config.overridden(localsalt=block)
+
+
+class _Progress:
+    """A line for each state that changes or fails and, on a terminal, one for the state at work."""
+
+    def __init__(self, style: output.Style, mask: Callable[[Any], Any], quiet: bool) -> None:
+        self._style = style
+        self._mask = mask
+        self._quiet = quiet
+        self._live = sys.stderr.isatty()
+
+    def show(self, activity: str) -> None:
+        if self._live:
+            line = output.Style().paint("bold", " ".join(activity.split()))
+            # The cursor goes back to the start, so that a warning writes over the line.
+            sys.stderr.write(f"\r\033[K{line[: shutil.get_terminal_size().columns - 1]}\r")
+            sys.stderr.flush()
+
+    def update(self, done: int, total: int, tag: str, result: dict[str, Any] | None) -> None:
+        if result is None:
+            if self._live:
+                self.show(
+                    self._mask(f"[{done + 1}/{total}] {function_of(tag)} {tag.split('_|-')[1]}")
+                )
+            return
+        self.show("")
+        color = color_of(result)
+        if color in _LABELS and not self._quiet:
+            result = self._mask(result)
+            title = f"{_LABELS[color]}: {function_of(tag)} {result['__id__']}"
+            details = [result["comment"]] if color == "red" or not result["changes"] else []
+            details += [result["changes"]] if result["changes"] and color != "cyan" else []
+            lines = [line for detail in details for line in nested_lines(detail, self._style, 4)]
+            output.emit("\n".join([self._style.paint(color, title), *lines]))

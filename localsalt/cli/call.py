@@ -1,0 +1,166 @@
+"""`salt-call`, with Salt's flags and exit statuses."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from typing import Any
+
+from localsalt import SALT_VERSION, __version__
+from localsalt.cli import output
+from localsalt.cli.arguments import parse_arguments, parse_value
+from localsalt.cli.session import Session
+from localsalt.context import Context, Lazy
+from localsalt.errors import UnknownFunctionError, UsageError
+from localsalt.job import Return, run_job
+from localsalt.logs import LEVELS
+from localsalt.minion import new_context
+
+_UNKNOWN_FUNCTION = 255
+# Salt's flags that change nothing here: there is no master to wait for and no cache to refresh.
+_NO_EFFECT = ("--local", "--refresh-grains-cache", "--no-return-event")
+_UNSUPPORTED = (
+    "master return proxyid module-executors executor-opts priv resources saltfile cachedir"
+)
+# Flags that are config options by another name.
+_OPTIONS = (
+    "id",
+    "output",
+    "output_indent",
+    "color",
+    "state_output",
+    "state_verbose",
+    "state_output_diff",
+    "log_level",
+    "log_file",
+    "log_level_logfile",
+    "module_dirs",
+)
+
+
+class _Unsupported(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *arguments: Any, **options: Any) -> None:
+        parser.error(f"{self.option_strings[0]} is not supported")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "salt-call",
+        "%(prog)s [options] FUNCTION [ARGUMENT | KEY=VALUE]...",
+        "Run one execution function on this host.",
+    )
+    add = parser.add_argument
+    release = ".".join(map(str, SALT_VERSION))
+    add("words", nargs="*", help=argparse.SUPPRESS)
+    add("--version", action="version", version=f"salt-call {release} (localsalt {__version__})")
+    add("-V", "--versions-report", action="store_true", help="show the versions of the libraries")
+    add("-c", "--config-dir", metavar="DIR", help="default: /etc/salt")
+    add("-g", "--grains", action="store_true", help="show the grains")
+    add("-d", "--doc", "--documentation", action="store_true", help="show a function's manual")
+    add("-m", "--module-dirs", action="append", metavar="DIR", help="more execution modules")
+    add("--states-dir", metavar="DIR", help="more state modules")
+    add("--file-root", metavar="DIR", help="the state tree")
+    add("--pillar-root", metavar="DIR", help="the pillar tree")
+    add("--id", help="this host's id")
+    add("--skip-grains", action="store_true", help="detect no grains")
+    add("--no-parse", default="", metavar="KEY,...", help="arguments to keep as text")
+    add("--args-stdin", action="store_true", help="read more arguments, one a line")
+    add("--retcode-passthrough", action="store_true", help="exit with the function's own status")
+    add("--metadata", action="store_true", help="show the call beside its return value")
+    add("--set-metadata", metavar="DATA", help="more for --metadata to show")
+    add("--show-secrets", action="store_true", help="do not mask secrets in the output")
+    add("--hard-crash", action="store_true", help="show a traceback for an error")
+    _add_output_flags(parser)
+    for flag in _NO_EFFECT:
+        add(flag, action="store_true", help="accepted; there is no master and no grains cache")
+    add("-t", "--timeout", metavar="SECONDS", help="accepted; there is no master to wait for")
+    for name in _UNSUPPORTED.split():
+        add(f"--{name}", nargs="?", action=_Unsupported, help=argparse.SUPPRESS)
+    return parser
+
+
+def _add_output_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("output").add_argument
+    modes = [f"{mode}{suffix}" for mode in output.STATE_MODES for suffix in ("", "_id")]
+    add("--out", "--output", dest="output", choices=output.OUTPUTTERS)
+    add("--out-indent", "--output-indent", dest="output_indent", type=int, metavar="N")
+    add("--out-file", "--output-file", metavar="FILE")
+    add("--out-file-append", "--output-file-append", action="store_true")
+    add("--no-color", "--no-colour", dest="color", action="store_false", default=None)
+    add("--force-color", "--force-colour", action="store_true")
+    add("--state-output", "--state_output", choices=modes, metavar="|".join(output.STATE_MODES))
+    add(
+        "--state-verbose",
+        "--state_verbose",
+        type=lambda text: bool(parse_value(text)),
+        metavar="BOOL",
+    )
+    add("--output-diff", dest="state_output_diff", action="store_true", default=None)
+    add("-l", "--log-level", choices=LEVELS, metavar="LEVEL")
+    add("--log-file", metavar="FILE")
+    add("--log-file-level", dest="log_level_logfile", choices=LEVELS, metavar="LEVEL")
+
+
+def run(argv: list[str]) -> int:
+    parser = _parser()
+    flags = _parse(parser, argv)
+    if flags.args_stdin:
+        flags = _parse(parser, argv + sys.stdin.read().splitlines())
+    if flags.grains or flags.versions_report:
+        flags.words = ["grains.items" if flags.grains else "test.versions_report"]
+    elif flags.doc:
+        flags.words = ["sys.doc", *flags.words]
+    if not flags.words:
+        parser.error("name a function, such as test.ping or state.apply")
+    session = Session(show_tracebacks=flags.hard_crash)
+    return session.guard(lambda: _call(session, flags))
+
+
+def _parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    end = argv.index("--") if "--" in argv else len(argv)
+    flags = parser.parse_intermixed_args(argv[:end])
+    flags.words += argv[end + 1 :]
+    return flags
+
+
+def _overrides(flags: argparse.Namespace) -> dict[str, Any]:
+    given = {key: getattr(flags, key) for key in _OPTIONS}
+    for key, folder in (("file_roots", flags.file_root), ("pillar_roots", flags.pillar_root)):
+        given[key] = folder and {"base": [os.path.abspath(folder)]}
+    given["states_dirs"] = flags.states_dir and [flags.states_dir]
+    return {key: value for key, value in given.items() if value is not None}
+
+
+def _call(session: Session, flags: argparse.Namespace) -> int:
+    config = session.configure(flags.config_dir, **_overrides(flags))
+    ctx: Context = new_context(config, session.secrets)
+    if flags.skip_grains:
+        ctx = ctx._replace(lazy_grains=Lazy(dict))
+    name, *words = flags.words
+    args, kwargs = parse_arguments(words, flags.no_parse.split(","))
+    unmask = kwargs.pop("unmask", False) is True or flags.show_secrets
+    style = output.Style.of(config, flags.force_color, to_terminal=not flags.out_file)
+    if style.outputter not in (None, *output.OUTPUTTERS):
+        raise UsageError(f"there is no outputter {style.outputter!r}", config.locate("output"))
+    try:
+        returned = run_job(ctx, name, args, kwargs)
+    except UnknownFunctionError as error:
+        session.complain(error)
+        return _UNKNOWN_FUNCTION
+    if flags.metadata:
+        returned = _with_metadata(ctx, returned, flags)
+    value = returned.value if unmask else session.secrets.mask_data(returned.value)
+    text = output.format_return(value, style.outputter or returned.outputter or "nested", style)
+    output.emit(text, flags.out_file, flags.out_file_append)
+    if flags.retcode_passthrough:
+        return returned.retcode % 256 or int(bool(returned.retcode))
+    return int(bool(returned.retcode))
+
+
+def _with_metadata(ctx: Context, returned: Return, flags: argparse.Namespace) -> Return:
+    name, *words = flags.words
+    described = {"fun": name, "fun_args": words, "id": ctx.config.id, "retcode": returned.retcode}
+    if flags.set_metadata is not None:
+        described["metadata"] = parse_value(flags.set_metadata)
+    return Return(described | {"return": returned.value}, returned.retcode, "nested")

@@ -1,0 +1,58 @@
+"""What every command does first and last: config, logging, and errors as one masked line."""
+
+from __future__ import annotations
+
+import logging
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from localsalt.config import Config
+from localsalt.config.load import load_config
+from localsalt.errors import LocalsaltError, describe
+from localsalt.logs import start_logging
+from localsalt.redact import Secrets
+
+log = logging.getLogger("localsalt")
+_INTERRUPTED = 130
+
+
+class Session:
+    def __init__(self, show_tracebacks: bool = False) -> None:
+        self.secrets = Secrets()
+        self._show_tracebacks = show_tracebacks
+
+    def configure(
+        self, folder: str | None, default_level: str = "warning", **overrides: Any
+    ) -> Config:
+        config = load_config(folder, **overrides)
+        level = config.given.get("log_level", default_level)
+        file = overrides.get("log_file") or (
+            config["log_file"] and config.under_root(config["log_file"])
+        )
+        start_logging(self.secrets, level, file, config["log_level_logfile"])
+        for warning in config.warnings:
+            log.warning("%s", warning)
+        return config
+
+    def guard(self, command: Callable[[], int]) -> int:
+        """The command's exit status. Nothing escapes as a traceback, which could hold a secret."""
+        start_logging(self.secrets)
+        try:
+            return command()
+        except KeyboardInterrupt:
+            print("interrupted", file=sys.stderr)
+            return _INTERRUPTED
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 1
+        except Exception as error:
+            log.log(logging.CRITICAL if self._show_tracebacks else logging.DEBUG, "", exc_info=True)
+            self.complain(error)
+            return 1
+
+    def complain(self, error: Exception) -> None:
+        expected = isinstance(error, LocalsaltError | OSError)
+        advice = "" if expected else " (`-l debug` shows where)"
+        print(self.secrets.mask(f"error: {describe(error)}{advice}"), file=sys.stderr)

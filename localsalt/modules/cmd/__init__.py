@@ -1,0 +1,3 @@
+"""Commands and scripts."""
+
+from localsalt.modules.cmd import functions as functions

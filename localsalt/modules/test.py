@@ -1,0 +1,164 @@
+"""Functions for trying things out."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import Any
+
+from localsalt import SALT_VERSION, __version__
+from localsalt.context import Context
+from localsalt.errors import LocalsaltError, UsageError
+from localsalt.registry import function
+
+
+@function(aliases=("true",))
+def ping(ctx: Context) -> bool:
+    """Return True."""
+    return True
+
+
+@function
+def false(ctx: Context) -> bool:
+    """Return False."""
+    return False
+
+
+@function(aliases=("outputter",))
+def echo(ctx: Context, text: Any) -> Any:
+    """Return the argument."""
+    return text
+
+
+@function(aliases=("arg_clean",))
+def arg(ctx: Context, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    """Return the arguments as they were understood."""
+    return {"args": list(args), "kwargs": kwargs}
+
+
+@function
+def kwarg(ctx: Context, **kwargs: Any) -> dict[str, Any]:
+    """Return the named arguments."""
+    return kwargs
+
+
+@function
+def arg_type(ctx: Context, *args: Any, **kwargs: Any) -> dict[str, Any]:
+    """Return the type of each argument."""
+    types = {key: str(type(value)) for key, value in kwargs.items()}
+    return {"args": [str(type(value)) for value in args], "kwargs": types}
+
+
+@function
+def arg_repr(ctx: Context, *args: Any, **kwargs: Any) -> dict[str, str]:
+    """Return the arguments as Python writes them."""
+    return {"args": repr(args), "kwargs": repr(kwargs)}
+
+
+@function
+def cross_test(ctx: Context, func: str, args: Any = None) -> Any:
+    """Call another function with a list of arguments."""
+    return ctx.call(func, *(args or ()))
+
+
+@function
+def version(ctx: Context) -> str:
+    """The Salt release whose behaviour this follows."""
+    return ".".join(map(str, SALT_VERSION))
+
+
+@function
+def versions_information(ctx: Context) -> dict[str, dict[str, str | None]]:
+    """The versions of localsalt, Python and the libraries in use."""
+    from importlib import metadata
+
+    libraries: dict[str, str | None] = {}
+    for name in ("croniter", "cryptography", "Jinja2", "msgpack", "pygit2", "pyrage", "PyYAML"):
+        libraries[name] = next((found.version for found in metadata.distributions(name=name)), None)
+    return {
+        "Salt Version": {"localsalt": __version__, "Salt": version(ctx)},
+        "Python Version": {"Python": sys.version},
+        "Dependency Versions": libraries,
+    }
+
+
+@function(aliases=("versions",))
+def versions_report(ctx: Context) -> str:
+    """`test.versions_information` as text."""
+    return "\n\n".join(
+        "\n".join([f"{title}:", *(f"{name:>15}: {number}" for name, number in section.items())])
+        for title, section in versions_information(ctx).items()
+    )
+
+
+@function
+def get_opts(ctx: Context) -> dict[str, Any]:
+    """The configuration in force."""
+    return dict(ctx.config)
+
+
+@function
+def provider(ctx: Context, module: str) -> str:
+    """The name that Salt gives the code behind a module, such as `aptpkg` for `pkg`."""
+    if not ctx.catalog.functions_of(ctx, "modules", module):
+        return ""
+    if module == "pkg":
+        return {"Debian": "aptpkg", "RedHat": "yumpkg"}.get(ctx.grains["os_family"], "")
+    names = {"service": "systemd_service", "user": "useradd", "group": "groupadd", "cmd": "cmdmod"}
+    return names.get(module, module)
+
+
+@function
+def sleep(ctx: Context, length: Any) -> bool:
+    """Wait for `length` seconds."""
+    time.sleep(float(length))
+    return True
+
+
+@function
+def rand_sleep(ctx: Context, max: int = 60) -> bool:
+    """Wait for up to `max` seconds."""
+    import random
+
+    return sleep(ctx, random.randint(0, max))
+
+
+@function(aliases=("rand_str",))
+def random_hash(ctx: Context, size: int = 9999999999, hash_type: str | None = None) -> str:
+    """The hash of a random number up to `size`."""
+    import hashlib
+    import secrets
+
+    number = str(secrets.randbelow(size + 1)).encode()
+    return hashlib.new(hash_type or ctx.config["hash_type"], number).hexdigest()
+
+
+@function
+def fib(ctx: Context, num: int) -> list[Any]:
+    """The `num`th Fibonacci number, and the seconds that it took."""
+    if not isinstance(num, int) or num < 0:
+        raise UsageError("test.fib needs a whole number that is not negative")
+    started, current, following = time.monotonic(), 0, 1
+    for _ in range(num):
+        current, following = following, current + following
+    return [current, time.monotonic() - started]
+
+
+@function
+def retcode(ctx: Context, code: int = 42) -> bool:
+    """Set the job's retcode."""
+    ctx.run.retcode = int(code)
+    return True
+
+
+@function
+def exception(ctx: Context, message: str = "Test Exception") -> None:
+    """Fail with `message`."""
+    raise LocalsaltError(message)
+
+
+@function
+def assertion(ctx: Context, assertion: Any) -> None:
+    """Fail unless the argument is true."""
+    if not assertion:
+        raise LocalsaltError("the assertion is false")

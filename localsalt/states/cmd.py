@@ -1,0 +1,171 @@
+"""Commands and scripts as states. They run every time, unless a guard or a requisite says not."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import as_list, as_mapping
+from localsalt.errors import UsageError
+from localsalt.modules.cmd import functions, scripts
+from localsalt.modules.cmd.execute import REFUSES, Options, execute, split_words
+from localsalt.outcome import Applied, Changed, Converged, Failed, Outcome, Pending
+from localsalt.registry import on_watch, state
+
+_WAITING = Converged("Waiting for a change")
+
+
+class Judging(NamedTuple):
+    stateful: Any = False
+    ignore_timeout: bool = False
+    user: str | None = None  # what Salt once called `runas`
+
+
+class Script(NamedTuple):
+    source: Any = None
+    args: Any = None
+    context: Any = None
+    defaults: Any = None
+
+
+@state(refuses=REFUSES)
+def run(
+    ctx: Context, name: str, *, root: str | None = None, judging: Judging, options: Options
+) -> Outcome:
+    """Run a command through a shell. It takes the options of the function `cmd.run`.
+
+    With `stateful`, the command says whether it changed anything: its last line is
+    `changed=yes comment='...'`, or its whole output is JSON. `stateful: [test_name: COMMAND]`
+    names a command for dry runs. `root` runs it in a chroot.
+    """
+    options = options._replace(python_shell=options.python_shell is not False)
+
+    def start(command: str) -> dict[str, Any]:
+        if root:
+            return functions.run_chroot(ctx, root, command, options=options)
+        return execute(ctx, command, options)
+
+    return _pending(ctx, name, {} if judging.stateful else {"cmd": name}, start, judging)
+
+
+@state(refuses=REFUSES)
+def script(
+    ctx: Context, name: str, *, script: Script, judging: Judging, options: Options
+) -> Outcome:
+    """Fetch a script and run it. `name` is its source, or any words and then its arguments.
+
+    With `template`, it is rendered with `defaults` and `context` as variables.
+    """
+    variables = as_mapping(script.defaults) | as_mapping(script.context)
+
+    def start(command: str) -> dict[str, Any]:
+        first, _, rest = command.partition(" ")
+        return scripts.run_source(
+            ctx, script.source or first, script.args or rest, options, variables
+        )
+
+    return _pending(ctx, name, {}, start, judging)
+
+
+@state(aliases=("watch",), refuses=REFUSES)
+def wait(
+    ctx: Context, name: str, *, root: str | None = None, judging: Judging, options: Options
+) -> Outcome:
+    """As `cmd.run`, but only when something that it watches has changed."""
+    return _WAITING
+
+
+@state(refuses=REFUSES)
+def wait_script(
+    ctx: Context, name: str, *, script: Script, judging: Judging, options: Options
+) -> Outcome:
+    """As `cmd.script`, but only when something that it watches has changed."""
+    return _WAITING
+
+
+@state
+def call(ctx: Context, name: str, func: Any, args: Any = None, kws: Any = None) -> Outcome:
+    """Call a Python function, from an SLS written in Python."""
+    if not callable(func):
+        raise UsageError("cmd.call needs a Python function as `func`")
+
+    def apply() -> Applied:
+        value = func(*as_list(args), **as_mapping(kws))
+        if not isinstance(value, dict):
+            said = value if isinstance(value, str) else ""
+            value = {
+                "result": value is None or value,
+                "comment": said,
+                "changes": {"retval": value},
+            }
+        kind = Changed if value.get("result") else Failed
+        return kind(value.get("comment", ""), value.get("changes", {}))
+
+    return Pending({}, apply, f"call {name}")
+
+
+@state
+def wait_call(ctx: Context, name: str, func: Any, args: Any = None, kws: Any = None) -> Outcome:
+    """As `cmd.call`, but only when something that it watches has changed."""
+    return _WAITING
+
+
+on_watch(run, wait)(run)
+on_watch(script, wait_script)(script)
+on_watch(call, wait_call)(call)
+
+
+def _pending(
+    ctx: Context,
+    name: str,
+    predicted: dict[str, Any],
+    start: Callable[[str], dict[str, Any]],
+    judging: Judging,
+) -> Pending:
+    if judging.user and judging.user != ctx.runas:
+        ctx.warn(
+            f"state {ctx.state_id!r}: `user` has no effect on a command; did you mean `runas`?"
+        )
+    rehearsal = (
+        as_mapping(judging.stateful).get("test_name")
+        if isinstance(judging.stateful, list)
+        else None
+    )
+    predict = (lambda: _judged(start(rehearsal), judging)) if rehearsal else None
+    return Pending(predicted, lambda: _judged(start(name), judging), f"run `{name}`", predict)
+
+
+def _judged(done: dict[str, Any], judging: Judging) -> Applied:
+    if judging.ignore_timeout and done["stdout"].startswith("Timed out after"):
+        done["retcode"] = 0
+    comment = (
+        f"The command failed with status {done['retcode']}"
+        if done["retcode"]
+        else "The command ran"
+    )
+    changes = done
+    if judging.stateful:
+        try:
+            comment, changes = _self_report(done)
+        except (ValueError, UsageError):
+            return Failed("A stateful command must end with name=value pairs, or print JSON", done)
+    if done["retcode"]:
+        return Failed(comment, changes)
+    return Changed(comment, changes) if changes else Converged(comment)
+
+
+def _self_report(done: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    if not done["stdout"]:
+        return done["stderr"], {}
+    try:
+        report, output = json.loads(done["stdout"]), ""
+    except ValueError:
+        output, _, last_line = done["stdout"].rpartition("\n")
+        report = dict(word.split("=", 1) for word in split_words(last_line))
+    answer = str(report.get("changed", "no")).lower() if isinstance(report, dict) else None
+    if answer not in ("yes", "true", "1", "no", "false", "0"):
+        raise ValueError(answer)
+    comment = str(report.pop("comment", ""))
+    return comment, done | report | {"stdout": output} if answer in ("yes", "true", "1") else {}

@@ -1,0 +1,107 @@
+"""Execution functions as states."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.data import as_list, as_mapping
+from localsalt.errors import UsageError, suggestion
+from localsalt.outcome import Applied, Changed, Converged, Failed, Outcome, Pending
+from localsalt.registry import Function, on_watch, state
+
+# The state itself takes these, so the old syntax gives them to the function as `m_name` and so on.
+_RESERVED = ("name", "names", "fun", "state", "saltenv")
+_REFUSES = {"returner": "there are no returners"}
+
+
+@state(refuses=_REFUSES)
+def run(ctx: Context, name: str, **arguments: Any) -> Outcome:
+    """Call execution functions, every time.
+
+    Either list them, each with its arguments (`- test.echo: [hello]`), or name one as `name` and
+    give its arguments beside it, with `m_name` for its own `name` and `kwargs` for extra ones.
+    """
+    arguments.pop("returner", None)
+    if arguments and all("." in key for key in arguments):
+        listed = {key: ctx.lookup("modules", key.partition(":")[0]) for key in arguments}
+        return Pending(
+            {}, lambda: _call_listed(ctx, listed, arguments), f"call {', '.join(listed)}"
+        )
+    function = ctx.lookup("modules", name)
+    args, kwargs = _old_syntax(ctx, function, arguments)
+
+    def apply() -> Applied:
+        value = function(ctx, *args, **kwargs)
+        if _says_failed(value):
+            return Failed(f"{name} reported a failure", {"ret": value})
+        return {"ret": value}
+
+    return Pending({}, apply, f"call {name}")
+
+
+@state(aliases=("watch",), refuses=_REFUSES)
+def wait(ctx: Context, name: str, **arguments: Any) -> Outcome:
+    """As `module.run`, but only when something that it watches has changed."""
+    return Converged("Waiting for a change")
+
+
+on_watch(run, wait)(run)
+
+
+def _call_listed(ctx: Context, listed: dict[str, Function], arguments: dict[str, Any]) -> Applied:
+    changes, failures = {}, []
+    for key, function in listed.items():
+        args, kwargs = [], {}
+        for item in as_list(arguments[key]):
+            if isinstance(item, dict):
+                kwargs.update(item)
+            else:
+                args.append(item)
+        try:
+            value = function(ctx, *args, **kwargs)
+        except UsageError as error:
+            failures.append(str(error))
+            continue
+        if _says_failed(value):
+            failures.append(f"{key} reported a failure: {value}")
+        else:
+            changes[key] = value
+    if failures:
+        return Failed("; ".join(failures), changes)
+    return Changed(f"Called {', '.join(listed)}", changes)
+
+
+def _old_syntax(
+    ctx: Context, function: Function, arguments: dict[str, Any]
+) -> tuple[list[Any], dict[str, Any]]:
+    signature = function.signature
+    kwargs = {
+        key[2:] if key[2:] in _RESERVED and key[:2] == "m_" else key: value
+        for key, value in arguments.items()
+    }
+    if "kwargs" not in signature.parameters:
+        kwargs |= as_mapping(kwargs.pop("kwargs", None))
+    args: list[Any] = []
+    # A list under a name that the function lacks is its `*args`.
+    spare = [
+        key for key in kwargs if key not in signature.parameters and isinstance(kwargs[key], list)
+    ]
+    if signature.any_positional and spare:
+        named = [kwargs.pop(key, signature.defaults.get(key)) for key in signature.positional]
+        args = named + kwargs.pop(spare[0])
+    for key in function.unknown(list(kwargs)):
+        hint = suggestion(key, signature.parameters)
+        ctx.warn(f"state {ctx.state_id!r}: {function.name} has no argument {key!r}{hint}")
+        del kwargs[key]
+    return args, kwargs
+
+
+def _says_failed(value: Any) -> bool:
+    if not isinstance(value, Mapping):
+        return value is False
+    nested = (item for item in value.values() if isinstance(item, Mapping))
+    return (
+        value.get("result") is False or bool(value.get("retcode")) or any(map(_says_failed, nested))
+    )
