@@ -142,14 +142,14 @@ def _tagged_scalar(tag: str, text: str) -> Any:
     if kind == "binary":
         import base64
 
-        return base64.b64decode(text)
+        return base64.b64decode(text + "==")  # Salt forgives missing padding
     if kind == "null":
         return None
     if kind == "bool" and isinstance(_WORDS.get(text), bool):
         return _WORDS[text]
     if kind in ("int", "float"):
         return _integer(text) if kind == "int" else _float(text)
-    raise ValueError(f"the tag {tag} is not supported")
+    raise ValueError(f"the tag {tag!r} is not supported")
 
 
 class _Open:
@@ -169,7 +169,8 @@ class _Open:
     def finished(self) -> Any:
         data = self.data
         if self.merges:
-            data = {k: v for base in reversed(self.merges) for k, v in base.items()} | data
+            inherited = (pair for base in reversed(self.merges) for pair in base.items())
+            data = {key: value for key, value in inherited if key not in data} | data
         kind = (self.tag or "!").removeprefix(_TAG)
         if kind in ("!", "map", "seq"):
             return data
@@ -177,7 +178,7 @@ class _Open:
             return set(data)
         if kind in ("omap", "pairs") and all(isinstance(item, dict) for item in data):
             return [pair for item in data for pair in item.items()]
-        raise ValueError(f"the tag {self.tag} is not supported")
+        raise ValueError(f"the tag {self.tag!r} is not supported")
 
 
 class _Builder:
@@ -233,7 +234,7 @@ class _Builder:
 
     def _alias(self, anchor: str) -> None:
         if anchor not in self.anchors:
-            raise ValueError(f"the alias *{anchor} has no finished anchor before it")
+            raise ValueError(f"the alias {anchor!r} has no finished anchor before it")
         data, nodes, height = self.anchors[anchor]
         self.nodes += nodes
         self.aliased_nodes += nodes

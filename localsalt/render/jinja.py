@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import posixpath
 import traceback
-from collections import OrderedDict
 from collections.abc import Mapping
 from functools import cache
-from typing import Any, NoReturn
+from typing import Any
 
 import jinja2
 from jinja2.environment import TemplateModule
@@ -25,6 +24,7 @@ from localsalt.errors import (
 )
 from localsalt.render import bytecode
 from localsalt.render.filters import Filters, salt_tests
+from localsalt.render.filters.functions import GLOBALS
 from localsalt.render.language import MarkingGenerator, SaltTags
 from localsalt.render.printing import printable
 from localsalt.render.syntax import JinjaOptions, Source
@@ -195,20 +195,8 @@ def _environment(options: JinjaOptions, allow_undefined: bool) -> Environment:
         raise ConfigError(f"the Jinja options cannot be used: {error}") from None
     environment.filters = Filters(environment.filters)
     environment.tests.update(salt_tests())
-    environment.globals.update(
-        {"raise": _raise, "odict": OrderedDict, "show_full_context": _full_context}
-    )
+    environment.globals.update(GLOBALS)
     return environment
-
-
-def _raise(message: Any) -> NoReturn:
-    raise RenderError(str(message))
-
-
-@jinja2.pass_context
-def _full_context(context: jinja2.runtime.Context) -> dict[str, Any]:
-    values = {name: loaded(value) for name, value in context.get_all().items()}
-    return {name: value for name, value in values.items() if name != "salt" and not callable(value)}
 
 
 def _explained(ctx: Context, error: Exception, source: Source) -> RenderError:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 from jinja2 import nodes
@@ -58,9 +57,7 @@ class MarkingGenerator(CodeGenerator):
             literal = isinstance(node, nodes.TemplateData)
             self.writeline(f"environment.rendering.at = (environment, {node.lineno}, {literal})")
 
-    def _output_child_to_const(
-        self, node: nodes.Expr, frame: Frame, finalize: Callable[..., Any] | Any
-    ) -> str:
+    def _output_child_to_const(self, node: nodes.Expr, frame: Frame, finalize: Any) -> str:
         # Compiled code is cached, so `{{ 'git' | which }}` must not be worked out here.
         if not isinstance(node, nodes.TemplateData):
             raise nodes.Impossible

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from localsalt import saltyaml
 from localsalt.context import Context
+from localsalt.data import clone
 from localsalt.errors import Location, RenderError
 
 # The file and line that wrote a piece, and whether the piece stands there word for word.
@@ -45,7 +46,7 @@ def load_yaml(ctx: Context, text: Text) -> Any:
     except RenderError as error:
         line = error.location.line if error.location else None
         raise _error_in(ctx, text, error.cause, line) from None
-    return _copy(known[text.content], {})
+    return clone(known[text.content])
 
 
 def load_json(ctx: Context, text: Text) -> Any:
@@ -69,17 +70,3 @@ def _error_in(ctx: Context, text: Text, cause: str, line: int | None) -> RenderE
     if line and ctx.secrets.found_in("".join(text.content.split("\n")[line - 1 : line])):
         cause = _QUOTED.sub(_WITHHELD, cause) + "; the line holds a secret, which may need `| json`"
     return RenderError(cause, text.locate(line))
-
-
-def _copy(data: Any, copies: dict[int, Any]) -> Any:
-    """A deep copy in which a YAML alias is still the same object as its anchor."""
-    kind = type(data)
-    if kind is not dict and kind is not list:
-        return set(data) if kind is set else data
-    if id(data) not in copies:
-        copies[id(data)] = (
-            {key: _copy(value, copies) for key, value in data.items()}
-            if kind is dict
-            else [_copy(item, copies) for item in data]
-        )
-    return copies[id(data)]

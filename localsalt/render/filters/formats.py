@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 from jinja2 import Undefined, pass_environment
@@ -10,6 +11,7 @@ from jinja2.environment import TemplateModule
 
 from localsalt.errors import RenderError
 from localsalt.render import text as texts
+from localsalt.render.filters.strings import to_num
 from localsalt.render.serialize import to_json, to_yaml
 
 if TYPE_CHECKING:
@@ -35,6 +37,80 @@ def python(value: Any) -> str:
     from pprint import pformat
 
     return pformat(value).strip()
+
+
+def dict_to_sls_yaml_params(value: Mapping[Any, Any], flow_style: bool = False) -> str:
+    return yaml([{key: item} for key, item in value.items()], flow_style)
+
+
+def yaml_dquote(text: Any) -> str:
+    return _quoted("write_double_quoted", text)
+
+
+def yaml_squote(text: Any) -> str:
+    return _quoted("write_single_quoted", text)
+
+
+def _quoted(method: str, text: Any) -> str:
+    from io import StringIO
+
+    from yaml.emitter import Emitter
+
+    written = StringIO()
+    getattr(Emitter(written, width=sys.maxsize), method)(str(text))
+    return written.getvalue().removeprefix(" ")
+
+
+def yaml_encode(data: Any) -> str:
+    if isinstance(data, str | Undefined):
+        return yaml_dquote(data)
+    if isinstance(data, Mapping | list | tuple | set):
+        raise RenderError(f"yaml_encode takes a single value, not a {type(data).__name__}")
+    from yaml.representer import SafeRepresenter
+
+    return str(SafeRepresenter().represent_data(data).value)
+
+
+def xml(value: Mapping[str, Any]) -> str:
+    """A mapping with one key. Inside it, scalars are attributes and collections are elements."""
+    from xml.dom.minidom import Document
+
+    if not isinstance(value, Mapping) or not value:
+        raise RenderError("the xml filter takes a mapping whose key is the root element")
+    document = Document()
+    tag, content = list(value.items())[-1]
+    document.appendChild(_element(document, tag, content))
+    return document.toprettyxml(indent=" ")
+
+
+def _element(document: Any, tag: str, content: Any) -> Any:
+    element = document.createElement(tag)
+    if not isinstance(content, Mapping):
+        element.appendChild(document.createTextNode(str(content)))
+        return element
+    for key, item in content.items():
+        if isinstance(item, Mapping | list):
+            for child in item if isinstance(item, list) else [item]:
+                element.appendChild(_element(document, key, child))
+        else:
+            element.setAttribute(key, str(item))
+    return element
+
+
+def json_query(data: Any, expr: str) -> Any:
+    try:
+        import jmespath
+    except ImportError:
+        raise RenderError("the json_query filter needs the Python package jmespath") from None
+    return jmespath.search(expr, data)
+
+
+def mysql_to_dict(data: Iterable[str], key: str) -> dict[Any, dict[str, Any]]:
+    """The rows of a table that the `mysql` program drew, by one of their columns."""
+    lines = (line for line in data if line and not line.startswith("+"))
+    table = [[cell.strip() for cell in line.split("|")[1:-1]] for line in lines]
+    rows = (dict(zip(table[0], map(to_num, cells), strict=False)) for cells in table[1:])
+    return {row[key]: row for row in rows}
 
 
 @pass_environment

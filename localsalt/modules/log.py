@@ -1,0 +1,44 @@
+"""Writes to the log, for instance from a template."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any
+
+from localsalt.context import Context, log
+from localsalt.registry import function
+
+
+def _write(level: int, message: Any) -> bool:
+    log.log(level, "%s", message)
+    return True
+
+
+@function
+def debug(ctx: Context, message: Any) -> bool:
+    """Log `message` at the level `debug`."""
+    return _write(logging.DEBUG, message)
+
+
+@function
+def info(ctx: Context, message: Any) -> bool:
+    """Log `message` at the level `info`."""
+    return _write(logging.INFO, message)
+
+
+@function
+def warning(ctx: Context, message: Any) -> bool:
+    """Log `message` at the level `warning`."""
+    return _write(logging.WARNING, message)
+
+
+@function(aliases=["exception"])
+def error(ctx: Context, message: Any) -> bool:
+    """Log `message` at the level `error`."""
+    return _write(logging.ERROR, message)
+
+
+@function
+def critical(ctx: Context, message: Any) -> bool:
+    """Log `message` at the level `critical`."""
+    return _write(logging.CRITICAL, message)
