@@ -1,0 +1,218 @@
+"""Reads HTTP, HTTPS and FTP URLs as streams, under a deadline."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import http.client
+import queue
+import ssl
+import threading
+import time
+import urllib.error
+import urllib.request
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import quote, unquote, urlsplit
+
+from localsalt.config import Config
+from localsalt.data import as_list
+from localsalt.errors import SourceError, describe
+
+# Each such amount received earns one more second, so a big file may take long but a trickle not.
+SLOWEST_BYTES_A_SECOND = 16 * 1024
+_CHUNK = 1 << 18
+
+
+class NotFoundError(SourceError):
+    """The server answered, and has no such file."""
+
+
+class Response(NamedTuple):
+    status: int
+    headers: Mapping[str, str]  # by lower-case name
+    chunks: Iterator[bytes]
+
+
+def public_url(url: str) -> str:
+    """`url` without its user name and password."""
+    scheme, separator, rest = url.partition("://")
+    host, slash, path = rest.partition("/")
+    return f"{scheme}{separator}{host.rpartition('@')[2]}{slash}{path}"
+
+
+@contextlib.contextmanager
+def request(
+    config: Config,
+    url: str,
+    *,
+    method: str = "GET",
+    headers: Mapping[str, str] | None = None,
+    body: bytes | None = None,
+    verify_ssl: bool = True,
+    timeout: float | None = None,
+) -> Iterator[Response]:
+    """The server's answer, whatever its status. Any failure is a `SourceError`.
+
+    The transfer has `timeout` seconds (by default `fetch_timeout`), more while data keeps coming
+    at a useful rate, and never more than `run_timeout`.
+    """
+    settings = config.settings
+    transfer = _Transfer(url, timeout or settings.fetch_timeout, settings.run_timeout)
+    try:
+        prepared = _prepare(url, method, headers or {}, body)
+        transfer.start(_opener(config, verify_ssl), prepared)
+    except (ValueError, OSError) as error:
+        raise transfer.failure(_cause(error)) from None
+    try:
+        status, answered = transfer.take()
+        yield Response(status, answered, iter(transfer.take, b""))
+    finally:
+        transfer.abandon()
+
+
+def require_success(url: str, response: Response) -> None:
+    if not 200 <= response.status < 300:
+        kind = NotFoundError if response.status in (404, 410) else SourceError
+        reason = http.client.responses.get(response.status, "")
+        raise kind(f"cannot download {public_url(url)}: HTTP {response.status} {reason}".strip())
+
+
+class _Transfer:
+    """Reads in a thread: socket timeouts cover neither name look-ups nor trickled headers."""
+
+    def __init__(self, url: str, timeout: float, longest: float) -> None:
+        self._url = url
+        self._timeout = timeout
+        self._longest = max(longest, timeout)
+        self._started = time.monotonic()
+        self._received = 0
+        self._items: queue.Queue[Any] = queue.Queue(8)
+        self._abandoned = False
+
+    def start(
+        self, opener: urllib.request.OpenerDirector, prepared: urllib.request.Request
+    ) -> None:
+        threading.Thread(target=self._work, args=(opener, prepared), daemon=True).start()
+
+    def failure(self, cause: str) -> SourceError:
+        return SourceError(f"cannot download {public_url(self._url)}: {cause}")
+
+    def take(self) -> Any:
+        allowed = min(self._timeout + self._received / SLOWEST_BYTES_A_SECOND, self._longest)
+        left = self._started + allowed - time.monotonic()
+        try:
+            if left <= 0:
+                raise queue.Empty
+            item = self._items.get(timeout=min(left, self._timeout))
+        except queue.Empty:
+            spent = time.monotonic() - self._started
+            raise self.failure(f"timed out after {spent:.0f} s (fetch_timeout)") from None
+        if isinstance(item, Exception):
+            raise self.failure(_cause(item)) from None
+        if isinstance(item, bytes):
+            self._received += len(item)
+        return item
+
+    def abandon(self) -> None:
+        self._abandoned = True
+        with contextlib.suppress(queue.Empty):
+            while True:
+                self._items.get_nowait()  # wakes the thread if it waits for room
+
+    def _work(
+        self, opener: urllib.request.OpenerDirector, prepared: urllib.request.Request
+    ) -> None:
+        try:
+            try:
+                answer = opener.open(prepared, timeout=self._timeout)
+            except urllib.error.HTTPError as refusal:
+                answer = refusal
+            with answer:
+                self._relay(answer, prepared.get_method())
+        except Exception as error:  # handed to the reader, which words it
+            self._items.put(error)
+
+    def _relay(self, answer: Any, method: str) -> None:
+        status = answer.status or 200  # FTP has none
+        headers = {key.lower(): value for key, value in answer.headers.items()}
+        self._items.put((status, headers))
+        size = 0
+        while not self._abandoned and (chunk := answer.read1(_CHUNK)):
+            size += len(chunk)
+            self._items.put(chunk)
+        promised = headers.get("content-length", "")
+        if promised.isdecimal() and size < int(promised) and method != "HEAD" and status != 304:
+            raise OSError(f"the connection closed after {size} of {promised} bytes")
+        self._items.put(b"")
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, urllib.error.URLError):
+        return _cause(error.reason) if isinstance(error.reason, BaseException) else error.reason
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({error.verify_message})"
+    if isinstance(error, TimeoutError):
+        return "timed out (fetch_timeout)"
+    return str(error) if type(error) is OSError and not error.strerror else describe(error)
+
+
+def _prepare(
+    url: str, method: str, headers: Mapping[str, str], body: bytes | None
+) -> urllib.request.Request:
+    parts = urlsplit(url)
+    sent = {"User-Agent": "localsalt", **headers}
+    if parts.scheme != "ftp":
+        url = public_url(url)
+        if parts.username is not None:
+            pair = f"{unquote(parts.username)}:{unquote(parts.password or '')}"
+            sent["Authorization"] = f"Basic {base64.b64encode(pair.encode()).decode()}"
+    escaped = quote(url, safe="%/:=&?~#+!$,;'@()*[]|")
+    return urllib.request.Request(escaped, body, sent, method=method)
+
+
+class _Redirects(urllib.request.HTTPRedirectHandler):
+    def redirect_request(
+        self, req: urllib.request.Request, *details: Any
+    ) -> urllib.request.Request | None:
+        new = super().redirect_request(req, *details)
+        if new is not None and urlsplit(new.full_url)[:2] != urlsplit(req.full_url)[:2]:
+            new.remove_header("Authorization")  # it was meant for the first server alone
+        return new
+
+
+class _ConfiguredProxy(urllib.request.ProxyHandler):
+    def __init__(self, config: Config) -> None:
+        address = f"{config['proxy_host']}:{config.get('proxy_port') or 80}"
+        if user := config.get("proxy_username"):
+            password = quote(str(config.get("proxy_password") or ""), safe="")
+            address = f"{quote(str(user), safe='')}:{password}@{address}"
+        super().__init__(dict.fromkeys(("http", "https", "ftp"), f"http://{address}"))
+        self._direct = [str(host).lstrip(".") for host in as_list(config.get("no_proxy"))]
+
+    def proxy_open(self, req: urllib.request.Request, proxy: str, type: str) -> Any:
+        host = urlsplit(req.full_url).hostname or ""
+        if any(host == name or host.endswith(f".{name}") for name in self._direct):
+            return None
+        return super().proxy_open(req, proxy, type)
+
+
+def _opener(config: Config, verify_ssl: bool) -> urllib.request.OpenerDirector:
+    """Put together by hand, so that nothing can lead it to a file: or data: URL."""
+    tls = ssl.create_default_context()
+    if not verify_ssl:
+        tls.check_hostname = False
+        tls.verify_mode = ssl.CERT_NONE
+    opener = urllib.request.OpenerDirector()
+    for handler in (
+        _ConfiguredProxy(config) if config.get("proxy_host") else urllib.request.ProxyHandler(),
+        urllib.request.HTTPHandler(),
+        urllib.request.HTTPSHandler(context=tls),
+        urllib.request.FTPHandler(),
+        _Redirects(),
+        urllib.request.HTTPDefaultErrorHandler(),
+        urllib.request.HTTPErrorProcessor(),
+        urllib.request.UnknownHandler(),
+    ):
+        opener.add_handler(handler)
+    return opener

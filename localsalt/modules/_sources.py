@@ -1,0 +1,279 @@
+"""What a `source:` argument names: a file in the state tree, on this host or on a server.
+
+A source is a `salt://` URL, a `file://` URL, an absolute path, an `http://`, `https://` or
+`ftp://` URL, or a list of these, of which the first that exists is used. An item of a list may be
+`{url: checksum}`. Each function here takes the fields of `Fetching` as keywords.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import as_list
+from localsalt.errors import SourceError, UsageError
+from localsalt.fileserver.roots import DiskFile, disk_file
+from localsalt.fileserver.snapshot import SourceFile, normalise, parse_url
+from localsalt.host import files
+from localsalt.modules import _checksums
+from localsalt.modules._checksums import Checksum
+from localsalt.redact import without_credentials
+
+_REMOTE = ("http://", "https://", "ftp://")
+
+
+class Fetching(NamedTuple):
+    """How a download is verified. It needs `source_hash`, `skip_verify` or `use_etag`.
+
+    Without a checksum it is fetched once in each run; with one, only if the cache lacks it.
+    """
+
+    source_hash: str | None = None  # a checksum, or the source of a file that lists checksums
+    source_hash_name: str | None = None  # the name to look for in that file
+    skip_verify: bool = False
+    verify_ssl: bool = True
+    use_etag: bool = False
+
+
+class Found(NamedTuple):
+    url: str  # the item of a list that was chosen
+    file: SourceFile
+
+
+def is_remote(url: str) -> bool:
+    return url.startswith(_REMOTE)
+
+
+def open_source(ctx: Context, source: Any, **fetching: Any) -> SourceFile:
+    """Raises `SourceError` if it is missing, cannot be fetched or has the wrong checksum."""
+    return find_source(ctx, source, Fetching(**fetching)).file
+
+
+def local_path(ctx: Context, source: Any, **fetching: Any) -> str:
+    """A file on disk with the source's content and base name. Only read it: it may be shared."""
+    found = find_source(ctx, source, Fetching(**fetching))
+    return found.file.origin if isinstance(found.file, DiskFile) else cache(ctx, found)
+
+
+def source_text(
+    ctx: Context,
+    source: Any,
+    template: str | None = None,
+    context: Mapping[str, Any] | None = None,
+    **fetching: Any,
+) -> str:
+    """The source as text, rendered if `template` names an engine."""
+    found = find_source(ctx, source, Fetching(**fetching))
+    if template:
+        return render(ctx, found, template, context or {})
+    return found.file.read().decode(errors="surrogateescape")
+
+
+def render(ctx: Context, found: Found, template: str, context: Mapping[str, Any]) -> str:
+    from localsalt.render.pipeline import render_template
+
+    in_tree = found.url.startswith("salt://")
+    path = normalise(parse_url(found.url, ctx.saltenv)[0]) if in_tree else None
+    origin = without_credentials(found.url) if is_remote(found.url) else found.file.origin
+    content = found.file.read()
+    return render_template(ctx, content, template, origin=origin, path=path, context=context)
+
+
+def find_source(
+    ctx: Context, source: Any, fetching: Fetching, target: str | None = None, reuse: bool = False
+) -> Found:
+    """The first of the sources that exists.
+
+    `target` is the file that will get the content: if that has the checksum already, it stands in
+    for the download. With `reuse`, an unverified download from an earlier run will do.
+    """
+    misses: list[str] = []
+    for url, own_hash in _candidates(source):
+        how = fetching._replace(source_hash=own_hash) if own_hash else fetching
+        if is_remote(url):
+            file = _remote(ctx, url, how, target, reuse, misses)
+        else:
+            file = _nearby(ctx, url, how, target, misses)
+        if file is not None:
+            return Found(url, file)
+    if len(misses) == 1:
+        raise SourceError(misses[0])
+    raise SourceError(f"none of the sources exists: {'; '.join(misses) or 'the list is empty'}")
+
+
+def _candidates(source: Any) -> Iterator[tuple[str, Any]]:
+    for item in as_list(source):
+        pair = isinstance(item, Mapping) and len(item) == 1
+        url, checksum = next(iter(item.items())) if pair else (item, None)
+        if not isinstance(url, str):
+            raise UsageError(f"a source must be a URL or a path, not {item!r}")
+        yield url, checksum
+
+
+def _nearby(
+    ctx: Context, url: str, how: Fetching, target: str | None, misses: list[str]
+) -> SourceFile | None:
+    in_tree = url.startswith("salt://")
+    if in_tree:
+        path, saltenv = parse_url(url, ctx.saltenv)
+        file = ctx.files.find(path, saltenv)
+        miss = f"{url} is not a file in the environment {saltenv!r}"
+    elif (path := url.removeprefix("file://")).startswith("/"):
+        file, miss = disk_file(path), f"{path} is not a file on this host"
+    else:
+        file = None
+        miss = f"{url!r} is not an absolute path or a salt, file, http, https or ftp URL"
+    if file is None:
+        misses.append(without_credentials(miss))
+    elif how.source_hash and not how.skip_verify:
+        _verify_nearby(ctx, url, file, how, target)
+    return file
+
+
+def _verify_nearby(
+    ctx: Context, url: str, file: SourceFile, how: Fetching, target: str | None
+) -> None:
+    try:
+        expected = expected_checksum(ctx, url, how, target)
+        for _ in _verified(url, file.chunks(), expected):
+            pass
+    except (SourceError, UsageError) as error:
+        if not url.startswith("salt://"):
+            raise
+        ctx.warn(str(error))  # Salt trusts its own tree, so trees carry stale checksums
+
+
+def expected_checksum(ctx: Context, url: str, how: Fetching, target: str | None = None) -> Checksum:
+    """What `source_hash` says of `url`, fetching the file of checksums if it names one."""
+    given = str(how.source_hash).strip()
+    if "://" not in given and not given.startswith("/"):
+        return _checksums.parse(given)
+    listing = source_text(ctx, given, skip_verify=True, verify_ssl=how.verify_ssl)
+    names = (how.source_hash_name, target, url.partition("?")[0])
+    checksum = _checksums.find_in_listing(listing, names)
+    if checksum is None:
+        raise SourceError(f"{without_credentials(given)} holds no checksum")
+    return checksum
+
+
+def _verified(url: str, chunks: Iterator[bytes], expected: Checksum) -> Iterator[bytes]:
+    import hashlib
+
+    hasher = hashlib.new(expected.kind, usedforsecurity=False)
+    for chunk in chunks:
+        hasher.update(chunk)
+        yield chunk
+    if hasher.hexdigest() != expected.digest:
+        raise SourceError(
+            f"{without_credentials(url)} has the {expected.kind} checksum {hasher.hexdigest()}, "
+            f"but source_hash says {expected.digest}"
+        )
+
+
+def _remote(
+    ctx: Context, url: str, how: Fetching, target: str | None, reuse: bool, misses: list[str]
+) -> SourceFile | None:
+    if not (how.source_hash or how.skip_verify or how.use_etag):
+        raise SourceError(
+            f"{without_credentials(url)} cannot be verified: "
+            "give source_hash, or set skip_verify or use_etag"
+        )
+    path = cache_path(ctx, url)
+    cached = disk_file(path)
+    try:
+        expected = None
+        if how.source_hash and not how.skip_verify:
+            expected = expected_checksum(ctx, url, how, target)
+            for held in (target and disk_file(target), cached):
+                if held and expected.matches(held.chunks()):
+                    return held
+        elif cached and ((reuse and not how.use_etag) or ("fetched", url) in ctx.run.notes):
+            return cached
+    except SourceError as error:
+        misses.append(str(error))
+        return None
+    return _download(ctx, url, how, expected, misses)
+
+
+def _download(
+    ctx: Context, url: str, how: Fetching, expected: Checksum | None, misses: list[str]
+) -> SourceFile | None:
+    """None if the server does not offer the file; once it does, any failure is an error."""
+    from localsalt.host import downloads
+
+    path = cache_path(ctx, url)
+    note = f"{os.path.dirname(path)}.etag"
+    etag = files.read_text(note) if how.use_etag and not expected and os.path.exists(path) else None
+    headers = {"If-None-Match": etag} if etag else {}
+    offered = False
+    try:
+        with downloads.request(ctx.config, url, headers=headers, verify_ssl=how.verify_ssl) as got:
+            if not (etag and got.status == 304):
+                downloads.require_success(url, got)
+                offered = True
+                _store(ctx, path, _verified(url, got.chunks, expected) if expected else got.chunks)
+                files.write(note, got.headers.get("etag", ""))
+    except SourceError as error:
+        if offered:
+            raise
+        misses.append(str(error))
+        return None
+    ctx.run.notes["fetched", url] = True
+    return disk_file(path)
+
+
+def cache_path(ctx: Context, url: str) -> str:
+    """Where the copy of a salt:// or remote source is kept. No credential is part of it."""
+    if not is_remote(url):
+        path, saltenv = parse_url(url, ctx.saltenv)
+        return os.path.join(ctx.config.cache_dir, "files", normalise(saltenv), normalise(path))
+    scheme, _, rest = url.partition("://")
+    host, _, path = rest.partition("/")
+    key = _checksums.digest_of([f"{scheme}://{host.rpartition('@')[2]}/{path}".encode()])[:32]
+    name = path.partition("?")[0].partition("#")[0].rpartition("/")[2][-100:]
+    return os.path.join(ctx.config.cache_dir, "downloads", key, name.lstrip(".") or "index")
+
+
+def cache(ctx: Context, found: Found) -> str:
+    """The path of a copy that is on this host for good, not in the tree."""
+    if not found.url.startswith("salt://"):
+        return found.file.origin
+    path = cache_path(ctx, found.url)
+    if not holds(path, found.file):
+        _store(ctx, path, found.file.chunks())
+    return path
+
+
+def drop_cached(ctx: Context, url: str) -> None:
+    if is_remote(url) or url.startswith("salt://"):
+        files.remove(cache_path(ctx, url))
+
+
+def _store(ctx: Context, path: str, chunks: Iterator[bytes]) -> None:
+    folder = os.path.dirname(path)
+    blocker = folder
+    while not os.path.lexists(blocker):
+        blocker = os.path.dirname(blocker)
+    # A file of an earlier revision may stand where a folder now goes, or the other way round.
+    if blocker.startswith(f"{ctx.config.cache_dir}/") and not os.path.isdir(blocker):
+        files.remove(blocker)
+    if os.path.isdir(path):
+        files.remove(path)
+    files.make_folders(os.path.dirname(ctx.config.cache_dir))
+    files.make_folders(folder, files.Attributes(mode=0o700))
+    files.write(path, chunks)
+
+
+def holds(path: str, content: bytes | SourceFile, status: os.stat_result | None = None) -> bool:
+    """Whether the file at `path` has just this content. Memory use is flat."""
+    size = len(content) if isinstance(content, bytes) else content.size
+    status = status or files.status(path)
+    if status is None or status.st_size != size or not stat.S_ISREG(status.st_mode):
+        return False
+    with open(path, "rb") as stream:
+        if isinstance(content, bytes):
+            return stream.read() == content
+        return all(stream.read(len(chunk)) == chunk for chunk in content.chunks())
