@@ -1,0 +1,33 @@
+"""Logging for the agent and its children."""
+
+from __future__ import annotations
+
+import logging
+
+from localsalt.config import Config
+from localsalt.errors import ConfigError
+from localsalt.logs import LEVELS, start_logging
+from localsalt.redact import Secrets
+
+log = logging.getLogger("localsalt.agent")
+
+
+def start_journal(config: Config, secrets: Secrets) -> None:
+    """With no `log_level`, the agent's own account is shown, and warnings from the rest."""
+    level = config.given.get("log_level")
+    file = config["log_file"] and config.under_root(str(config["log_file"]))
+    try:
+        start_logging(secrets, level or "info", file, config["log_level_logfile"])
+    except ConfigError as error:
+        raise config.error(error.cause, _option_at_fault(config)) from None
+    by_default = not level and not config["log_level_logfile"]
+    log.setLevel(logging.INFO if by_default else logging.NOTSET)
+    if by_default:
+        logging.getLogger().setLevel(logging.WARNING)
+
+
+def _option_at_fault(config: Config) -> str:
+    for key in ("log_level", "log_level_logfile"):
+        if config[key] and str(config[key]).lower() not in LEVELS:
+            return key
+    return "log_file"
