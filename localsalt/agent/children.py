@@ -1,0 +1,109 @@
+"""Starts a child process, and kills one with everything that it started."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from typing import IO, Any, NamedTuple
+
+# Inherited by all that a child starts, so it still marks a command that has left the session.
+_MARK = "LOCALSALT_JOB"
+_MOST_SWEEPS = 50
+
+
+class Child:
+    """`python -m MODULE`, given `order` on its standard input.
+
+    A new interpreter rather than a fork, so that an upgrade on disk never mixes two versions.
+    """
+
+    def __init__(
+        self, module: str, order: Any, timeout: float, stdout: IO[bytes] | None = None
+    ) -> None:
+        self.deadline = time.monotonic() + timeout
+        self._mark = os.urandom(8).hex()
+        # In memory: the config may hold passwords, and the disk may be full.
+        with open(os.memfd_create("order"), "w+b") as stream:
+            pickle.dump((os.getpid(), order), stream)
+            stream.seek(0)
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", module],
+                stdin=stream,
+                stdout=stdout,
+                env={**os.environ, _MARK: self._mark},
+                start_new_session=True,
+            )
+
+    def kill(self) -> None:
+        """Stop the whole tree first, so that none of it can fork out of reach."""
+        stopped: set[int] = set()
+        for _ in range(_MOST_SWEEPS):
+            if not (found := self._tree() - stopped):
+                break
+            _signal_all(found, signal.SIGSTOP)
+            stopped |= found
+        _signal_all(stopped, signal.SIGKILL)
+        self.process.kill()
+
+    def _tree(self) -> set[int]:
+        processes = _processes()
+        mark = f"{_MARK}={self._mark}".encode()
+        own_cgroup = _read("self", "cgroup")
+        # An orphan in another cgroup was handed to systemd (`systemd-run --scope`) on purpose.
+        tree = {
+            process.pid
+            for process in processes
+            if _read(process.pid, "cgroup") == own_cgroup
+            and (process.session == self.process.pid or mark in _read(process.pid, "environ"))
+        }
+        while more := {process.pid for process in processes if process.parent in tree} - tree:
+            tree |= more
+        return tree
+
+
+def receive_order() -> Any:
+    """In the child: what it was given. From here on it dies with the agent."""
+    import ctypes
+
+    set_parent_death_signal = 1
+    ctypes.CDLL(None).prctl(set_parent_death_signal, ctypes.c_ulong(signal.SIGKILL))
+    agent, order = pickle.load(sys.stdin.buffer)
+    if os.getppid() != agent:
+        raise SystemExit(1)
+    with open(os.devnull, "rb") as nothing:
+        os.dup2(nothing.fileno(), 0)
+    return order
+
+
+class _Process(NamedTuple):
+    pid: int
+    parent: int
+    session: int
+
+
+def _processes() -> list[_Process]:
+    found = []
+    with contextlib.suppress(OSError):  # without /proc, only the child itself is killed
+        for pid in filter(str.isdecimal, os.listdir("/proc")):
+            if fields := _read(pid, "stat").rpartition(b")")[2].split():
+                found.append(_Process(int(pid), parent=int(fields[1]), session=int(fields[3])))
+    return found
+
+
+def _read(pid: int | str, name: str) -> bytes:
+    try:
+        with open(f"/proc/{pid}/{name}", "rb") as stream:
+            return stream.read()
+    except OSError:
+        return b""
+
+
+def _signal_all(pids: set[int], number: int) -> None:
+    for pid in pids:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)

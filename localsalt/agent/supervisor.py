@@ -1,0 +1,77 @@
+"""The jobs that are running: their processes and deadlines."""
+
+from __future__ import annotations
+
+import math
+import signal
+import time
+from collections.abc import Iterator
+
+from localsalt.agent.children import Child
+from localsalt.agent.jobs import Exit, Job
+from localsalt.agent.journal import log
+from localsalt.config import Config
+from localsalt.errors import describe
+
+
+class _Running:
+    def __init__(self, job: Job, child: Child, overdue: str) -> None:
+        self.job = job
+        self.child = child
+        self.overdue = overdue  # why its deadline is what it is
+        self.killed = False
+
+
+class Supervisor:
+    def __init__(self) -> None:
+        self._running: list[_Running] = []
+        self._stopping = False
+
+    @property
+    def jobs(self) -> list[Job]:
+        """Without those that were killed: one stuck in the kernel must not hold up the rest."""
+        return [run.job for run in self._running if not run.killed]
+
+    def start(self, job: Job, config: Config, fetch: bool) -> None:
+        timeout = config.settings.run_timeout
+        try:
+            child = Child("localsalt.agent.worker", (config, job, fetch), timeout)
+        except OSError as error:
+            log.error("%s: cannot start: %s", job.name, describe(error))
+        else:
+            log.debug("%s: started as process %s", job.name, child.process.pid)
+            self._running.append(_Running(job, child, f"it reached run_timeout ({timeout:g} s)"))
+
+    def stop(self, grace: float) -> None:
+        """Ask every job to stop; it is killed if it has not within `grace` seconds."""
+        self._stopping = True
+        deadline = time.monotonic() + grace
+        for run in self._running:
+            run.child.process.terminate()
+            if deadline < run.child.deadline:
+                run.child.deadline, run.overdue = deadline, "the agent is stopping"
+
+    def wait(self) -> float:
+        """Seconds until the next deadline."""
+        deadlines = (run.child.deadline for run in self._running if not run.killed)
+        return min(deadlines, default=math.inf) - time.monotonic()
+
+    def collect(self) -> Iterator[tuple[Job, int]]:
+        """Kill what is overdue; yield each job that has ended, with its exit status."""
+        for run in list(self._running):
+            status = run.child.process.poll()
+            if status is not None:
+                self._running.remove(run)
+                if not run.killed and status not in list(Exit):
+                    self._clean_up_after_crash(run, status)
+                yield run.job, status
+            elif not run.killed and time.monotonic() >= run.child.deadline:
+                run.killed = True
+                run.child.kill()
+                log.error("%s: killed because %s", run.job.name, run.overdue)
+
+    def _clean_up_after_crash(self, run: _Running, status: int) -> None:
+        run.child.kill()
+        if not (self._stopping and status == -signal.SIGTERM):
+            how = f"signal {-status}" if status < 0 else f"status {status}"
+            log.error("%s: its process ended unexpectedly, with %s", run.job.name, how)

@@ -1,0 +1,120 @@
+"""Runs one job, in a child of the agent."""
+
+from __future__ import annotations
+
+import json
+import logging
+import signal
+from typing import Any
+
+from localsalt.agent.children import receive_order
+from localsalt.agent.jobs import Exit, Job
+from localsalt.agent.journal import log, start_journal
+from localsalt.config import Config
+from localsalt.context import Context
+from localsalt.errors import describe
+from localsalt.job import run_job
+from localsalt.minion import new_context
+from localsalt.redact import Secrets
+
+_LONGEST_RETURN = 500  # characters in the log
+
+
+class Worker:
+    def __init__(self, config: Config, job: Job, fetch: bool) -> None:
+        # A scheduled run waits for one started by hand, rather than failing on its lock.
+        self._config = config.overridden(state_queue=True)
+        self._job = job
+        self._fetch = fetch
+        self._secrets = Secrets()
+        self._ctx: Context | None = None
+        self._working = not job.task.runs_states
+
+    def run(self) -> Exit:
+        signal.signal(signal.SIGTERM, self._on_sigterm)
+        task = self._job.task
+        try:
+            start_journal(self._config, self._secrets)
+            return self._highstate() if task.is_highstate else self._call()
+        except Exception as error:
+            log.debug("%s: traceback", self._job.name, exc_info=True)
+            self._say(logging.ERROR, f"{task.function} failed: {describe(error)}")
+            return Exit.NOT_FETCHED if task.is_highstate and not self._fetched() else Exit.FAILED
+
+    def _highstate(self) -> Exit:
+        from localsalt.gitops.cycle import Request, converge
+
+        task = self._job.task
+        request = Request(task.trigger, arguments=task.kwargs, on_context=self._adopt)
+        report = converge(self._config, self._secrets, request)
+        if not report.skipped:
+            failures = _shortened(_failures(self._secrets.mask_data(report.results)))
+            level = logging.INFO if report.succeeded and not report.error else logging.ERROR
+            self._say(level, report.summary() + failures)
+        if not self._fetched():
+            return Exit.NOT_FETCHED
+        return Exit.FAILED if report.exit_status else Exit.DONE
+
+    def _call(self) -> Exit:
+        task = self._job.task
+        ctx = new_context(self._config, self._secrets, fetch=self._fetch)
+        self._adopt(ctx)
+        returned = run_job(ctx, task.function, task.args, task.kwargs)
+        text = _shortened(_one_line(self._secrets.mask_data(returned.value)))
+        if returned.retcode:
+            self._say(logging.ERROR, f"{task.function} failed: {text}")
+            return Exit.FAILED
+        self._say(logging.INFO, f"{task.function}: {text}")
+        return Exit.DONE
+
+    def _adopt(self, ctx: Context) -> None:
+        self._ctx = ctx
+        ctx.run.on_progress = self._on_progress
+
+    def _on_progress(self, *progress: Any) -> None:
+        self._working = True
+
+    def _on_sigterm(self, *signal_and_frame: Any) -> None:
+        if self._ctx and self._working:
+            self._ctx.run.stop_requested = True
+        else:  # it is fetching, rendering or queueing, so there is no state to finish
+            raise SystemExit(Exit.FAILED)
+
+    def _fetched(self) -> bool:
+        ctx = self._ctx
+        if ctx is None or not ctx.lazy_sources.loaded:
+            return False
+        return not any(pin.stale for pin in ctx.sources.revision)
+
+    def _say(self, level: int, text: str) -> None:
+        note = f" ({self._job.note})" if self._job.note else ""
+        log.log(level, "%s%s: %s", self._job.name, note, text)
+
+
+def _shortened(masked: str) -> str:
+    """Only for text that is masked already: half of a secret would not be recognised."""
+    return masked if len(masked) <= _LONGEST_RETURN else f"{masked[:_LONGEST_RETURN]}..."
+
+
+def _one_line(returned: Any) -> str:
+    if not _is_state_run(returned):
+        return json.dumps(returned, default=str, ensure_ascii=False, skipkeys=True)
+    changed = sum(bool(result.get("changes")) for result in returned.values())
+    return f"{changed} of {len(returned)} states changed{_failures(returned)}"
+
+
+def _failures(results: dict[str, dict[str, Any]]) -> str:
+    return "".join(
+        f"; {result.get('__id__', tag)} failed: {' '.join(str(result.get('comment')).split())}"
+        for tag, result in results.items()
+        if result.get("result") is False
+    )
+
+
+def _is_state_run(returned: Any) -> bool:
+    results = returned.values() if isinstance(returned, dict) else ()
+    return bool(results) and all(isinstance(one, dict) and "__run_num__" in one for one in results)
+
+
+if __name__ == "__main__":
+    raise SystemExit(Worker(*receive_order()).run())
