@@ -30,11 +30,10 @@ def addresses(name: str, version: int) -> list[str]:
 
 
 def names_of(ips: Iterable[str]) -> list[str]:
-    """Each address's name, and those of its aliases that have a domain."""
-    found = set()
-    for name, aliases, _ in _ask_each(ips, socket.gethostbyaddr).values():
-        found |= {name, *(alias for alias in aliases if "." in alias)}
-    return sorted(found)
+    def full(ip: str) -> str:
+        return socket.getfqdn(socket.gethostbyaddr(ip)[0])
+
+    return sorted(set(_ask_each(ips, full).values()))
 
 
 def _ask_each(questions: Iterable[str], ask: Callable[[str], T]) -> dict[str, T]:

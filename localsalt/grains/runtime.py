@@ -10,9 +10,6 @@ from typing import Any
 import localsalt
 from localsalt.grains import Probe
 
-# The Salt release whose behaviour we follow; formulas choose their syntax by it.
-SALT_VERSION = (3008, 4)
-
 
 def identity(probe: Probe) -> dict[str, Any]:
     from hashlib import sha256
@@ -30,8 +27,8 @@ def identity(probe: Probe) -> dict[str, Any]:
 
 def versions(probe: Probe) -> dict[str, Any]:
     return {
-        "saltversion": ".".join(map(str, SALT_VERSION)),
-        "saltversioninfo": list(SALT_VERSION),
+        "saltversion": ".".join(map(str, localsalt.SALT_VERSION)),
+        "saltversioninfo": list(localsalt.SALT_VERSION),
         "localsaltversion": localsalt.__version__,
         "saltpath": os.path.dirname(localsalt.__file__),
         "package": None,

@@ -1,0 +1,112 @@
+"""The clock, the host's name, and turning the host off."""
+
+from __future__ import annotations
+
+import re
+from datetime import datetime, timedelta, timezone
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.errors import HostError, UsageError
+from localsalt.host import commands, files
+from localsalt.modules._proc import operand
+from localsalt.modules.network import names
+from localsalt.registry import function
+
+_MACHINE_INFO = "/etc/machine-info"
+_DESCRIPTION = re.compile(r"""^[ \t]*PRETTY_HOSTNAME=(["']?)(.*?)\1[ \t]*$\n?""", re.MULTILINE)
+
+
+def _control(ctx: Context, *argv: str) -> str:
+    if not ctx.live:
+        raise HostError(f"`{argv[0]}` needs a running system, and this is an image")
+    return commands.check(argv, merge_stderr=True).strip()
+
+
+@function
+def reboot(ctx: Context, at_time: str | None = None) -> str:
+    """Restart the host now, in `at_time` minutes, or at a time such as `'23:30'`."""
+    return _control(ctx, "shutdown", "-r", operand(at_time or "now"))
+
+
+@function
+def shutdown(ctx: Context, at_time: str | None = None) -> str:
+    """Shut the host down now, in `at_time` minutes, or at a time such as `'23:30'`."""
+    return _control(ctx, "shutdown", "-h", operand(at_time or "now"))
+
+
+@function
+def poweroff(ctx: Context) -> str:
+    """Turn the host off now."""
+    return _control(ctx, "poweroff")
+
+
+@function
+def halt(ctx: Context) -> str:
+    """Stop the host now, leaving its power on."""
+    return _control(ctx, "halt")
+
+
+@function
+def init(ctx: Context, runlevel: str) -> str:
+    """Change to a runlevel."""
+    return _control(ctx, "init", operand(runlevel))
+
+
+def _now(utc_offset: Any) -> datetime:
+    if utc_offset is None:
+        return datetime.now()
+    parts = re.fullmatch(r"([-+]?)([01]\d|2[0-3])([0-5]\d)", str(utc_offset))
+    if not parts:
+        raise UsageError(f"utc_offset must be text such as '+0530', not {utc_offset!r}")
+    offset = timedelta(hours=int(parts[2]), minutes=int(parts[3]))
+    return datetime.now(timezone(-offset if parts[1] == "-" else offset))
+
+
+@function
+def get_system_time(ctx: Context, utc_offset: Any = None) -> str:
+    """The time, as `03:04:05 PM`: local, or at an offset such as `'+0530'`."""
+    return _now(utc_offset).strftime("%I:%M:%S %p")
+
+
+@function
+def get_system_date(ctx: Context, utc_offset: Any = None) -> str:
+    """The date, as `Tue 12/31/2030`: local, or at an offset such as `'+0530'`."""
+    return _now(utc_offset).strftime("%a %m/%d/%Y")
+
+
+@function
+def get_system_date_time(ctx: Context, utc_offset: Any = None) -> str:
+    """The date and time, as `2030-12-31 15:04:05`: local, or at an offset such as `'+0530'`."""
+    return _now(utc_offset).strftime("%Y-%m-%d %H:%M:%S")
+
+
+@function
+def get_computer_name(ctx: Context) -> str:
+    """The host's name."""
+    return names.get_hostname(ctx)
+
+
+@function
+def set_computer_name(ctx: Context, hostname: str) -> bool:
+    """Rename the host; see `network.mod_hostname`."""
+    return names.mod_hostname(ctx, hostname)
+
+
+@function
+def get_computer_desc(ctx: Context) -> str:
+    """The host's description, which systemd calls its pretty name."""
+    found = _DESCRIPTION.findall(files.read_text(_MACHINE_INFO) or "")
+    controls = {"n": "\n", "t": "\t"}
+    text = found[-1][1] if found else ""
+    return re.sub(r"\\(.)", lambda escape: controls.get(escape[1], escape[1]), text)
+
+
+@function
+def set_computer_desc(ctx: Context, desc: str) -> bool:
+    """Set the host's description."""
+    # The file is also read by shells.
+    quoted = re.sub(r'["\\$`]', r"\\\g<0>", desc).replace("\n", r"\n").replace("\t", r"\t")
+    others = _DESCRIPTION.sub("", files.read_text(_MACHINE_INFO) or "").splitlines()
+    files.write(_MACHINE_INFO, "\n".join([*others, f'PRETTY_HOSTNAME="{quoted}"', ""]))
+    return True

@@ -1,0 +1,37 @@
+"""Set environment variables for the states that follow."""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.modules import environ
+from localsalt.outcome import Converged, Outcome, Pending
+from localsalt.registry import state
+
+
+@state
+def setenv(
+    ctx: Context,
+    name: str,
+    value: Any,
+    false_unsets: bool = False,
+    clear_all: bool = False,
+    update_minion: bool = False,
+    permanent: Any = False,
+) -> Outcome:
+    """Set the variable `name`, or all those in `value` if it is a mapping, until this run ends.
+
+    The other arguments are those of the function `environ.setenv`.
+    """
+    given = value if isinstance(value, dict) else {name: value}
+    wanted = environ.wanted(given, false_unsets, clear_all)
+    changes = {key: new for key, new in wanted.items() if os.environ.get(key) != new}
+    if not changes:
+        return Converged("The environment has those values")
+    return Pending(
+        changes,
+        lambda: environ.setenv(ctx, given, false_unsets, clear_all, update_minion, permanent),
+        f"set {', '.join(changes)}",
+    )
