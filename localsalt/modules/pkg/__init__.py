@@ -1,0 +1,5 @@
+"""Packages and their repositories, with apt or dnf."""
+
+from localsalt.modules.pkg import changing, queries
+
+__all__ = ["changing", "queries"]

@@ -1,0 +1,41 @@
+"""Decides when the package lists are fetched again."""
+
+from __future__ import annotations
+
+from localsalt.context import Context
+from localsalt.errors import UsageError
+from localsalt.modules.pkg.provider import DEFAULTS, Options, packages
+
+_FRESH = "package lists are fresh"
+
+
+def refresh(
+    ctx: Context, options: Options = DEFAULTS, strict: bool = False
+) -> dict[str, bool | None] | bool:
+    """Fetch them, unless they are younger than `cache_valid_time`."""
+    manager = packages(ctx)
+    try:
+        valid_for = float(options.cache_valid_time or 0)
+    except (TypeError, ValueError):
+        raise UsageError(f"cache_valid_time is in seconds: {options.cache_valid_time!r}") from None
+    if valid_for and (age := manager.lists_age()) is not None and age < valid_for:
+        return {}
+    try:
+        fetched = manager.refresh(options, strict)
+    finally:
+        ctx.forget_facts()
+    ctx.run.notes[_FRESH] = True
+    return fetched
+
+
+def prepare(ctx: Context, wanted: bool | None, options: Options) -> None:
+    """Fetch them if `wanted`; with None, once a run; and in any case if there are none."""
+    fresh = _FRESH in ctx.run.notes
+    if wanted or (not fresh and (wanted is None or packages(ctx).lists_age() is None)):
+        refresh(ctx, options)
+
+
+def mark_stale(ctx: Context) -> None:
+    """The repositories have changed."""
+    ctx.run.notes.pop(_FRESH, None)
+    ctx.forget_facts()

@@ -1,0 +1,193 @@
+"""Services, with systemd."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.modules.service.provider import Verb, services
+from localsalt.registry import function
+
+_NO_ROOT = {"root": "run inside the chroot instead"}
+
+
+class Unmasking(NamedTuple):
+    """Whether to lift a lasting mask first, and one that lasts until the next boot."""
+
+    unmask: bool = False
+    unmask_runtime: bool = False
+
+
+def masks_to_lift(ctx: Context, name: str, unmasking: Unmasking) -> list[bool]:
+    """For each mask in the way, whether it is a runtime one."""
+    asked = {False: unmasking.unmask, True: unmasking.unmask_runtime}
+    return [runtime for runtime in asked if asked[runtime] and services(ctx).masked(name, runtime)]
+
+
+def lift_masks(ctx: Context, name: str, unmasking: Unmasking) -> None:
+    for runtime in masks_to_lift(ctx, name, unmasking):
+        services(ctx).set_masked(name, False, runtime)
+
+
+def _control(
+    ctx: Context, verb: Verb, name: str, no_block: bool | None, unmasking: Unmasking
+) -> bool:
+    manager = services(ctx)
+    lift_masks(ctx, name, unmasking)
+    if no_block is None:
+        no_block = manager.online and manager.hosts_us(name)
+    manager.control(verb, name, no_block)
+    return True
+
+
+@function
+def start(ctx: Context, name: str, no_block: bool = False, *, unmasking: Unmasking) -> bool:
+    """Start a service. With `no_block`, do not wait for it."""
+    return _control(ctx, "start", name, no_block, unmasking)
+
+
+@function
+def stop(ctx: Context, name: str, no_block: bool | None = None) -> bool:
+    """Stop a service. `no_block` is the default for the service that runs this call."""
+    return _control(ctx, "stop", name, no_block, Unmasking())
+
+
+@function
+def restart(ctx: Context, name: str, no_block: bool | None = None, *, unmasking: Unmasking) -> bool:
+    """Restart a service. `no_block` is the default for the service that runs this call."""
+    return _control(ctx, "restart", name, no_block, unmasking)
+
+
+@function
+def reload(ctx: Context, name: str, no_block: bool = False, *, unmasking: Unmasking) -> bool:
+    """Have a service read its configuration again."""
+    return _control(ctx, "reload", name, no_block, unmasking)
+
+
+@function
+def force_reload(ctx: Context, name: str, no_block: bool = True, *, unmasking: Unmasking) -> bool:
+    """Reload a service, or restart it if it cannot reload."""
+    return _control(ctx, "force-reload", name, no_block, unmasking)
+
+
+@function
+def systemctl_reload(ctx: Context) -> bool:
+    """Have systemd read its unit files again."""
+    services(ctx).reread()
+    return True
+
+
+@function
+def status(ctx: Context, name: str, sig: str | None = None) -> bool | dict[str, bool]:
+    """Whether a service is running; a mapping for a glob. `sig` is as in service.running."""
+    manager = services(ctx)
+    if not any(char in name for char in "*?["):
+        return manager.status(name, sig).running
+    import fnmatch
+
+    return {each: manager.status(each).running for each in fnmatch.filter(manager.names(), name)}
+
+
+@function
+def available(ctx: Context, name: str) -> bool:
+    """Whether there is such a service."""
+    return services(ctx).status(name).exists
+
+
+@function
+def missing(ctx: Context, name: str) -> bool:
+    """Whether there is no such service."""
+    return not available(ctx, name)
+
+
+@function(refuses=_NO_ROOT)
+def enable(ctx: Context, name: str, *, unmasking: Unmasking) -> bool:
+    """Have a service start at boot."""
+    lift_masks(ctx, name, unmasking)
+    services(ctx).set_enabled(name, True)
+    return True
+
+
+@function(refuses=_NO_ROOT)
+def disable(ctx: Context, name: str) -> bool:
+    """Keep a service from starting at boot."""
+    services(ctx).set_enabled(name, False)
+    return True
+
+
+@function(refuses=_NO_ROOT)
+def enabled(ctx: Context, name: str) -> bool:
+    """Whether a service is enabled. A static one, which has no such switch, counts as enabled."""
+    return services(ctx).enabled(name)
+
+
+@function(refuses=_NO_ROOT)
+def disabled(ctx: Context, name: str) -> bool:
+    """Whether a service is not enabled."""
+    return not enabled(ctx, name)
+
+
+@function(refuses=_NO_ROOT)
+def mask(ctx: Context, name: str, runtime: bool = False) -> bool:
+    """Keep anything from starting a service; with `runtime`, until the next boot."""
+    services(ctx).set_masked(name, True, runtime)
+    return True
+
+
+@function(refuses=_NO_ROOT)
+def unmask(ctx: Context, name: str, runtime: bool = False) -> bool:
+    """Undo service.mask."""
+    lift_masks(ctx, name, Unmasking(not runtime, runtime))
+    return True
+
+
+@function(refuses=_NO_ROOT)
+def masked(ctx: Context, name: str, runtime: bool = False) -> bool:
+    """Whether a service is masked for good or, with `runtime`, until the next boot."""
+    return services(ctx).masked(name, runtime)
+
+
+@function(refuses=_NO_ROOT)
+def get_all(ctx: Context) -> list[str]:
+    """The names of all services and other units."""
+    return services(ctx).names()
+
+
+@function
+def get_running(ctx: Context) -> list[str]:
+    """The names of the running services."""
+    return services(ctx).running()
+
+
+@function(refuses=_NO_ROOT)
+def get_enabled(ctx: Context) -> list[str]:
+    """The names of the services that start at boot."""
+    return _with_boot_state(ctx, "enabled")
+
+
+@function(refuses=_NO_ROOT)
+def get_disabled(ctx: Context) -> list[str]:
+    """The names of the services that could start at boot and do not."""
+    return _with_boot_state(ctx, "disabled")
+
+
+@function(refuses=_NO_ROOT)
+def get_static(ctx: Context) -> list[str]:
+    """The names of the services that only other units start."""
+    return _with_boot_state(ctx, "static")
+
+
+@function(refuses=_NO_ROOT)
+def show(ctx: Context, name: str) -> dict[str, Any]:
+    """Everything that systemd knows of a unit."""
+    return services(ctx).properties(name)
+
+
+@function
+def offline(ctx: Context) -> bool:
+    """Whether systemd is installed but not running, as in a chroot."""
+    return not services(ctx).online
+
+
+def _with_boot_state(ctx: Context, wanted: str) -> list[str]:
+    return sorted(name for name, state in services(ctx).boot_states().items() if state == wanted)

@@ -1,0 +1,215 @@
+"""pkg.installed and pkg.latest."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import as_list
+from localsalt.errors import HostError, SourceError
+from localsalt.modules.pkg import lists, transactions
+from localsalt.modules.pkg.provider import Offer, Options, packages
+from localsalt.modules.pkg.targets import Selection, Target, is_glob, parse
+from localsalt.outcome import Applied, Changed, Changes, Converged, Failed, Outcome, Pending
+from localsalt.registry import on_watch, state
+from localsalt.states.pkg.common import keeping_changes, named
+
+_WINDOWS = {"report_reboot_exit_codes": "it is for Windows"}
+
+
+class Policy(NamedTuple):
+    refresh: bool | None = None
+    hold: bool | None = None
+    update_holds: bool | None = None
+    allow_updates: bool = False
+    reinstall: bool = False
+    pkg_verify: Any = False
+    ignore_types: Any = None
+    verify_options: Any = None
+    # Both ask for what happens anyway: no search for similar names, and virtual names resolved.
+    skip_suggestions: bool = False
+    resolve_capabilities: bool = False
+
+
+@state(refuses=_WINDOWS)
+def installed(
+    ctx: Context,
+    name: str,
+    *,
+    selection: Selection,
+    sources: Any = None,
+    policy: Policy,
+    options: Options,
+) -> Outcome:
+    """Install packages that are missing or at the wrong version.
+
+    pkgs: several in one transaction, each a name or `name: version`. A name may have an
+        architecture (`libc6:i386`, `glibc.i686`), be a glob, or be a virtual package.
+    sources: package files instead, each `name: location` (salt://, a URL or a path).
+    version: `1.2-3`, `1.2*`, `>=1.2,<2` or `latest`. An exact version without an epoch matches
+        any epoch, unless `ignore_epoch` says otherwise. `allow_updates` accepts later ones too.
+    refresh: the lists are fetched before the run's first installation. True fetches them before
+        this one, and False only if there are none. `cache_valid_time` keeps lists that are
+        younger than so many seconds.
+    hold: True holds the packages and False releases them. `update_holds` says whether a held
+        package may change; by default it may on apt, and may not on dnf.
+    fromrepo: an apt release, or the one dnf repository to use. dnf also takes `enablerepo`,
+        `disablerepo`, `disableexcludes` and `setopt`.
+    reinstall: on every run. `pkg_verify` reinstalls only a package whose files were altered;
+        it may be a list that holds `ignore_types` and, for rpm, `verify_options`.
+    skip_verify: accept unsigned packages. apt's `force_yes` also accepts downgrades and the
+        removal of held or essential packages.
+    force_conf_new: on apt, replace edited configuration files; by default they are kept.
+    only_upgrade: leave out packages that are not installed.
+    """
+    wanted = parse(packages(ctx), name, selection, sources)
+    return _Installation(ctx, wanted, policy, options, show_old=False).outcome()
+
+
+@state(
+    refuses=_WINDOWS
+    | {"watch_flags": "it is for Gentoo", "sources": "a file has one version; use pkg.installed"}
+)
+def latest(
+    ctx: Context, name: str, *, selection: Selection, policy: Policy, options: Options
+) -> Outcome:
+    """Install packages, or upgrade them to the newest version on offer.
+
+    The lists are fetched once a run, in a dry run too. The arguments are those of pkg.installed.
+    """
+    chosen = parse(packages(ctx), name, selection)
+    for target in chosen:
+        if target.spec.conditions:
+            ctx.warn(f"pkg.latest takes the newest {target.name}, not version {target.version}")
+    wanted = [Target(target.name, target.spelling, "latest") for target in chosen]
+    return _Installation(ctx, wanted, policy, options, show_old=True).outcome()
+
+
+# As in Salt, a watch or listen only makes the state look again.
+on_watch(installed)(installed)
+on_watch(latest)(latest)
+
+
+class _Installation:
+    def __init__(
+        self, ctx: Context, wanted: list[Target], policy: Policy, options: Options, show_old: bool
+    ) -> None:
+        self.ctx = ctx
+        self.manager = packages(ctx)
+        self.policy = policy
+        self.options = options
+        self.show_old = show_old
+        if any(target.wants_latest for target in wanted):
+            lists.prepare(ctx, policy.refresh, options)
+            self.policy = policy._replace(refresh=False)
+        self.wanted = transactions.expand_offered(self.manager, wanted, options)
+
+    def outcome(self) -> Outcome:
+        missing = self._unmet(self.wanted)
+        again = [each for each in self.wanted if each not in missing and self._reinstalls(each)]
+        if missing or again:
+            apply = keeping_changes(lambda: self._install(missing, again))
+            action = f"install {named(missing + again)}"
+            return Pending({}, apply, action, lambda: self._predict(missing, again))
+        if holds := self._wrong_holds():
+            held = bool(self.policy.hold)
+            action = f"{'hold' if held else 'release'} {named(holds)}"
+            return Pending({}, lambda: transactions.set_held(self.ctx, holds, held), action)
+        if not self.wanted:
+            return Converged("No packages are named")
+        return Converged(f"Already installed: {named(self.wanted)}")
+
+    def _unmet(self, targets: Sequence[Target]) -> list[Target]:
+        newest = self._offers([target for target in targets if target.wants_latest])
+        return [target for target in targets if not self._is_met(target, newest)]
+
+    def _is_met(self, target: Target, newest: Mapping[str, Offer]) -> bool:
+        have = self.manager.listing().installed.get(target.name)
+        if not have:
+            return self.options.only_upgrade or self._is_provided(target)
+        if target.source:
+            try:
+                path = transactions.source_path(self.ctx, target)
+            except (SourceError, FileNotFoundError):  # an earlier state may bring the file
+                return False
+            return self.manager.identify(path)[1] in have
+        if target.wants_latest:
+            return not transactions.newer_version(self.manager, target.name, newest)
+        compare, or_newer = self.manager.compare, self.policy.allow_updates
+        return any(target.spec.allows(version, compare, or_newer) for version in have)
+
+    def _is_provided(self, target: Target) -> bool:
+        """A provider stands in only for a name that no real package has."""
+        if target.source or target.spec.conditions or not self.manager.providers(target.name):
+            return False
+        offer = self._offers([target]).get(target.name)
+        return not (offer and offer.candidate)
+
+    def _offers(self, targets: Sequence[Target]) -> dict[str, Offer]:
+        return self.manager.offers([target.name for target in targets], self.options)
+
+    def _reinstalls(self, target: Target) -> bool:
+        if target.name not in self.manager.listing().installed:
+            return False
+        return bool(self.policy.reinstall or self._altered(target))
+
+    def _altered(self, target: Target) -> list[str]:
+        if not self.policy.pkg_verify:
+            return []
+        settings = self.policy._asdict()
+        for item in as_list(self.policy.pkg_verify):
+            settings.update(item if isinstance(item, Mapping) else {})
+        ignored, flags = (as_list(settings[key]) for key in ("ignore_types", "verify_options"))
+        return self.manager.altered(target.name, ignored, flags)
+
+    def _wrong_holds(self) -> list[str]:
+        if self.policy.hold is None:
+            return []
+        held, present = self.manager.held(), self.manager.listing().installed
+        names = [target.name for target in self.wanted if target.name in present]
+        return [name for name in names if (name in held) != bool(self.policy.hold)]
+
+    def _predict(self, missing: list[Target], again: list[Target]) -> Changes:
+        try:
+            offers = self._offers([target for target in missing if not target.source])
+        except HostError:  # an earlier state may bring the repository
+            offers = {}
+        have = self.manager.listing().installed if self.show_old else {}
+        changes = {target.name: {"new": "installed", "old": ""} for target in missing + again}
+        for target in missing:
+            changes[target.name]["old"] = ",".join(have.get(target.name, ()))
+            if target.spec.is_equality or not target.spec.conditions:
+                version = transactions.best_version(self.manager, target, offers)
+                changes[target.name]["new"] = version or "installed"
+        return changes
+
+    def _install(self, missing: list[Target], again: list[Target]) -> Applied:
+        policy = self.policy
+        if any(is_glob(target.name) for target in missing):
+            lists.prepare(self.ctx, policy.refresh, self.options)
+            missing = transactions.expand_offered(self.manager, missing, self.options)
+        manner = transactions.Manner(policy.refresh, bool(again), policy.update_holds)
+        changes = transactions.install(self.ctx, missing + again, manner, self.options)
+        if unmet := self._unmet(missing):
+            return Failed(self._explain(unmet), changes)
+        if altered := [path for target in again for path in self._altered(target)]:
+            return Failed(f"Still altered after reinstalling: {named(altered)}", changes)
+        holds = transactions.set_held(self.ctx, self._wrong_holds(), bool(policy.hold))
+        for name, hold in holds.items():
+            changes[name] = _with_hold(changes.get(name), hold)
+        return Changed(f"Installed {named(missing + again)}", changes)
+
+    def _explain(self, unmet: list[Target]) -> str:
+        lines = [f"The package manager reported success, but this is missing: {named(unmet)}"]
+        for target in unmet:
+            if target.source:
+                name, _ = self.manager.identify(transactions.source_path(self.ctx, target))
+                lines.append(f"{target.source} holds the package {name}")
+        return "\n".join(lines)
+
+
+def _with_hold(change: dict[str, str] | None, hold: dict[str, str]) -> dict[str, str]:
+    if change is None:
+        return {"new": hold["new"]}
+    return {key: f"{change[key]}\n{hold[key]}" if change[key] else hold[key] for key in change}

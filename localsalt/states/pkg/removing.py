@@ -1,0 +1,51 @@
+"""pkg.removed and pkg.purged."""
+
+from __future__ import annotations
+
+from localsalt.context import Context
+from localsalt.modules.pkg import transactions
+from localsalt.modules.pkg.provider import Options, packages
+from localsalt.modules.pkg.targets import Selection, parse
+from localsalt.outcome import Applied, Converged, Failed, Outcome, Pending
+from localsalt.registry import on_watch, state
+from localsalt.states.pkg.common import keeping_changes, named
+
+
+@state
+def removed(ctx: Context, name: str, *, selection: Selection, options: Options) -> Outcome:
+    """Remove packages, and those that depend on them.
+
+    pkgs: several in one transaction, each a name, a glob or `name: version`.
+    version: remove the package only if its version matches, as in pkg.installed.
+    """
+    return _absent(ctx, name, selection, options, purge=False)
+
+
+@state
+def purged(ctx: Context, name: str, *, selection: Selection, options: Options) -> Outcome:
+    """Remove packages and, on apt, their configuration files. Otherwise as pkg.removed."""
+    return _absent(ctx, name, selection, options, purge=True)
+
+
+on_watch(removed)(removed)
+on_watch(purged)(purged)
+
+
+def _absent(
+    ctx: Context, name: str, selection: Selection, options: Options, purge: bool
+) -> Outcome:
+    manager = packages(ctx)
+    targets = parse(manager, name, selection)
+    doomed = transactions.present(manager, targets, purge)
+    if not doomed:
+        return Converged(f"Not installed: {named(targets)}" if targets else "No packages are named")
+
+    def apply() -> Applied:
+        changes = transactions.remove(ctx, doomed, options, purge)
+        if left := transactions.present(manager, targets, purge):
+            return Failed(f"Still there after removal: {named(left)}", changes)
+        return changes
+
+    verb = "purge" if purge else "remove"
+    predicted = {each: {"new": f"{verb}d", "old": ""} for each in doomed}
+    return Pending(predicted, keeping_changes(apply), f"{verb} {named(doomed)}")
