@@ -1,0 +1,5 @@
+"""User accounts."""
+
+from localsalt.states.user.account import absent, present
+
+__all__ = ["absent", "present"]
