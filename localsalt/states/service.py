@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 from localsalt.context import Context
 from localsalt.errors import UsageError
+from localsalt.modules._switches import switch
 from localsalt.modules.service import Unmasking, lift_masks, masks_to_lift
 from localsalt.modules.service.provider import Verb, services
 from localsalt.outcome import Applied, Converged, Deferred, Failed, Outcome, Pending
 from localsalt.registry import on_watch, state
 
 _REFUSED = {"enabled": "write 'enable'", "timeout": "it is for Windows; set TimeoutSec in the unit"}
-_WORDS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 class Handling(NamedTuple):
@@ -140,7 +140,7 @@ class _Service:
         self.manager = services(ctx)
         self.handling = handling
         self.unmasking = unmasking
-        self.enable = _switch(handling.enable)
+        self.enable = switch("enable", handling.enable)
         self.delay = _seconds("init_delay", handling.init_delay)
         self.wait = _seconds("wait", handling.wait)
 
@@ -220,6 +220,8 @@ class _Service:
             self.manager.set_enabled(self.name, bool(self.enable))
             if self.manager.enabled(self.name) == self.enable:
                 changes[self.name] = True
+            elif self.enable:
+                problem = problem or f"{self.name} is still not enabled"
             elif not changes and not problem:
                 return Converged(f"{self.name} has no switch for boot: other units start it")
         return Failed(problem, changes) if problem else changes
@@ -241,14 +243,6 @@ class _Service:
         if alive and (not self.handling.sig or manager.status(name, self.handling.sig).running):
             return None
         return f"{name} did not stay running after its {verbs[-1]}\n{manager.log(name)}".strip()
-
-
-def _switch(value: Any) -> bool | None:
-    if value is None or value == "":
-        return None
-    if str(value).lower() not in _WORDS:
-        raise UsageError(f"enable is True or False, not {value!r}")
-    return _WORDS[str(value).lower()]
 
 
 def _seconds(argument: str, value: Any) -> float:

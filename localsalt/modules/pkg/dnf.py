@@ -10,7 +10,7 @@ from functools import cmp_to_key
 from glob import glob
 
 from localsalt.context import Context
-from localsalt.data import as_list
+from localsalt.data import as_list, split_commas
 from localsalt.errors import HostError
 from localsalt.host import commands
 from localsalt.modules import _shield
@@ -217,8 +217,7 @@ def _flags(options: Options) -> list[str]:
     else:
         flags = [f"--disablerepo={name}" for name in as_list(options.disablerepo or None)]
         flags += [f"--enablerepo={name}" for name in as_list(options.enablerepo or None)]
-    settings = options.setopt.split(",") if isinstance(options.setopt, str) else options.setopt
-    flags += [f"--setopt={setting}" for setting in as_list(settings)]
+    flags += [f"--setopt={setting}" for setting in split_commas(options.setopt)]
     if options.install_recommends is not None:
         flags.append(f"--setopt=install_weak_deps={bool(options.install_recommends)}")
     if options.disableexcludes:

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from localsalt.context import Context
-from localsalt.data import as_list
+from localsalt.data import as_mapping
 from localsalt.errors import CommandError, UsageError
 from localsalt.host import commands, files
 from localsalt.modules.pkg.provider import Options
@@ -25,13 +25,7 @@ def failure(what: str, done: commands.Completed) -> CommandError:
 
 
 def environment(options: Options) -> dict[str, str]:
-    """`env` is a mapping, or a list of them."""
-    env = {}
-    for item in as_list(options.env):
-        if not isinstance(item, Mapping):
-            raise UsageError(f"env must map names to values, not be {item!r}")
-        env.update({str(key): str(value) for key, value in item.items()})
-    return env
+    return {str(key): str(value) for key, value in as_mapping(options.env).items()}
 
 
 def warn_of_foreign(ctx: Context, options: Options, fields: Sequence[str], program: str) -> None:

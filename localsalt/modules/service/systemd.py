@@ -140,8 +140,8 @@ class Systemd:
         """One call asks about every service that the run will come to."""
         shown: dict[str, Unit] = self._ctx.fact("systemd units", dict)
         if unit not in shown:
-            planned = () if shown else self._ctx.run.notes.get("planned", {}).get("service", ())
-            others = (_unit_name(str(name)) for name in planned if _is_unit_name(str(name)))
+            planned = () if shown else self._ctx.run.planned.get("service", ())
+            others = (_unit_name(name) for name in planned if _is_unit_name(name))
             units = list(dict.fromkeys([unit, *others]))
             try:
                 shown.update(zip(units, _show(units), strict=True))
@@ -150,7 +150,7 @@ class Systemd:
         return shown[unit]
 
     def _query(self, verb: str, *units: str, flags: Iterable[str] = ()) -> str:
-        argv = ["systemctl", "--full", "--no-legend", *flags, *self._root(), verb, "--", *units]
+        argv = ["systemctl", "--no-legend", *flags, *self._root(), verb, "--", *units]
         return commands.run(argv).stdout
 
     def _change(self, words: list[str], name: str) -> None:

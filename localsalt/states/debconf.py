@@ -1,0 +1,80 @@
+"""Answers to the questions that Debian packages ask. Set them before the package is installed."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.data import as_mapping
+from localsalt.errors import SourceError, UsageError
+from localsalt.modules import debconf
+from localsalt.modules._switches import switch
+from localsalt.modules.debconf import Answer
+from localsalt.outcome import Applied, Converged, Outcome, Pending
+from localsalt.registry import state
+
+
+@state
+def set_(ctx: Context, name: str, data: Any) -> Outcome:
+    """Answer the questions of the package `name`.
+
+    data: for each question, its `type` and `value`.
+    """
+    answers = [_answer(name, str(question), given) for question, given in as_mapping(data).items()]
+    return _converge(ctx, answers)
+
+
+@state
+def set_file(
+    ctx: Context,
+    name: str,
+    source: Any,
+    template: str | None = None,
+    context: Any = None,
+    defaults: Any = None,
+) -> Outcome:
+    """Load answers from `source`, whose lines are PACKAGE QUESTION TYPE ANSWER.
+
+    template: the engine that renders it, with the variables in `defaults` and `context`.
+    """
+    try:
+        answers = debconf.read_answers(ctx, source, template, context, defaults)
+    except SourceError as error:
+        if not str(source).startswith(("/", "file://")):
+            raise
+        missing = error
+
+        def fail() -> Applied:
+            raise missing
+
+        return Pending({}, fail, f"load {source}, if an earlier state brings it")
+    return _converge(ctx, answers)
+
+
+def _answer(package: str, question: str, given: Any) -> Answer:
+    if not (isinstance(given, Mapping) and {"type", "value"} <= given.keys()):
+        raise UsageError(f"the question {question} needs a type and a value")
+    kind, value = str(given["type"]), given["value"]
+    if kind == "boolean":
+        value = bool(switch(question, value))
+    elif isinstance(value, bool):
+        value = str(value)
+    return Answer(package, question, kind, debconf.as_text(value)).checked()
+
+
+def _converge(ctx: Context, answers: list[Answer]) -> Outcome:
+    wrong = debconf.unanswered(ctx, answers)
+    if not wrong:
+        return Converged("Every answer is set")
+    shown = {
+        answer.question: "(password hidden)" if answer.type == "password" else answer.value
+        for answer in wrong
+    }
+
+    def apply() -> Applied:
+        debconf.store(ctx, answers)
+        return shown
+
+    predicted = {question: f"New value: {value}" for question, value in shown.items()}
+    return Pending(predicted, apply, f"answer {', '.join(shown)}")
