@@ -1,0 +1,165 @@
+"""Which files a state covers, and which others `clean` removes."""
+
+from __future__ import annotations
+
+import os
+import re
+import stat
+from collections.abc import Iterable, Iterator
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import as_list
+from localsalt.errors import SourceError, UsageError
+from localsalt.fileserver.snapshot import Entry, normalise, parse_url
+from localsalt.host import files
+from localsalt.states.file.common import folder_path
+
+
+class Selection(NamedTuple):
+    """Which part of a source folder is copied. A pattern is a glob, or `E@` and a regex."""
+
+    include_pat: Any = None
+    exclude_pat: Any = None
+    maxdepth: int | None = None
+    include_empty: bool = False
+    keep_symlinks: bool = False
+    merge: bool = False
+
+    def takes(self, relative: str) -> bool:
+        if self.maxdepth is not None and relative.count("/") > int(self.maxdepth):
+            return False
+        included = not self.include_pat or matches(relative, self.include_pat)
+        return included and not matches(relative, self.exclude_pat)
+
+
+class Selected(NamedTuple):
+    """By path in the destination."""
+
+    files: dict[str, str]  # the URL of its source
+    links: dict[str, str]  # its target
+    folders: set[str]
+
+    def paths(self) -> set[str]:
+        return {*self.files, *self.links, *self.folders}
+
+
+def matches(relative: str, patterns: Any) -> bool:
+    try:
+        return any(
+            re.search(pattern[2:], relative)
+            if pattern[:2] == "E@"
+            else fnmatchcase(relative, pattern)
+            for pattern in map(str, as_list(patterns or None))
+        )
+    except re.error as error:
+        raise UsageError(f"{error.pattern!r} is not a regular expression: {error}") from None
+
+
+def parents_of(path: str) -> Iterator[str]:
+    while (parent := os.path.dirname(path)) != path:
+        yield parent
+        path = parent
+
+
+def select(ctx: Context, top: str, source: Any, selection: Selection) -> Selected:
+    """What file.recurse puts under `top`. Of merged sources, the first that has a path wins."""
+    selected = Selected({}, {}, set())
+    above: set[str] = set()  # every folder that something selected needs
+    for folder, saltenv, entries in _source_folders(ctx, source, selection.merge):
+        links = [entry.path for entry in entries if entry.link and selection.keep_symlinks]
+        inside_links = tuple(f"{link}/" for link in links)
+        for entry in entries:
+            relative = entry.path[len(folder) :].lstrip("/")
+            path = os.path.join(top, relative)
+            if entry.path.startswith(inside_links) or not selection.takes(relative):
+                continue
+            parents = list(parents_of(path))
+            taken = (p in selected.files or p in selected.links for p in (path, *parents))
+            if path in above or any(taken):
+                continue
+            if entry.link and selection.keep_symlinks:
+                selected.links[path] = entry.link
+            elif entry.kind == "file":
+                selected.files[path] = f"salt://{entry.path}?saltenv={saltenv}"
+                selected.folders.add(parents[0])
+            elif entry.kind == "folder" and selection.include_empty:
+                selected.folders.add(path)
+                above.add(path)
+            else:
+                continue
+            above.update(parents)
+    return selected
+
+
+def _source_folders(ctx: Context, source: Any, merge: bool) -> list[tuple[str, str, list[Entry]]]:
+    found = []
+    for url in map(str, as_list(source)):
+        if not url.startswith("salt://"):
+            raise UsageError(f"the source of file.recurse must be a salt:// URL, not {url!r}")
+        path, saltenv = parse_url(url, ctx.saltenv)
+        folder = normalise(path)
+        entries = ctx.files.walk(folder, saltenv)
+        if entries or _is_empty_folder(ctx, folder, saltenv):
+            found.append((folder, saltenv, entries))
+            if not merge:
+                break
+    if not found:
+        raise SourceError(f"there is no folder {' or '.join(map(str, as_list(source)))}")
+    return found
+
+
+def _is_empty_folder(ctx: Context, folder: str, saltenv: str) -> bool:
+    siblings = ctx.files.walk(os.path.dirname(folder), saltenv)
+    return any(entry.path == folder and entry.kind == "folder" for entry in siblings)
+
+
+def kept_for_requirements(ctx: Context, top: str) -> set[str]:
+    """What the file states that the running one requires manage."""
+    kept: set[str] = set()
+    for low in ctx.required:
+        if low["state"] != "file":
+            continue
+        path = os.path.normpath(os.path.expanduser(str(low["name"])))
+        kept.add(path)
+        if not f"{path}/".startswith(os.path.join(top, "")):
+            continue
+        if low["fun"] == "recurse":
+            selection = Selection(**{key: low[key] for key in Selection._fields if key in low})
+            theirs = ctx._replace(saltenv=str(low.get("saltenv") or low["__env__"]))
+            kept |= select(theirs, folder_path(path), low["source"], selection).paths()
+        else:
+            kept.update(below for below, _ in files.walk(path))
+    return kept
+
+
+def walk_through(top: str, depth: int | None = None) -> Iterator[tuple[str, str, os.stat_result]]:
+    """Each path below `top`, its real path and its status. Only `top` may lead through links."""
+    real_top = files.resolve(top)
+    for real, status in files.walk(real_top, depth):
+        yield os.path.join(top, real[len(real_top) :].lstrip("/")), real, status
+
+
+def strays(ctx: Context, top: str, kept: Iterable[str], exclude_pat: Any) -> list[str]:
+    """Everything under `top` that is neither kept, nor excluded, nor a folder of either."""
+    top = os.path.normpath(top)
+    present = [path for path, _, _ in walk_through(top)]
+    spared = {os.path.normpath(path) for path in kept} | kept_for_requirements(ctx, top)
+    spared.update(path for path in present if matches(os.path.relpath(path, top), exclude_pat))
+    spared.update([parent for path in spared for parent in parents_of(path)])
+    return [path for path in present if path not in spared]
+
+
+def remove_all(paths: list[str]) -> list[str]:
+    """Returns those of them that are not inside another."""
+    listed = set(paths)
+    outermost = [path for path in paths if os.path.dirname(path) not in listed]
+    for path in outermost:
+        files.remove(path)
+    return outermost
+
+
+def is_folder(path: str, status: os.stat_result) -> bool:
+    """As `os.walk` sorts them: a link to a folder counts."""
+    return stat.S_ISDIR(status.st_mode) or (stat.S_ISLNK(status.st_mode) and os.path.isdir(path))

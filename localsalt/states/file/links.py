@@ -1,0 +1,115 @@
+"""file.symlink and file.hardlink."""
+
+from __future__ import annotations
+
+import os
+import stat
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.errors import UsageError
+from localsalt.host import accounts, files
+from localsalt.modules.file.arguments import Owner, Permissions, absolute
+from localsalt.outcome import Changes, Converged, Failed, Outcome, Pending
+from localsalt.registry import state
+from localsalt.states.file.common import WINDOWS, ensure_parent, folder_path
+
+
+class Linking(NamedTuple):
+    force: bool = False
+    backupname: str | None = None
+    makedirs: bool = False
+    atomic: bool = False
+    disallow_copy_and_unlink: bool = False
+    inherit_user_and_group: bool = False
+    follow_symlinks: bool = True  # a link at `name` is never followed, whichever this is
+
+
+@state(refuses=WINDOWS)
+def symlink(
+    ctx: Context, name: str, target: str, *, mode: Any = None, owner: Owner, linking: Linking
+) -> Outcome:
+    """Make `name` a symbolic link to `target`; a link is always replaced in one step.
+
+    A file or folder in the way is renamed to `backupname` or removed by `force`; `atomic` replaces
+    a file too. `mode` is for the folders that `makedirs` makes. The link belongs to `user` (by
+    default whoever runs this, or with `inherit_user_and_group` its present owner) and to `group`
+    (by default that user's).
+    """
+    if not isinstance(target, str) or not target:
+        raise UsageError(f"the target of a link must be a path, not {target!r}")
+    return plan_symlink(ctx, folder_path(absolute(name)), target, owner.with_mode(mode), linking)
+
+
+def plan_symlink(
+    ctx: Context, path: str, target: str, permissions: Permissions, linking: Linking
+) -> Outcome:
+    status = files.status(path, follow_symlinks=False)
+    link = status if status and stat.S_ISLNK(status.st_mode) else None
+    inherited = link if linking.inherit_user_and_group else None
+    if link and os.path.normpath(os.readlink(path)) == os.path.normpath(target):
+        return _plan_link_owner(ctx, path, link, permissions, inherited)
+
+    backup = None
+    if status and not link:
+        backup = _backup_path(path, linking.backupname)
+        if backup and os.path.lexists(backup) and not linking.force:
+            return Failed(f"the backup {backup} exists already; set force to replace it")
+        if not (backup or linking.force or (linking.atomic and not os.path.isdir(path))):
+            return Failed(f"{path} exists and is not a link; set force or backupname")
+
+    def apply() -> Changes:
+        owned = _with_default_owner(permissions, inherited)
+        attributes = owned.attributes()
+        ensure_parent(path, linking.makedirs, owned)
+        if backup:
+            files.remove(backup)
+            files.rename(path, backup, across_devices=not linking.disallow_copy_and_unlink)
+        elif status and stat.S_ISDIR(status.st_mode):
+            files.remove(path)
+        files.symlink(path, target)
+        files.set_attributes(path, attributes, follow_symlinks=False)
+        return {"new": path}
+
+    predicted = {"change": path} if link else {} if status else {"new": path}
+    return Pending(predicted, apply, f"link {path} to {target}")
+
+
+def _plan_link_owner(
+    ctx: Context,
+    path: str,
+    link: os.stat_result,
+    permissions: Permissions,
+    inherited: os.stat_result | None,
+) -> Outcome:
+    if not _with_default_owner(permissions, inherited).differences(ctx, link):
+        return Converged(f"Symlink {path} is in the correct state")
+
+    def apply() -> Changes:
+        owned = _with_default_owner(permissions, inherited)
+        files.set_attributes(path, owned.attributes(), follow_symlinks=False)
+        return {"ownership": f"{owned.user}:{owned.group}"}
+
+    present = f"{accounts.user_name(link.st_uid)}:{accounts.group_name(link.st_gid)}"
+    return Pending({"ownership": present}, apply, f"change the owner of the link {path}")
+
+
+def _with_default_owner(permissions: Permissions, inherited: os.stat_result | None) -> Permissions:
+    user, group, mode = permissions
+    if user is None:
+        user = accounts.user_name(inherited.st_uid if inherited else os.geteuid())
+    if group is None and inherited:
+        group = accounts.group_name(inherited.st_gid)
+    elif group is None:
+        uid = accounts.find_uid(user)
+        known = uid is not None and accounts.user_name(uid) != uid
+        group = accounts.group_name(accounts.user(user).pw_gid if known else os.getegid())
+    return Permissions(user, group, mode)
+
+
+def _backup_path(path: str, backupname: str | None) -> str | None:
+    if not backupname:
+        return None
+    if "/" in backupname and not backupname.startswith("/"):
+        raise UsageError(f"backupname must be an absolute path or a bare name, not {backupname!r}")
+    return os.path.join(os.path.dirname(path), backupname)

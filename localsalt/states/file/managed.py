@@ -1,0 +1,259 @@
+"""file.managed, and the accumulators that feed its templates."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import MISSING, as_list, traverse
+from localsalt.errors import UsageError, suggestion
+from localsalt.modules import _sources
+from localsalt.modules._sources import Fetching, Found
+from localsalt.modules.file import diffs
+from localsalt.modules.file.arguments import Owner, absolute, mode_text
+from localsalt.outcome import Applied, Converged, Failed, Outcome, Pending
+from localsalt.registry import state
+from localsalt.states.file.common import (
+    SIGNATURES,
+    WINDOWS,
+    Accumulator,
+    Templating,
+    accumulator_variables,
+    accumulators,
+)
+from localsalt.states.file.writing import Encoding, Wanted, Writing, plan_file
+
+REFUSED = {**WINDOWS, **SIGNATURES, "selinux": "a file keeps the SELinux label that it has"}
+
+
+class Contents(NamedTuple):
+    contents: Any = None
+    contents_pillar: Any = None
+    contents_grains: Any = None
+    contents_newline: bool = True
+    contents_delimiter: str = ":"
+    allow_empty: bool = True
+
+
+class Ignoring(NamedTuple):
+    """Differences that are written, but that set off no `watch` or `onchanges`."""
+
+    ignore_ordering: bool = False
+    ignore_whitespace: bool = False
+    ignore_comment_characters: Any = None
+
+    def essence(self, content: bytes) -> list[str]:
+        lines = content.decode(errors="surrogateescape").splitlines()
+        for mark in as_list(self.ignore_comment_characters or None):
+            lines = [
+                line.partition(str(mark))[0] for line in lines if not line.startswith(str(mark))
+            ]
+        if self.ignore_whitespace:
+            lines = [line.strip() for line in lines if line.strip()]
+        return sorted(lines)  # Salt overlooks the order under any of the three
+
+
+@state(refuses=REFUSED)
+def managed(
+    ctx: Context,
+    name: str,
+    source: Any = None,
+    *,
+    mode: Any = None,
+    replace: bool = True,
+    create: bool = True,
+    keep_source: bool = True,
+    owner: Owner,
+    contents: Contents,
+    templating: Templating,
+    encoding: Encoding,
+    fetching: Fetching,
+    writing: Writing,
+    ignoring: Ignoring,
+    **variables: Any,
+) -> Outcome:
+    """Give a file its content, owner and mode.
+
+    The content is `source` (a salt://, file://, http(s):// or ftp:// URL, a path, or a list of
+    which the first that exists is used), `contents`, or the value at the key `contents_pillar` or
+    `contents_grains`. With none, or `replace: False`, a file that exists keeps its content.
+    A download needs `source_hash` (a checksum, or a file of them), `use_etag` or `skip_verify`.
+
+    With `template`, the content sees `context` over `defaults`, `accumulator`, and, if it is a
+    source, `name`, `source`, `user`, `group`, `mode` and any argument that is not listed here.
+    `mode: keep` copies the source's. `attrs` are the letters of chattr(1). `check_cmd` is run with
+    the path of a copy of the new content, and must succeed. `backup: minion` keeps the old content
+    (see `file.list_backups`). The `ignore_*` arguments name changes that trigger no other state.
+    """
+    path = absolute(name)
+    warn_of_strays(ctx, "file.managed", variables, templating)
+    keep_mode = is_keep(mode)
+    given = sum(value is not None for value in contents[:3])
+    if given + bool(source) > 1:
+        raise UsageError("give only one of source, contents, contents_pillar and contents_grains")
+    if keep_mode and given:
+        raise UsageError("mode: keep needs a source to take the mode from")
+    if not create and not os.path.isfile(path):
+        return Converged(f"File {path} does not exist, and create is off")
+    wanted = Wanted(path, None, owner.with_mode(None if keep_mode else mode), writing)
+    if not (source or given) or (not replace and os.path.exists(path)):
+        return plan_file(ctx, wanted)
+    if given:
+        outcome = plan_file(
+            ctx, wanted := _with_contents(ctx, wanted, contents, templating, encoding)
+        )
+    else:
+        target = None if templating.template else path
+        found = _sources.find_source(ctx, source, fetching, target, reuse=keep_source)
+        wanted = with_source(ctx, wanted, found, templating, variables, keep_mode)
+        outcome = plan_file(ctx, wanted)
+        if not keep_source:
+            outcome = _dropping_source(ctx, outcome, found.url)
+    return _ignoring(outcome, wanted, ignoring) if any(ignoring) else outcome
+
+
+def is_keep(mode: Any) -> bool:
+    return isinstance(mode, str) and mode.lower() == "keep"
+
+
+def warn_of_strays(
+    ctx: Context, function: str, variables: Mapping[str, Any], templating: Templating
+) -> None:
+    """A template may use an unknown argument, so with one only a likely slip gets a warning."""
+    for key in variables:
+        from localsalt.engine.keywords import GLOBAL, GUARD_OPTIONS
+
+        hint = suggestion(key, [*ctx.lookup("states", function).signature.parameters, *GLOBAL])
+        if (hint or not templating.template) and key not in GUARD_OPTIONS:
+            ctx.warn(f"{ctx.sls}: {ctx.state_id}: {function} has no argument {key!r}{hint}")
+
+
+def with_source(
+    ctx: Context,
+    wanted: Wanted,
+    found: Found,
+    templating: Templating,
+    variables: Mapping[str, Any],
+    keep_mode: bool,
+) -> Wanted:
+    path, _, permissions, how, _, _ = wanted
+    content: diffs.Content = found.file
+    if templating.template and not _is_binary_data(found):
+        user, group, mode = permissions
+        known = {
+            "name": path,
+            "source": found.url,
+            "user": user,
+            "group": group,
+            "attrs": how.attrs,
+        }
+        known["mode"] = None if mode is None else mode_text(mode)
+        context = {
+            **variables,
+            **known,
+            **templating.variables(),
+            **accumulator_variables(ctx, path),
+        }
+        content = Encoding().encode(_sources.render(ctx, found, templating.template, context))
+    if keep_mode and not _sources.is_remote(found.url):
+        permissions = permissions._replace(mode=found.file.mode)
+    return Wanted(path, content, permissions, how, from_source=True)
+
+
+def _is_binary_data(found: Found) -> bool:
+    """An image in a folder of templates is copied as it is."""
+    try:
+        for chunk in found.file.chunks():
+            chunk.decode()
+    except UnicodeDecodeError:
+        return diffs.is_binary(found.file, 2048)
+    return False
+
+
+def _with_contents(
+    ctx: Context, wanted: Wanted, contents: Contents, templating: Templating, encoding: Encoding
+) -> Wanted:
+    value = _value_of(ctx, contents)
+    if not value and not contents.allow_empty:
+        raise UsageError(f"the contents of {wanted.path} are empty, and allow_empty is off")
+    if isinstance(value, bytes):
+        try:
+            value = value.decode(encoding.encoding or "utf-8")
+        except UnicodeDecodeError:
+            if templating.template:
+                raise UsageError("binary contents cannot be a template") from None
+            return wanted._replace(content=value)
+    if value is None:
+        return wanted
+    if value == []:
+        raise UsageError(f"the contents of {wanted.path} are an empty list")
+    text = "".join(f"{line}\n" for part in as_list(value) for line in str(part).splitlines())
+    if not contents.contents_newline:
+        text = text.rstrip("\n")
+    if templating.template:
+        from localsalt.render.pipeline import render_template
+
+        context = templating.variables() | accumulator_variables(ctx, wanted.path)
+        origin = f"the contents of {wanted.path}"
+        text = render_template(ctx, text, templating.template, origin=origin, context=context)
+    secret = bool(encoding.encoding) and ctx.secrets.found_in(text)
+    return wanted._replace(content=encoding.encode(text), secret=secret)
+
+
+def _value_of(ctx: Context, contents: Contents) -> Any:
+    if contents.contents is not None:
+        return contents.contents
+    from_pillar = contents.contents_pillar is not None
+    keys = contents.contents_pillar if from_pillar else contents.contents_grains
+    data = ctx.pillar if from_pillar else ctx.grains
+    values = []
+    for key in as_list(keys):
+        values.append(traverse(data, str(key), MISSING, contents.contents_delimiter))
+        if values[-1] is MISSING:
+            raise UsageError(f"there is no {'pillar' if from_pillar else 'grain'} {key!r}")
+    return "\n".join(map(str, values)) if isinstance(keys, list) else values[0]
+
+
+def _dropping_source(ctx: Context, outcome: Outcome, url: str) -> Outcome:
+    if not isinstance(outcome, Pending):
+        _sources.drop_cached(ctx, url)
+        return outcome
+
+    def apply() -> Applied:
+        try:
+            return outcome.apply()
+        finally:
+            _sources.drop_cached(ctx, url)
+
+    return outcome._replace(apply=apply)
+
+
+def _ignoring(outcome: Outcome, wanted: Wanted, ignoring: Ignoring) -> Outcome:
+    if not isinstance(outcome, Pending) or outcome.changes.keys() != {"diff"}:
+        return outcome
+    if wanted.content is None or not os.path.isfile(wanted.path):
+        return outcome
+    with open(wanted.path, "rb") as stream:
+        same = ignoring.essence(stream.read()) == ignoring.essence(diffs.bytes_of(wanted.content))
+    return outcome._replace(triggers=not same)
+
+
+@state
+def accumulated(ctx: Context, name: str, filename: str, text: Any) -> Outcome:
+    """Collect `text` for the file `filename`, whose state this one names in `require_in`.
+
+    A template of file.managed reads it as the list `accumulator[name]`; file.blockreplace adds it
+    to its block.
+    """
+    if text is None:
+        return Failed(f"the accumulator {name} has no text")
+    if not ctx.dependants:
+        return Failed(f"nothing uses the accumulator {name}: name a file state in require_in")
+    entry = accumulators(ctx, absolute(filename)).setdefault(name, Accumulator([], set()))
+    entry.dependants.update(ctx.dependants)
+    for item in as_list(text):
+        if item not in entry.texts:
+            entry.texts.append(item)
+    return Converged(f"The accumulator {name} of {filename} has the text")

@@ -1,0 +1,163 @@
+"""file.recurse."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.errors import LocalsaltError, UsageError, describe
+from localsalt.host import files
+from localsalt.modules import _sources
+from localsalt.modules.file.arguments import Owner, Permissions, absolute
+from localsalt.outcome import Applied, Changes, Converged, Failed, Outcome, Pending
+from localsalt.registry import state
+from localsalt.states.file import cleaning
+from localsalt.states.file.cleaning import Selected, Selection
+from localsalt.states.file.common import Templating
+from localsalt.states.file.directory import Descending, plan_folder
+from localsalt.states.file.links import Linking, plan_symlink
+from localsalt.states.file.managed import REFUSED, is_keep, warn_of_strays, with_source
+from localsalt.states.file.writing import Wanted, Writing, plan_file
+
+
+class Copying(NamedTuple):
+    file_mode: Any = None
+    sym_mode: Any = None
+    clean: bool = False
+    replace: bool = True
+    force_symlinks: bool = False
+    keep_source: bool = True  # files are read straight from the tree, so no copy is ever kept
+
+
+class _Job(NamedTuple):
+    ctx: Context
+    owner: Owner
+    copying: Copying
+    templating: Templating
+    writing: Writing
+    variables: dict[str, Any]
+
+    def folder(self, path: str) -> Outcome:
+        permissions = self.owner.with_mode(self.writing.dir_mode)
+        plan = partial(plan_folder, self.ctx, path, permissions, True, Descending())
+        if os.path.lexists(path) and not os.path.isdir(path):
+            return self._displace(path, plan)
+        return plan()
+
+    def file(self, path: str, url: str) -> Outcome:
+        keep_mode = is_keep(self.copying.file_mode)
+        permissions = self.owner.with_mode(None if keep_mode else self.copying.file_mode)
+        wanted = Wanted(path, None, permissions, self.writing)
+        if self.copying.replace or not os.path.exists(path):
+            found = _sources.find_source(self.ctx, url, _sources.Fetching())
+            wanted = with_source(
+                self.ctx, wanted, found, self.templating, self.variables, keep_mode
+            )
+        if self.copying.replace and os.path.isdir(path):
+            return self._displace(path, partial(plan_file, self.ctx, wanted))
+        return plan_file(self.ctx, wanted)
+
+    def link(self, path: str, target: str) -> Outcome:
+        linking = Linking(force=self.copying.force_symlinks, makedirs=True)
+        permissions = self.owner.with_mode(self.copying.sym_mode)
+        return plan_symlink(self.ctx, path, target, permissions, linking)
+
+    def _displace(self, path: str, plan: Callable[[], Outcome]) -> Outcome:
+        if not self.copying.clean:
+            return Failed(f"{path} is of another kind than its source; set clean to replace it")
+
+        def apply() -> Applied:
+            files.remove(path)
+            return _applied(plan())
+
+        return Pending({}, apply, f"replace {path}")
+
+    def plans(self, selected: Selected) -> Iterator[tuple[str, Callable[[], Outcome]]]:
+        for path in sorted(selected.folders):
+            yield path, partial(self.folder, path)
+        for path, url in selected.files.items():
+            yield path, partial(self.file, path, url)
+        for path, target in selected.links.items():
+            yield path, partial(self.link, path, target)
+
+
+@state(refuses=REFUSED | {"mode": "use file_mode and dir_mode"})
+def recurse(
+    ctx: Context,
+    name: str,
+    source: Any,
+    *,
+    owner: Owner,
+    copying: Copying,
+    selection: Selection,
+    templating: Templating,
+    writing: Writing,
+    **variables: Any,
+) -> Outcome:
+    """Copy a salt:// folder, treating each file as file.managed does.
+
+    Of a list of sources the first that exists is used, or with `merge` all of them. `include_pat`
+    and `exclude_pat` are globs, or `E@` and a regular expression, for paths below the source;
+    `maxdepth: 0` takes only its own files. Links are copied as what they lead to unless
+    `keep_symlinks` is set. `file_mode: keep` copies modes. `clean` removes whatever else is in the
+    folder, except what `exclude_pat` matches or a required file state manages.
+    """
+    top = os.path.normpath(absolute(name))
+    warn_of_strays(ctx, "file.recurse", variables, templating)
+    if os.path.exists(top) and not os.path.isdir(top):
+        raise UsageError(f"{top} exists and is not a folder")
+    job = _Job(ctx, owner, copying, templating, writing._replace(makedirs=True), variables)
+    selected = cleaning.select(ctx, top, source, selection)
+    steps = {
+        path: outcome
+        for path, plan in job.plans(selected)
+        if not isinstance(outcome := _attempt(plan), Converged)
+    }
+    strays = partial(cleaning.strays, ctx, top, selected.paths(), selection.exclude_pat)
+    doomed = strays() if copying.clean else []
+    if not steps and not doomed and os.path.isdir(top):
+        return Converged(f"The directory {top} is in the correct state")
+    predicted = {path: step.changes for path, step in steps.items() if _has_changes(step)}
+
+    def apply() -> Applied:
+        if not os.path.isdir(top):
+            steps.pop(top, None)
+        results = _apply_steps(top, owner.with_mode(writing.dir_mode), steps)
+        changes: Changes = {path: r for path, r in results.items() if r and isinstance(r, dict)}
+        if doomed and (removed := cleaning.remove_all(strays())):
+            changes["removed"] = removed
+        return _failure(results, changes) or changes
+
+    action = f"update {top}" + (f", removing {', '.join(doomed)}" if doomed else "")
+    return Pending(predicted, apply, action, lambda: _failure(steps, predicted))
+
+
+def _has_changes(outcome: Any) -> bool:
+    return isinstance(outcome, Pending) and bool(outcome.changes)
+
+
+def _apply_steps(top: str, permissions: Permissions, steps: dict[str, Any]) -> dict[str, Any]:
+    files.make_folders(top, permissions.attributes())
+    return {path: _attempt(partial(_applied, step)) for path, step in steps.items()}
+
+
+def _attempt(step: Callable[[], Any]) -> Any:
+    """One file's failure does not hold up the others."""
+    try:
+        return step()
+    except (LocalsaltError, OSError) as error:
+        return Failed(describe(error))
+
+
+def _applied(outcome: Outcome) -> Applied:
+    if isinstance(outcome, Pending):
+        return outcome.apply() or outcome.changes
+    return outcome if isinstance(outcome, Failed) else None
+
+
+def _failure(results: dict[str, Any], changes: Changes) -> Failed | None:
+    causes = [f"{path}: {r.comment}" for path, r in results.items() if isinstance(r, Failed)]
+    return Failed("\n".join(causes), changes) if causes else None

@@ -1,0 +1,112 @@
+"""file.serialize."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import MISSING, as_list, merge, traverse
+from localsalt.errors import UsageError
+from localsalt.modules.file import diffs
+from localsalt.modules.file.arguments import Owner, absolute
+from localsalt.outcome import Applied, Converged, Outcome, Pending
+from localsalt.registry import state
+from localsalt.states.file.writing import Encoding, Wanted, Writing, plan_file
+
+_ABSENT = "<_null_>"
+
+
+class Serializing(NamedTuple):
+    """`formatter` is an older spelling of `serializer`."""
+
+    serializer: str | None = None
+    formatter: str | None = None
+    serializer_opts: Any = None
+    deserializer_opts: Any = None
+    merge_if_exists: bool = False
+
+
+@state
+def serialize(
+    ctx: Context,
+    name: str,
+    dataset: Any = None,
+    dataset_pillar: str | None = None,
+    *,
+    mode: Any = None,
+    create: bool = True,
+    owner: Owner,
+    serializing: Serializing,
+    encoding: Encoding,
+    writing: Writing,
+) -> Outcome:
+    """Write `dataset`, or the pillar at the key `dataset_pillar`, to a file.
+
+    `serializer` is yaml (the default), json, toml, configparser, python or msgpack, and
+    `serializer_opts` are passed to its library. With `merge_if_exists` the data is merged over
+    what the file holds. The other arguments are those of file.managed.
+    """
+    from localsalt.modules.file import formats
+
+    path = absolute(name)
+    if not create and not os.path.isfile(path):
+        return Converged(f"File {path} does not exist, and create is off")
+    if serializing.serializer and serializing.formatter:
+        raise UsageError("give only one of serializer and formatter")
+    form = (serializing.serializer or serializing.formatter or "yaml").lower()
+    data = _dataset(ctx, dataset, dataset_pillar)
+    wanted = Wanted(path, None, owner.with_mode(mode), writing)
+    old = None
+    if serializing.merge_if_exists and os.path.isfile(path):
+        old = formats.load(form, path, encoding.encoding, _options(serializing.deserializer_opts))
+    elif serializing.deserializer_opts and not serializing.merge_if_exists:
+        ctx.warn(f"{path}: deserializer_opts has no effect without merge_if_exists")
+    if old is not None and (data := merge(old, data)) == old:
+        return plan_file(ctx, wanted)
+    dumped = formats.dump(
+        form, data, bool(encoding.encoding), _options(serializing.serializer_opts)
+    )
+    content = dumped if isinstance(dumped, bytes) else encoding.encode(f"{dumped}\n")
+    secret = ctx.secrets.found_in(dumped) or ctx.secrets.found_in(str([old, data]))
+    outcome = plan_file(ctx, wanted._replace(content=content, secret=secret))
+    if old is None or not isinstance(outcome, Pending):
+        return outcome
+    shown = outcome.changes.get("diff") not in (diffs.HIDDEN, diffs.WITHHELD)
+    return _with_diff(outcome, _data_diff(old, data)) if shown else outcome
+
+
+def _dataset(ctx: Context, dataset: Any, key: str | None) -> Any:
+    if dataset and key:
+        raise UsageError("give only one of dataset and dataset_pillar")
+    if key and (dataset := traverse(ctx.pillar, key, MISSING)) is MISSING:
+        raise UsageError(f"there is no pillar {key!r}")
+    if dataset is None:
+        raise UsageError("give dataset or dataset_pillar")
+    return dataset
+
+
+def _options(given: Any) -> dict[str, Any]:
+    items = as_list(given)
+    if not all(isinstance(item, Mapping) for item in items):
+        raise UsageError(f"options must be a list of `key: value`, not {given!r}")
+    return {key: value for item in items for key, value in item.items()}
+
+
+def _data_diff(old: Mapping[Any, Any], new: Mapping[Any, Any]) -> dict[Any, Any]:
+    diff = {}
+    for key, value in new.items():
+        before = old.get(key, _ABSENT)
+        if before != value:
+            nested = isinstance(before, dict) and isinstance(value, dict)
+            diff[key] = _data_diff(before, value) if nested else {"new": value, "old": before}
+    return diff
+
+
+def _with_diff(pending: Pending, diff: dict[Any, Any]) -> Pending:
+    def apply() -> Applied:
+        applied = pending.apply()
+        return applied | {"diff": diff} if isinstance(applied, dict) else applied
+
+    return pending._replace(changes=pending.changes | {"diff": diff}, apply=apply)
