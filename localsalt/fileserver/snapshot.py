@@ -9,6 +9,21 @@ from typing import Literal, NamedTuple, Protocol
 from localsalt.errors import SourceError
 
 
+class Pin(NamedTuple):
+    """The commit at which a run sees one Git source. A run's pins are its *revision*."""
+
+    url: str  # without credentials
+    ref: str
+    commit: str
+    stale: str | None = None  # why the cache stands in for the remote, and how old it is
+
+
+class UnavailableError(SourceError):
+    """A layer has the path but cannot serve it. That is an error unless another layer can."""
+
+    paths: Sequence[str] = ()  # what a listing left out
+
+
 class SourceFile(Protocol):
     """A file in a tree, with symlinks followed."""
 
@@ -61,32 +76,55 @@ class Snapshot:
         return self._layers[saltenv]
 
     def find(self, path: str, saltenv: str) -> SourceFile | None:
-        path = normalise(path)
-        for layer in self.layers(saltenv):
-            if found := layer.find(path):
-                return found
-        return None
+        found = self._first([path], saltenv)
+        return found[1] if found else None
 
     def walk(self, folder: str, saltenv: str) -> list[Entry]:
         """Everything below `folder`, sorted by path."""
         entries: dict[str, Entry] = {}
+        gaps = []
         for layer in self.layers(saltenv):
-            for entry in layer.walk(normalise(folder)):
-                entries.setdefault(entry.path, entry)
+            try:
+                for entry in layer.walk(normalise(folder)):
+                    entries.setdefault(entry.path, entry)
+            except UnavailableError as error:
+                gaps += [(f"{path}/", error) for path in error.paths]
+        for prefix, gap in gaps:
+            if not any(path.startswith(prefix) for path in entries):
+                raise gap
         return [entries[path] for path in sorted(entries)]
 
     def find_sls(self, sls: str, saltenv: str) -> tuple[str, SourceFile] | None:
         """The path and file of a dotted SLS name."""
         stem = sls.replace(".", "/")
-        for path in (f"{stem}.sls", f"{stem}/init.sls"):
-            if found := self.find(path, saltenv):
-                return normalise(path), found
+        return self._first([f"{stem}.sls", f"{stem}/init.sls"], saltenv)
+
+    def _first(self, paths: Sequence[str], saltenv: str) -> tuple[str, SourceFile] | None:
+        gap = None
+        for path in map(normalise, paths):
+            for layer in self.layers(saltenv):
+                try:
+                    if found := layer.find(path):
+                        return path, found
+                except UnavailableError as error:
+                    gap = gap or error
+        if gap:
+            raise gap
         return None
 
     def sls_names(self, saltenv: str) -> list[str]:
         paths = (entry.path for entry in self.walk("", saltenv) if entry.kind == "file")
         stems = (path[:-4].removesuffix("/init") for path in paths if path.endswith(".sls"))
         return sorted({stem.replace("/", ".") for stem in stems})
+
+
+def stacked(snapshots: Sequence[Snapshot]) -> Snapshot:
+    """The layers of each in turn."""
+    saltenvs = dict.fromkeys(name for snapshot in snapshots for name in snapshot.saltenvs)
+    return Snapshot(
+        list(saltenvs) or ["base"],
+        lambda saltenv: [layer for snapshot in snapshots for layer in snapshot.layers(saltenv)],
+    )
 
 
 def normalise(path: str) -> str:

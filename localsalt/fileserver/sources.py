@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, NamedTuple
 
 from localsalt.config import Config
-from localsalt.fileserver.roots import roots_snapshot
-from localsalt.fileserver.snapshot import Snapshot
+from localsalt.errors import SourceError
+from localsalt.fileserver.plan import Plan, read_plan
+from localsalt.fileserver.repo import Content, OnDisk, pillar_layers, state_layers
+from localsalt.fileserver.roots import file_roots_snapshot, roots_snapshot
+from localsalt.fileserver.snapshot import Pin, Snapshot, SourceFile, Tree, normalise, stacked
 from localsalt.redact import Secrets
 
+if TYPE_CHECKING:
+    from localsalt.fileserver.git.revision import Revision
 
-class Pin(NamedTuple):
-    """The commit at which a run sees one Git source. A run's pins are its *revision*."""
-
-    url: str  # without credentials
-    ref: str
-    commit: str
-    stale: str | None = None  # why the cache stands in for the remote, and how old it is
+__all__ = ["Pin", "Sources", "build_sources", "open_sources"]
 
 
 class Sources(NamedTuple):
@@ -26,14 +25,83 @@ class Sources(NamedTuple):
     # For the index of a `git` entry in `ext_pillar`, and a pillarenv: its trees, in order. Each
     # has its own top file, in its one environment. Raises if any of them cannot be read.
     git_pillar: Callable[[int, str | None], list[Snapshot]]
-    revision: list[Pin]
+    revision: list[Pin]  # grows when an environment that is not configured is asked for by name
+    repository: Tree | None = None  # the top of `repo`, or else of the first gitfs remote
+    warnings: Sequence[str] = ()
+
+    def repository_file(self, path: str) -> SourceFile | None:
+        """A file that travels with the commit but is no state, such as `localsalt.yaml`."""
+        return self.repository.find(normalise(path)) if self.repository else None
 
 
 def open_sources(config: Config, secrets: Secrets, fetch: bool = True) -> Sources:
     """Fetch each remote at most once (or, without `fetch`, read the cache alone)."""
+    plan = read_plan(config, secrets)
+    if not plan.remotes:
+        return build_sources(config, plan, None)
+
+    from localsalt.fileserver.git.mirror import open_mirrors
+    from localsalt.fileserver.git.revision import Revision
+
+    mirrors = open_mirrors(plan.remotes, config, secrets, fetch)
+    return build_sources(config, plan, Revision(mirrors))
+
+
+def build_sources(config: Config, plan: Plan, revision: Revision | None) -> Sources:
+    """Lay out the commits that `revision` picks. It may be None if the plan has no remotes."""
+    warnings = list(plan.warnings)
+    states, pillars = [], []
+    base: Content | None = None
+    if plan.repo or plan.folder:
+        base, repo_states, repo_pillar = _repo(config, plan, revision)
+        states, pillars = [repo_states], [repo_pillar]
+    git_pillar: Callable[[int, str | None], list[Snapshot]] = _no_git_pillar
+    backends = {"roots": file_roots_snapshot(config)}
+    if revision and (plan.gitfs or plan.git_pillar):
+        from localsalt.fileserver.git_pillar import GitPillar
+        from localsalt.fileserver.gitfs import commit_for, gitfs_snapshot
+
+        saltenv = str(config["saltenv"] or "base")
+        backends["gitfs"] = gitfs_snapshot(plan.gitfs, revision, saltenv, warnings)
+        git_pillar = GitPillar(plan.git_pillar, revision, config)
+        if plan.gitfs and base is None:
+            base = commit_for(plan.gitfs[0], "base", revision)
     return Sources(
-        roots_snapshot(config["file_roots"]),
-        roots_snapshot(config["pillar_roots"]),
-        lambda index, pillarenv: [],
-        [],
+        stacked([*states, *(backends[name] for name in plan.backends if name in backends)]),
+        stacked([*pillars, roots_snapshot(config["pillar_roots"])]),
+        git_pillar,
+        revision.pins if revision else [],
+        base.tree() if base else None,
+        list(dict.fromkeys(warnings)),
     )
+
+
+def _no_git_pillar(index: int, pillarenv: str | None) -> list[Snapshot]:
+    return []
+
+
+def _repo(
+    config: Config, plan: Plan, revision: Revision | None
+) -> tuple[Content, Snapshot, Snapshot]:
+    """The content of `repo` at its ref, its states and its pillar. Other branches go by name."""
+
+    def content(saltenv: str) -> Content | None:
+        if not (plan.repo and revision):
+            return OnDisk(plan.folder) if plan.folder and saltenv == "base" else None
+        ref = plan.repo.base if saltenv == "base" else saltenv
+        tip = revision.tip(plan.repo, ref)
+        if tip is None and saltenv == "base":
+            raise SourceError(revision.absence(plan.repo, ref))
+        return revision.pin(plan.repo, tip) if tip else None
+
+    def snapshot(option: str, layers: Callable[[Content], list[Tree]]) -> Snapshot:
+        named = dict.fromkeys(["base", str(config[option] or "base")])
+        return Snapshot(
+            [saltenv for saltenv in named if content(saltenv)],
+            lambda saltenv: layers(found) if (found := content(saltenv)) else [],
+        )
+
+    base = content("base")
+    assert base is not None
+    states = snapshot("saltenv", lambda found: state_layers(found, config["state_top"]))
+    return base, states, snapshot("pillarenv", pillar_layers)

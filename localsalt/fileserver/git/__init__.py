@@ -1,0 +1,1 @@
+"""Git remotes: `fetch` freezes their refs, `revision` picks commits, and `tree` reads them."""

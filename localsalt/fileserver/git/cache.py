@@ -1,0 +1,155 @@
+"""One remote's folder in the cache.
+
+    lock          held while fetching
+    record.json   the refs, and which generation holds their objects; its mtime is the last fetch
+    gen-*/        a bare repository
+
+A generation only gains packs. Repacking and mending make a new one, and the old one is removed
+once no reader holds a shared lock on it. So a run never loses the objects that it has pinned.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import fcntl
+import hashlib
+import json
+import os
+import re
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from localsalt.fileserver.git.refs import Refs
+from localsalt.host import files
+
+PACK_LIMIT = 50
+_PACK_FILE = re.compile(r"pack-[0-9a-f]+\.(pack|idx)")
+
+
+class Record(NamedTuple):
+    generation: str
+    refs: Refs
+    packs: Mapping[str, int]  # the size of each pack and index, to notice damage cheaply
+    repack_at: int = PACK_LIMIT
+
+
+class Cache:
+    def __init__(self, cache_dir: str, url: str) -> None:
+        self.folder = os.path.join(cache_dir, "git", hashlib.sha256(url.encode()).hexdigest()[:20])
+        self.lock = os.path.join(self.folder, "lock")
+        self._record = os.path.join(self.folder, "record.json")
+
+    def prepare(self) -> None:
+        for folder in (os.path.dirname(self.folder), self.folder):
+            if os.path.lexists(folder) and not os.path.isdir(folder):
+                os.unlink(folder)
+            os.makedirs(folder, 0o700, exist_ok=True)
+            os.chmod(folder, 0o700)
+
+    def path(self, generation: str, *below: str) -> str:
+        return os.path.join(self.folder, generation, *below)
+
+    def read(self) -> Record | None:
+        """None if there is no record, or a damaged one."""
+        try:
+            with open(self._record, "rb") as stream:
+                checksum, _, body = stream.read().partition(b"\n")
+            if checksum.decode() != hashlib.sha256(body).hexdigest():
+                return None
+            generation, refs, packs, repack_at = json.loads(body)
+            return Record(generation, Refs(*refs), packs, repack_at)
+        except (OSError, ValueError, TypeError):
+            return None
+
+    def write(self, record: Record) -> None:
+        body = json.dumps(record)
+        if os.path.isdir(self._record):
+            files.remove(self._record)
+        files.write(self._record, f"{hashlib.sha256(body.encode()).hexdigest()}\n{body}")
+
+    def fetched_at(self) -> float:
+        return os.stat(self._record).st_mtime
+
+    def note_fetch(self) -> None:
+        os.utime(self._record)
+
+    def new_generation(self) -> str:
+        generation = f"gen-{os.urandom(6).hex()}"
+        os.makedirs(self.path(generation, "objects", "pack"))
+        return generation
+
+    def packs(self, generation: str) -> dict[str, int]:
+        with os.scandir(self.path(generation, "objects", "pack")) as items:
+            return {it.name: it.stat().st_size for it in items if _PACK_FILE.fullmatch(it.name)}
+
+    def is_sound(self, record: Record) -> bool:
+        try:
+            whole = record.packs.items() <= self.packs(record.generation).items()
+        except OSError:
+            return False
+        return whole and not os.path.exists(self.path(record.generation, "damaged"))
+
+    def mark_damaged(self, generation: str) -> None:
+        """Make the next fetch start afresh."""
+        with contextlib.suppress(OSError):
+            os.mkdir(self.path(generation, "damaged"))
+
+    def hold(self, generation: str, how: int = fcntl.LOCK_SH) -> int:
+        """A descriptor that keeps a generation from being swept while it is open."""
+        descriptor = os.open(self.path(generation), os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(descriptor, how)
+        except OSError:
+            os.close(descriptor)
+            raise
+        return descriptor
+
+    def sweep(self) -> None:
+        """Remove all that the record does not name and no reader holds. Needs the lock."""
+        record = self.read()
+        current = record.generation if record else ""
+        for name in set(os.listdir(self.folder)) - {"lock", "record.json", current}:
+            with contextlib.suppress(OSError):
+                self._remove_unless_held(name)
+        if record:
+            with contextlib.suppress(OSError):
+                self._remove_all_but(self.path(current, "objects", "pack"), set(record.packs))
+                self._remove_all_but(self.path(current, "objects"), {"pack"})
+                self._remove_all_but(self.path(current), {*_REPOSITORY_PARTS, "damaged"})
+
+    def _remove_unless_held(self, name: str) -> None:
+        if not os.path.isdir(self.path(name)):
+            os.unlink(self.path(name))
+            return
+        descriptor = self.hold(name, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        try:
+            files.remove(self.path(name))
+        finally:
+            os.close(descriptor)
+
+    @staticmethod
+    def _remove_all_but(folder: str, kept: set[str]) -> None:
+        for name in set(os.listdir(folder)) - kept:
+            files.remove(os.path.join(folder, name))
+
+    def furnish(self, generation: str, refs: Refs) -> str:
+        """Make a generation a repository that tells a server which commits it has.
+
+        These files are derived from the record each time, so damage to them has no effect.
+        """
+        files.remove(self.path(generation, "refs"))
+        os.mkdir(self.path(generation, "refs"))
+        parts = {
+            "HEAD": "ref: refs/heads/none\n",
+            "config": "[core]\nrepositoryformatversion = 0\nbare = true\n",
+            "packed-refs": "".join(f"{tip} refs/have/{tip}\n" for tip in sorted(refs.tips())),
+        }
+        for name, text in parts.items():
+            path = self.path(generation, name)
+            if files.read_text(path) != text:
+                with open(path, "w") as stream:
+                    stream.write(text)
+        return self.path(generation)
+
+
+_REPOSITORY_PARTS = ("objects", "refs", "HEAD", "config", "packed-refs")

@@ -1,0 +1,127 @@
+"""Talks to one remote: trust, credentials, and what to say when either fails."""
+
+from __future__ import annotations
+
+import os
+import pwd
+from collections.abc import Iterator
+from typing import Any
+
+import pygit2
+from pygit2.enums import CredentialType
+
+from localsalt.errors import SourceError
+from localsalt.fileserver.git.address import Access
+from localsalt.host import files
+
+SYSTEM_KNOWN_HOSTS = "/etc/ssh/ssh_known_hosts"
+_USUAL_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
+
+
+class Connection(pygit2.RemoteCallbacks):
+    """Changes libgit2's global settings, so it belongs in the fetching child."""
+
+    def __init__(self, repository: str, access: Access) -> None:
+        super().__init__()
+        self._access = access
+        self._address = access.address
+        self._proxy = access.proxy or None
+        self._logins = self._possible_logins()
+        self._user = access.user
+        if self._address.scheme == "ssh":
+            self._user = access.user or pwd.getpwuid(os.geteuid()).pw_name
+            pygit2.settings.homedir = _home_with_known_hosts(repository)
+        self._repository = pygit2.Repository(repository, pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
+        self._remote = self._repository.remotes.create_anonymous(self._address.url)
+
+    def advertised(self) -> tuple[dict[str, str], str]:
+        """The remote's refs, and its default branch if it names one."""
+        try:
+            heads = self._remote.list_heads(callbacks=self, proxy=self._proxy)
+        except (pygit2.GitError, OSError, KeyError, ValueError) as error:
+            raise SourceError(self._explained(error)) from None
+        default = next((head.symref_target for head in heads if head.name == "HEAD"), None)
+        refs = {head.name: str(head.oid) for head in heads if head.name}
+        return refs, (default or "").removeprefix("refs/heads/")
+
+    def download(self, refs: list[str]) -> None:
+        """Get the objects of refs as they were advertised, over the same connection."""
+        self._logins = self._possible_logins()
+        self._remote.fetch(refs, callbacks=self, proxy=self._proxy)
+
+    def certificate_check(self, certificate: None, valid: bool, host: bytes) -> bool:
+        if valid or (self._address.is_http and not self._access.ssl_verify):
+            return True
+        name = host.decode(errors="replace")
+        if self._address.is_http:
+            raise SourceError(
+                f"the TLS certificate of {name} is not trusted, has expired or is for another "
+                "name; add its CA to the system's certificates, or name it in SSL_CERT_FILE"
+            )
+        port = f"-p {self._address.port} " if self._address.port else ""
+        raise SourceError(
+            f"the SSH host key of {name} is unknown or has changed; check the output of "
+            f"`ssh-keyscan {port}{name}` against a trusted fingerprint, and add it to "
+            f"{os.path.expanduser('~/.ssh/known_hosts')}"
+        )
+
+    def credentials(self, url: str, username_from_url: str | None, allowed_types: Any) -> Any:
+        if allowed_types & CredentialType.USERNAME:
+            return pygit2.Username(self._user)
+        # Each is offered once: libgit2 would repeat a bad one until the account is locked.
+        for login in self._logins:
+            if allowed_types & login.credential_type:
+                return login
+        if self._access.privkey and self._address.scheme == "ssh":
+            raise SourceError(f"the server refused the key {self._access.privkey}")
+        if self._address.scheme == "ssh":
+            raise SourceError("the server accepted no key from ~/.ssh or an agent; set privkey")
+        if self._user:
+            raise SourceError("the server refused the user and password")
+        raise SourceError("the server asks for a user and password, and none is set")
+
+    def _possible_logins(self) -> Iterator[Any]:
+        access = self._access
+        if self._address.scheme == "ssh":
+            yield from self._keys()
+        if access.password or (access.user and self._address.is_http):
+            yield pygit2.UserPass(self._user, access.password)
+
+    def _keys(self) -> Iterator[Any]:
+        access = self._access
+        if access.privkey:
+            public, private = map(os.path.expanduser, (access.pubkey, access.privkey))
+            for path in filter(None, (public, private)):
+                if not os.access(path, os.R_OK):
+                    raise SourceError(f"the key file {path} is missing or cannot be read")
+            yield pygit2.Keypair(self._user, public or None, private, access.passphrase)
+            return
+        if os.path.exists(os.environ.get("SSH_AUTH_SOCK", "")):
+            yield pygit2.KeypairFromAgent(self._user)
+        for name in _USUAL_KEYS:
+            if os.access(path := os.path.expanduser(f"~/.ssh/{name}"), os.R_OK):
+                yield pygit2.Keypair(self._user, None, path, access.passphrase)
+
+    def _explained(self, error: Exception) -> str:
+        said = plain(error)
+        if self._address.scheme == "ssh" and "authenticate" in said and self._access.privkey:
+            return f"{said} (is the passphrase of {self._access.privkey} right?)"
+        return f"{said} (through the proxy {self._proxy})" if self._proxy else said
+
+
+def plain(error: Exception) -> str:
+    """libgit2's own words, on one line."""
+    said = error.strerror if isinstance(error, OSError) and error.strerror else None
+    return " ".join(str(said or (error.args[0] if error.args else repr(error))).split())
+
+
+def _home_with_known_hosts(scratch: str) -> str:
+    """libgit2 reads only `<home>/.ssh/known_hosts`, and finds no home under systemd."""
+    home = os.path.expanduser("~")
+    system = files.read_text(SYSTEM_KNOWN_HOSTS)
+    if not system:
+        return home
+    own = files.read_text(os.path.join(home, ".ssh", "known_hosts")) or ""
+    os.makedirs(os.path.join(scratch, ".ssh"), exist_ok=True)
+    files.write(os.path.join(scratch, ".ssh", "known_hosts"), f"{own}\n{system}\n")
+    return scratch

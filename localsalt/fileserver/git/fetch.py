@@ -1,0 +1,183 @@
+"""Fetches remotes side by side, each in a child that is killed at the deadline.
+
+libgit2's own timeouts count per read, so a server that trickles outlasts them; and no signal
+interrupts its SSH transport.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import socket
+import threading
+import time
+import warnings
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple, NoReturn
+
+from localsalt.errors import describe
+from localsalt.fileserver.git.address import Access
+from localsalt.fileserver.git.cache import Cache
+from localsalt.fileserver.git.library import load_pygit2
+from localsalt.fileserver.git.options import Remote
+from localsalt.host.locks import locked
+
+_AT_ONCE = 16
+
+
+class Request(NamedTuple):
+    """What all the users of one URL need from it."""
+
+    access: Access
+    refspecs: frozenset[str]
+    named: frozenset[str]  # refs and commits that the config names, which the cache never drops
+
+    @property
+    def url(self) -> str:
+        return self.access.address.url
+
+
+class _Child(NamedTuple):
+    url: str
+    pid: int
+    line: socket.socket
+    deadline: float
+    said: bytearray
+
+
+def requests_for(remotes: Iterable[Remote]) -> list[Request]:
+    """One for each URL, however often it is listed."""
+    by_url: dict[str, list[Remote]] = {}
+    for remote in remotes:
+        by_url.setdefault(remote.url, []).append(remote)
+    return [_merged(users) for users in by_url.values()]
+
+
+def _merged(users: Sequence[Remote]) -> Request:
+    ways = [user.access for user in users]
+    access = max(ways, key=lambda way: (bool(way.password or way.privkey), bool(way.user)))
+    return Request(
+        access._replace(
+            ssl_verify=any(way.ssl_verify for way in ways),
+            proxy=next((way.proxy for way in ways if way.proxy), ""),
+        ),
+        frozenset(refspec for user in users for refspec in user.lookup.refspecs),
+        frozenset(ref for user in users for ref in user.named_refs()),
+    )
+
+
+def fetch_all(
+    requests: Sequence[Request], cache_dir: str, timeout: float, damaged: str = ""
+) -> dict[str, str]:
+    """Update the cache of each remote. Returns, by URL, why any of them could not be fetched."""
+    load_pygit2()
+    waiting = list(requests)
+    running: list[_Child] = []
+    problems = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < _AT_ONCE:
+                request = waiting.pop(0)
+                try:
+                    running.append(_start(request, Cache(cache_dir, request.url), timeout, damaged))
+                except OSError as error:
+                    problems[request.url] = f"cannot start a process: {describe(error)}"
+            for child in _finished(running):
+                running.remove(child)
+                problems[child.url] = _outcome(child, timeout)
+    finally:
+        for child in running:
+            _end(child)
+    return {url: problem for url, problem in problems.items() if problem}
+
+
+def _start(request: Request, cache: Cache, timeout: float, damaged: str) -> _Child:
+    # A fork, because a new interpreter would spend longer on imports than a fetch takes.
+    ours, theirs = socket.socketpair()
+    with theirs, warnings.catch_warnings():
+        warnings.simplefilter("ignore", DeprecationWarning)  # about forking beside threads
+        pid = os.fork()
+        if pid == 0:
+            ours.close()
+            _work(request, cache, timeout, damaged, theirs)
+    return _Child(request.url, pid, ours, time.monotonic() + timeout, bytearray())
+
+
+def _finished(running: Sequence[_Child]) -> list[_Child]:
+    """Wait for news; returns the children that have hung up or run out of time."""
+    if not running:
+        return []
+    poller = select.poll()
+    for child in running:
+        poller.register(child.line, select.POLLIN)
+    left = min(child.deadline for child in running) - time.monotonic()
+    ready = dict(poller.poll(min(max(left, 0), 3600) * 1000))
+    done = []
+    for child in running:
+        if child.line.fileno() not in ready:
+            if time.monotonic() >= child.deadline:
+                done.append(child)
+        elif heard := child.line.recv(65536):
+            child.said.extend(heard)
+        else:
+            done.append(child)
+    return done
+
+
+def _outcome(child: _Child, timeout: float) -> str:
+    late = time.monotonic() >= child.deadline
+    status = _end(child)
+    if child.said.endswith(b"\n"):
+        return child.said.decode(errors="replace").strip()
+    if late:
+        return f"it did not finish within fetch_timeout ({timeout:g} s)"
+    return f"the fetching process ended early, with status {status}"
+
+
+def _end(child: _Child) -> int:
+    os.kill(child.pid, signal.SIGKILL)
+    child.line.close()
+    return os.waitstatus_to_exitcode(os.waitpid(child.pid, 0)[1])
+
+
+def _work(
+    request: Request, cache: Cache, timeout: float, damaged: str, line: socket.socket
+) -> NoReturn:
+    """The child's whole life. It says one line: nothing if all went well, or else the cause."""
+    reported = False
+    try:
+        _die_with_parent(line)
+        from localsalt.fileserver.git.update import repack_if_due, update
+
+        cache.prepare()
+        # Not the whole timeout, so that there is time left to say who holds the lock.
+        with locked(cache.lock, "a fetch", wait=timeout * 0.9):
+            cache.sweep()
+            try:
+                update(cache, request, damaged)
+                line.sendall(b"\n")
+                reported = True
+                repack_if_due(cache, request.named)
+            finally:
+                cache.sweep()
+    except Exception as error:
+        if not reported:
+            line.sendall(f"{describe(error)}\n".encode(errors="replace"))
+    finally:
+        os._exit(0)
+
+
+def _die_with_parent(line: socket.socket) -> None:
+    """An orphan would keep the locks that it inherited, and nobody would enforce its deadline."""
+
+    def watch() -> None:
+        try:
+            line.recv(1)
+        finally:
+            os._exit(1)
+
+    signal.set_wakeup_fd(-1)
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, signal.SIG_DFL)
+    threading.Thread(target=watch, daemon=True).start()

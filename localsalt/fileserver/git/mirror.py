@@ -1,0 +1,97 @@
+"""Step one of opening Git sources: each remote's refs, frozen, with their objects."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterable
+from functools import partial
+from typing import NamedTuple
+
+from localsalt.config import Config
+from localsalt.errors import SourceError
+from localsalt.fileserver.git.cache import Cache, Record
+from localsalt.fileserver.git.fetch import Request, fetch_all, requests_for
+from localsalt.fileserver.git.options import Remote
+from localsalt.fileserver.git.refs import Refs
+from localsalt.fileserver.git.store import Store
+from localsalt.redact import Secrets
+
+
+class Mirror(NamedTuple):
+    refs: Refs
+    store: Store | None  # None if the remote has never been fetched
+    problem: str | None = None  # why these refs are not the remote's current ones
+
+
+def open_mirrors(
+    remotes: Iterable[Remote], config: Config, secrets: Secrets, fetch: bool
+) -> dict[str, Mirror]:
+    """By URL. A remote that cannot be reached raises nothing here: it has a `problem`."""
+    opener = _Opener(config, secrets, fetch)
+    requests = requests_for(remotes)
+    problems = opener.fetch(requests) if fetch and requests else {}
+    return {request.url: opener.open(request, problems.get(request.url)) for request in requests}
+
+
+class _Opener:
+    def __init__(self, config: Config, secrets: Secrets, may_fetch: bool) -> None:
+        self._cache_dir = config.cache_dir
+        self._timeout = config.settings.fetch_timeout
+        self._secrets = secrets
+        self._may_fetch = may_fetch
+
+    def fetch(self, requests: list[Request], damaged: str = "") -> dict[str, str]:
+        problems = fetch_all(requests, self._cache_dir, self._timeout, damaged)
+        return {url: self._secrets.mask(problem) for url, problem in problems.items()}
+
+    def open(self, request: Request, problem: str | None) -> Mirror:
+        cache = Cache(self._cache_dir, request.url)
+        failed = f"cannot fetch {request.url}: {problem}" if problem else None
+        held = _hold_current(cache)
+        if not held:
+            cold = f"{failed}; there is no cached copy" if failed else None
+            return Mirror(Refs(), None, cold or f"{request.url} has not been fetched yet")
+        record, descriptor, fetched_at = held
+        mend = partial(self._mend, request, record.generation, problem)
+        store = Store(request.url, cache.path(record.generation), mend)
+        store.close_with_me(descriptor)
+        age = _in_words(time.time() - fetched_at)
+        return Mirror(record.refs, store, failed and f"{failed}; using the copy from {age} ago")
+
+    def _mend(self, request: Request, generation: str, problem: str | None) -> Store:
+        cache = Cache(self._cache_dir, request.url)
+        cache.mark_damaged(generation)
+        if not self._may_fetch:
+            raise SourceError("the next fetch mends it")
+        # A remote that has just failed is not given a second deadline.
+        problem = problem or self.fetch([request], generation).get(request.url)
+        held = None if problem else _hold_current(cache)
+        if not held:
+            raise SourceError(f"it cannot be fetched again: {problem or 'the cache was removed'}")
+        store = Store(request.url, cache.path(held[0].generation))
+        store.close_with_me(held[1])
+        return store
+
+
+def _hold_current(cache: Cache) -> tuple[Record, int, float] | None:
+    """The record, a hold on its generation, and when it was fetched."""
+    for _ in range(3):  # another process may replace the generation between these steps
+        record = cache.read()
+        if record is None:
+            return None
+        with contextlib.suppress(OSError), contextlib.ExitStack() as undo:
+            descriptor = cache.hold(record.generation)
+            undo.callback(os.close, descriptor)
+            latest, fetched_at = cache.read(), cache.fetched_at()
+            if latest and latest.generation == record.generation:
+                undo.pop_all()
+                return latest, descriptor, fetched_at
+    return None
+
+
+def _in_words(seconds: float) -> str:
+    units = (("days", 86400), ("hours", 3600), ("minutes", 60))
+    name, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("s", 1))
+    return f"{max(int(seconds // size), 0)} {name}"

@@ -1,0 +1,242 @@
+"""Reads `gitfs_remotes`, the `git` entries of `ext_pillar`, and `localsalt: repo`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from localsalt.config import Config
+from localsalt.data import as_list
+from localsalt.errors import suggestion
+from localsalt.fileserver.git.address import Access, Address, parse_address, proxy_from_environment
+from localsalt.fileserver.git.refs import DEFAULT_REFSPECS, REF_TYPES, Lookup, check_refspec
+from localsalt.redact import Secrets
+
+_ACCESS = ("user", "password", "insecure_auth", "pubkey", "privkey", "passphrase", "ssl_verify")
+_ACCESS_AND_PROXY = (*_ACCESS, "proxy")
+_SHARED = (*_ACCESS_AND_PROXY, "base", "fallback", "root", "refspecs", "ref_types", "depth")
+_LISTS = ("saltenv_whitelist", "saltenv_blacklist", "refspecs", "ref_types")
+_FLAGS = ("ssl_verify", "insecure_auth", "disable_saltenv_mapping")
+# Options that `<role>_<option>` sets for every remote, and those that only a remote can have.
+_GLOBAL = {
+    "gitfs": (*_SHARED, *_LISTS, *_FLAGS, "mountpoint", "update_interval"),
+    "git_pillar": (*_SHARED, *_FLAGS, "env"),
+}
+_PER_REMOTE = {
+    "gitfs": ("name", "all_saltenvs", "saltenv", "ref"),
+    "git_pillar": ("name", "all_saltenvs", "mountpoint"),
+}
+
+
+class Remote(NamedTuple):
+    """One listed remote, with the global options filled in. An empty ref is the remote's HEAD."""
+
+    access: Access
+    lookup: Lookup = Lookup()
+    base: str = ""
+    own_base: bool = False  # set for this remote, and so certainly meant to exist in it
+    root: str = ""
+    mountpoint: str = ""
+    fallback: str = ""
+    all_saltenvs: str = ""
+    saltenvs: Mapping[str, Mapping[str, str]] = {}  # ref, root and mountpoint by environment
+    whitelist: tuple[str, ...] = ()
+    blacklist: tuple[str, ...] = ()
+    maps_by_name: bool = True
+    branch: str = ""  # git_pillar only, like `env`
+    env: str = ""
+
+    @property
+    def url(self) -> str:
+        return self.access.address.url
+
+    def named_refs(self) -> set[str]:
+        mapped = (options.get("ref", "") for options in self.saltenvs.values())
+        return {self.base, self.branch, self.fallback, self.all_saltenvs, *mapped} - {""}
+
+
+class RemoteReader:
+    """Registers the credentials that it meets, and collects `warnings`."""
+
+    def __init__(self, config: Config, secrets: Secrets, warnings: list[str]) -> None:
+        self._config = config
+        self._secrets = secrets
+        self._warnings = warnings
+
+    def gitfs(self) -> list[Remote]:
+        listed = enumerate(self._config["gitfs_remotes"])
+        return [self._remote("gitfs", item, ("gitfs_remotes", index)) for index, item in listed]
+
+    def git_pillar(self) -> dict[int, list[Remote]]:
+        """By the index of their entry in `ext_pillar`."""
+        entries = {}
+        for index, entry in enumerate(self._config["ext_pillar"]):
+            if isinstance(entry, Mapping) and "git" in entry:
+                entries[index] = [
+                    self._remote("git_pillar", item, ("ext_pillar", index, "git", position))
+                    for position, item in enumerate(as_list(entry["git"]))
+                ]
+        return entries
+
+    def repo(self, url: str, ref: str) -> Remote:
+        """The shorthand takes its credentials and proxy from the `gitfs_` options."""
+        try:
+            options = self._globals("gitfs", _ACCESS_AND_PROXY)
+            return Remote(self._access(url, options), base=ref, own_base=True)
+        except ValueError as error:
+            raise self._config.error(f"repo: {error}", "localsalt", "repo") from None
+
+    def _remote(self, role: str, item: Any, where: tuple[Any, ...]) -> Remote:
+        try:
+            url, own = _split(item)
+            own = _checked(own, (*_GLOBAL[role], *_PER_REMOTE[role]))
+            options = self._globals(role, _GLOBAL[role]) | own
+            branch = ""
+            if role == "git_pillar":
+                *first, url = url.split(None, 1) or [""]
+                branch = first[0] if first else str(self._config.get("git_pillar_branch") or "")
+            access = self._access(url, options, own_proxy="proxy" in own)
+            remote = _with_options(Remote(access, branch=branch), options)
+            return self._with_saltenvs(remote, own) if role == "gitfs" else remote
+        except ValueError as error:
+            raise self._config.error(f"{role}: {error}", *where) from None
+
+    def _globals(self, role: str, names: tuple[str, ...]) -> dict[str, Any]:
+        options = {}
+        for name in names:
+            key = f"{role}_{name}"
+            try:
+                options.update(_checked({name: self._config.get(key)}, names))
+            except ValueError as error:
+                raise self._config.error(f"{role}_{error}", key) from None
+        return options
+
+    def _with_saltenvs(self, remote: Remote, own: Mapping[str, Any]) -> Remote:
+        try:
+            saltenvs = _saltenvs(self._config.get("gitfs_saltenv"))
+        except ValueError as error:
+            raise self._config.error(f"gitfs_saltenv: {error}", "gitfs_saltenv") from None
+        if "ref" in saltenvs.get("base", {}):
+            del saltenvs["base"]["ref"]
+            self._warnings.append("gitfs_saltenv cannot set the ref of base; set gitfs_base")
+        for name, options in _saltenvs(own.get("saltenv")).items():
+            saltenvs[name] = saltenvs.get(name, {}) | options
+        base = saltenvs.get("base", {}).pop("ref", "") or own.get("ref") or own.get("base")
+        own_base = bool(base or remote.all_saltenvs)
+        return remote._replace(saltenvs=saltenvs, base=base or remote.base, own_base=own_base)
+
+    def _access(self, url: str, options: Mapping[str, Any], own_proxy: bool = False) -> Access:
+        address = parse_address(url)
+        self._register(address)
+        for name in ("password", "passphrase"):
+            self._secrets.add(options.get(name, ""))
+        user, password = options.get("user", ""), options.get("password", "")
+        if address.is_http and not address.password:
+            if not address.user and bool(user) != bool(password):
+                raise ValueError(f"{address.url} needs both user and password, or neither")
+            if password and address.scheme == "http" and not options.get("insecure_auth"):
+                raise ValueError(
+                    f"the password for {address.url} would travel unencrypted; "
+                    "use https://, or set insecure_auth: True"
+                )
+        if address.scheme == "ssh" and options.get("pubkey") and not options.get("privkey"):
+            raise ValueError(f"{address.url} has a pubkey but no privkey")
+        return Access(
+            address,
+            address.user or user,
+            address.password or password,
+            pubkey=options.get("pubkey", ""),
+            privkey=options.get("privkey", ""),
+            passphrase=options.get("passphrase", ""),
+            ssl_verify=options.get("ssl_verify", True),
+            proxy=self._proxy(address, options.get("proxy", ""), own_proxy),
+        )
+
+    def _proxy(self, address: Address, configured: str, own: bool) -> str:
+        proxy = configured or proxy_from_environment(address)
+        if not proxy or address.scheme == "file":
+            return ""
+        if not address.is_http:
+            bypassed = f"{address.url} cannot go through a proxy, as only HTTP(S) remotes can"
+            if own:
+                raise ValueError(bypassed)
+            self._warnings.append(f"{bypassed}; it is fetched directly")
+            return ""
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+        if not proxy.lower().startswith(("http://", "https://")):
+            raise ValueError(f"the proxy for {address.url} must be an http:// or https:// one")
+        self._register(parse_address(proxy))
+        return proxy
+
+    def _register(self, address: Address) -> None:
+        self._secrets.add(address.password)
+        # A token may stand as the user: alone, or with a fixed word for a password.
+        if address.is_http and address.password in ("", "x-oauth-basic"):
+            self._secrets.add(address.user)
+
+
+def _with_options(remote: Remote, options: Mapping[str, Any]) -> Remote:
+    ref_types = tuple(kind.lower() for kind in options.get("ref_types") or REF_TYPES)
+    if not set(ref_types) <= set(REF_TYPES):
+        raise ValueError(f"ref_types may hold only {', '.join(REF_TYPES)}")
+    refspecs = tuple(map(check_refspec, options.get("refspecs") or DEFAULT_REFSPECS))
+    texts = ("base", "root", "mountpoint", "fallback", "all_saltenvs", "env")
+    return remote._replace(
+        lookup=Lookup(ref_types, refspecs),
+        whitelist=options.get("saltenv_whitelist", ()),
+        blacklist=options.get("saltenv_blacklist", ()),
+        maps_by_name=not options.get("disable_saltenv_mapping"),
+        **{name: options.get(name, "") for name in texts},
+    )
+
+
+def _split(item: Any) -> tuple[str, dict[str, Any]]:
+    if isinstance(item, str):
+        return item.strip(), {}
+    if not isinstance(item, Mapping) or len(item) != 1:
+        raise ValueError("a remote is a URL, or `URL:` with a list of options indented below it")
+    ((url, options),) = item.items()
+    return str(url).strip(), _flattened(options)
+
+
+def _flattened(options: Any) -> dict[str, Any]:
+    """One mapping from Salt's list of one-key mappings."""
+    if not all(isinstance(item, Mapping) for item in as_list(options)):
+        raise ValueError("options must be a list of `- name: value` lines")
+    return {str(key): value for item in as_list(options) for key, value in item.items()}
+
+
+def _saltenvs(listed: Any) -> dict[str, dict[str, Any]]:
+    return {
+        name: _checked(_flattened(options), ("ref", "root", "mountpoint"))
+        for name, options in _flattened(listed).items()
+    }
+
+
+def _checked(options: Mapping[str, Any], known: tuple[str, ...]) -> dict[str, Any]:
+    for name in options:
+        if name not in known:
+            shown = repr(name) if re.fullmatch(r"\w+", name) else "of that name"  # not a URL
+            raise ValueError(f"there is no option {shown}{suggestion(name, known)}")
+    return {name: _typed(name, value) for name, value in options.items() if value is not None}
+
+
+def _typed(name: str, value: Any) -> Any:
+    if name == "saltenv":
+        return value
+    if name in _FLAGS:
+        if value not in (True, False):
+            raise ValueError(f"{name} must be True or False")
+        return bool(value)
+    if name in _LISTS:
+        items = value.split(",") if isinstance(value, str) else as_list(value)
+        return tuple(filter(None, (str(item).strip() for item in items)))
+    if isinstance(value, list | Mapping):
+        raise ValueError(f"{name} must be text")
+    if name not in ("root", "mountpoint"):
+        return str(value)
+    steps = [step for step in str(value).removeprefix("salt://").split("/") if step not in "."]
+    if ".." in steps:
+        raise ValueError(f"{name} must not hold '..'")
+    return "/".join(steps)

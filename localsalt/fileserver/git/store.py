@@ -1,0 +1,93 @@
+"""Reads Git objects by id. Each is checked against its id, so damage cannot pass as content."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+import weakref
+from collections.abc import Callable
+from typing import NamedTuple
+
+from localsalt.errors import SourceError
+from localsalt.fileserver.git.library import load_pygit2
+
+_COMMIT, _TAG = 1, 4
+_TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
+
+
+class Node(NamedTuple):
+    mode: int
+    oid: str
+
+
+class Store:
+    """The objects of the repository in `folder`. `mend` gives a sound store once this one fails."""
+
+    def __init__(self, url: str, folder: str, mend: Callable[[], Store] | None = None) -> None:
+        load_pygit2()
+        import pygit2
+
+        self.url = url
+        self.folder = folder
+        self._mend = mend
+        self._mended: Store | None = None
+        self._unmendable = ""
+        self._faults = (KeyError, pygit2.GitError, OSError, ValueError)
+        self._objects = pygit2.Odb()
+        if os.path.isdir(os.path.join(folder, "objects", "pack")):
+            self._objects = pygit2.Odb(os.path.join(folder, "objects"))
+        self._trees: dict[str, dict[str, Node]] = {}
+
+    def close_with_me(self, descriptor: int) -> None:
+        weakref.finalize(self, os.close, descriptor)
+
+    def read(self, oid: str) -> tuple[int, bytes]:
+        """The type and content of an object that must be there."""
+        try:
+            return self._objects.read(oid)
+        except self._faults:
+            return self._sound_store().read(oid)
+
+    def _sound_store(self) -> Store:
+        if self._mend:
+            mend, self._mend = self._mend, None
+            try:
+                self._mended = mend()
+            except SourceError as error:
+                self._unmendable = f", and {error}"
+        if not self._mended:
+            raise SourceError(f"the copy of {self.url} on this host is damaged{self._unmendable}")
+        return self._mended
+
+    def peel(self, oid: str) -> str | None:
+        """The commit that an id is, or that it tags."""
+        kind, content = self.read(oid)
+        while kind == _TAG:
+            oid = content[7:47].decode()
+            kind, content = self.read(oid)
+        return oid if kind == _COMMIT else None
+
+    def find_commit(self, prefix: str) -> str | None:
+        """The full id of the one commit that starts so."""
+        try:
+            if prefix not in self._objects:
+                return self._mended.find_commit(prefix) if self._mended else None
+        except self._faults:  # ambiguous
+            return None
+        kind, content = self.read(prefix)
+        stored = b"commit %d\0%b" % (len(content), content)
+        return hashlib.sha1(stored, usedforsecurity=False).hexdigest() if kind == _COMMIT else None
+
+    def top(self, commit: str) -> Node:
+        return Node(0o040000, self.read(commit)[1][5:45].decode())
+
+    def children(self, tree: str) -> dict[str, Node]:
+        if tree not in self._trees:
+            self._trees[tree] = {
+                os.fsdecode(name): Node(int(mode, 8), oid.hex())
+                for mode, name, oid in _TREE_ENTRY.findall(self.read(tree)[1])
+                # Git refuses to check such names out: they would lead out of a target folder.
+                if name not in (b".", b"..", b".git") and b"/" not in name
+            }
+        return self._trees[tree]

@@ -1,0 +1,67 @@
+"""The sources that the config asks for. Nothing is fetched here."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, NamedTuple
+
+from localsalt.config import Config
+from localsalt.errors import Location, SourceError, suggestion
+from localsalt.fileserver.repo import is_plain_folder
+from localsalt.redact import Secrets
+
+if TYPE_CHECKING:
+    from localsalt.fileserver.git.options import Remote
+
+_BACKENDS = {"roots": "roots", "git": "gitfs", "gitfs": "gitfs"}
+
+
+class Plan(NamedTuple):
+    backends: list[str]  # "roots" and "gitfs", in order
+    warnings: list[str]
+    gitfs: list[Remote]
+    git_pillar: dict[int, list[Remote]]  # by index in `ext_pillar`
+    repo: Remote | None = None
+    folder: str | None = None  # `repo`, when it is read from disk
+
+    @property
+    def remotes(self) -> list[Remote]:
+        pillars = [remote for entry in self.git_pillar.values() for remote in entry]
+        return [*([self.repo] if self.repo else []), *self.gitfs, *pillars]
+
+
+def read_plan(config: Config, secrets: Secrets) -> Plan:
+    """Checks every option, and registers the credentials with `secrets`."""
+    plan = Plan(_backends(config), [], [], {})
+    repo, ref = config.settings.repo, config.settings.ref
+    if repo and is_plain_folder(path := os.path.abspath(os.path.expanduser(repo))):
+        if ref:
+            cause = f"{path} is read as it is on disk, so it takes no ref; use file://{path}"
+            raise config.error(cause, "localsalt", "ref")
+        plan, repo = plan._replace(folder=path), None
+    if not (repo or config["gitfs_remotes"] or config["ext_pillar"]):
+        return plan
+
+    from localsalt.fileserver.git.options import RemoteReader
+
+    reader = RemoteReader(config, secrets, plan.warnings)
+    gitfs = reader.gitfs()
+    if gitfs and "gitfs" not in plan.backends:
+        plan.warnings.append("gitfs_remotes is not used, because fileserver_backend lacks gitfs")
+        gitfs = []
+    remote = reader.repo(repo, ref or "") if repo else None
+    if remote and os.path.isfile(remote.url):
+        raise SourceError("this is a file, not a repository or a folder", Location(remote.url))
+    return plan._replace(gitfs=gitfs, git_pillar=reader.git_pillar(), repo=remote)
+
+
+def _backends(config: Config) -> list[str]:
+    listed = config["fileserver_backend"]
+    names = listed.replace(",", " ").split() if isinstance(listed, str) else map(str, listed)
+    backends = []
+    for name in names:
+        if name not in _BACKENDS:
+            cause = f"fileserver_backend {name!r} is not supported, only roots and gitfs"
+            raise config.error(cause + suggestion(name, _BACKENDS), "fileserver_backend")
+        backends.append(_BACKENDS[name])
+    return list(dict.fromkeys(backends))
