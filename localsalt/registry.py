@@ -109,6 +109,9 @@ class Signature:
             group = run.__globals__.get(annotation) if isinstance(annotation, str) else annotation
             if isinstance(group, type) and hasattr(group, "_field_defaults"):
                 self._add_group(name, group)
+                if name in ordered:
+                    fields = group._fields  # type: ignore[attr-defined]
+                    self.positional += [field.removesuffix("_") for field in fields]
             else:
                 self._add(None, name, annotation, values)
                 if name in ordered:

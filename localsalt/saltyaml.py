@@ -38,6 +38,26 @@ _NO_KEY: Any = object()
 _MERGE_KEY: Any = object()
 
 
+class Ordered(dict[Any, Any]):
+    """A mapping from an SLS file. Salt's `yaml` filter keeps its order, and sorts any other."""
+
+    __slots__ = ()
+
+    def copy(self) -> Ordered:
+        return Ordered(self)
+
+
+yaml.representer.SafeRepresenter.add_representer(Ordered, lambda self, it: self.represent_dict(it))
+
+
+def ordered(data: Any) -> Any:
+    """A deep copy in which every plain mapping is `Ordered`."""
+    kind = type(data)
+    if kind is dict or kind is Ordered:
+        return Ordered({key: ordered(value) for key, value in data.items()})
+    return [ordered(item) for item in data] if kind is list else data
+
+
 def decode(content: bytes, file: str) -> str:
     """The text of a user's file: UTF-8, with or without a byte order mark."""
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or b"\0" in content[:4]:

@@ -9,11 +9,11 @@ from localsalt import saltyaml
 from localsalt.context import Context
 from localsalt.errors import Location, RenderError, UsageError, suggestion
 from localsalt.fileserver.snapshot import SourceFile
+from localsalt.limits import MAX_FILE_SIZE
 from localsalt.render.syntax import Source, prepare, without_tags
 from localsalt.render.text import Text, load_json, load_yaml
 from localsalt.render.variables import common_variables, sls_variables
 
-MAX_FILE_SIZE = 64 << 20
 _OLD_NAMES = {"yaml_jinja": "jinja|yaml", "json_jinja": "jinja|json"}
 
 
@@ -80,19 +80,40 @@ def render_template(
     path: str | None = None,
     context: Mapping[str, Any] | None = None,
 ) -> str:
-    """Render as `template:` does. `path` is the text's place in `ctx.files`, if it has one."""
+    """Render as `template:` does. `path` is the text's place in `ctx.files`, if it has one.
+
+    Binary content comes back unrendered: encode the result with `surrogateescape`.
+    """
     if engine not in ("jinja", "py"):
         raise UsageError(f"the template engine {engine!r} is not supported: use jinja or py")
     if isinstance(text, bytes):
+        if engine == "jinja" and _is_binary(text):
+            if text.startswith((b"\xff\xfe", b"\xfe\xff")):
+                ctx.warn(f"{origin} is UTF-16, so it is not rendered; save it as UTF-8")
+            return text.decode(errors="surrogateescape")
         # A byte order mark in a managed file is a part of its content.
         mark = "\ufeff" if engine == "jinja" and text.startswith(b"\xef\xbb\xbf") else ""
         text = mark + saltyaml.decode(text, origin)
-    job = _Job(ctx, Source(text, origin, path), common_variables(ctx) | dict(context or {}))
+    given = saltyaml.ordered(dict(context or {}))  # it was written in an SLS file
+    if engine == "py":
+        given = {"context": given.copy()} | given
+    job = _Job(ctx, Source(text, origin, path), common_variables(ctx) | given)
     rendered = _STAGES[engine](job, Text(text, origin))
     if not isinstance(rendered, Text):
         cause = f"run() must return text, not {type(rendered).__name__}"
         raise RenderError(cause, Location(origin))
     return rendered.content
+
+
+def _is_binary(content: bytes) -> bool:
+    """Such as an image in a folder of templates: Salt copies it as it is."""
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        from localsalt.render.filters.system import looks_binary
+
+        return looks_binary(content[:2048])
+    return False
 
 
 def _stage_names(source: Source, default: str) -> list[str]:
@@ -121,7 +142,7 @@ def _jinja(job: _Job, text: Text) -> Text:
 
 
 def _yaml(job: _Job, text: Text) -> Any:
-    return load_yaml(job.ctx, text) or {}
+    return load_yaml(job.ctx, text, saltyaml.ordered) or {}
 
 
 def _json(job: _Job, text: Text) -> Any:

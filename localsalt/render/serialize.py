@@ -8,15 +8,15 @@ from functools import cache
 from typing import Any
 
 
-def to_yaml(data: Any, **options: Any) -> str:
-    """Takes `yaml.dump`'s options. Keys are sorted, except those of an `OrderedDict`.
+def to_yaml(data: Any, *, keep_order: bool = False, **options: Any) -> str:
+    """Takes `yaml.dump`'s options. Keys are sorted, except in ordered mappings with `keep_order`.
 
     Unless `default_flow_style` says otherwise, only the innermost collections are on one line.
     """
     import yaml
 
     options = {"allow_unicode": True, "default_flow_style": None, **options}
-    return str(yaml.dump(data, Dumper=_dumper(), **options))
+    return str(yaml.dump(data, Dumper=_dumper(keep_order), **options))
 
 
 def to_json(data: Any, **options: Any) -> str:
@@ -40,11 +40,17 @@ def _fail_if_undefined(value: Any) -> None:
 
 
 @cache
-def _dumper() -> Any:
+def _dumper(keep_order: bool) -> Any:
     import yaml
 
+    from localsalt.saltyaml import Ordered
+
+    def represent_ordered(self: Any, data: Mapping[Any, Any]) -> Any:
+        return self.represent_dict(list(data.items()) if keep_order else data)
+
     dumper: Any = type("Dumper", (getattr(yaml, "CSafeDumper", yaml.SafeDumper),), {})
-    dumper.add_representer(OrderedDict, lambda self, data: self.represent_dict(list(data.items())))
+    dumper.add_representer(OrderedDict, represent_ordered)
+    dumper.add_representer(Ordered, represent_ordered)
     dumper.add_representer(None, _represent_other)
     return dumper
 

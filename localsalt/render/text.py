@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from localsalt import saltyaml
@@ -37,7 +37,7 @@ class Text(NamedTuple):
         return Location(file, first_line + literal * piece.count("\n"))
 
 
-def load_yaml(ctx: Context, text: Text) -> Any:
+def load_yaml(ctx: Context, text: Text, copy: Callable[[Any], Any] = clone) -> Any:
     """Data that the caller may change. A text is parsed once in a run."""
     known: dict[str, Any] = ctx.once("parsed yaml", dict)
     try:
@@ -46,7 +46,7 @@ def load_yaml(ctx: Context, text: Text) -> Any:
     except RenderError as error:
         line = error.location.line if error.location else None
         raise _error_in(ctx, text, error.cause, line) from None
-    return clone(known[text.content])
+    return copy(known[text.content])
 
 
 def load_json(ctx: Context, text: Text) -> Any:

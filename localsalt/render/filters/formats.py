@@ -21,7 +21,8 @@ _UNSAFE_IN_HTML = {ord(character): f"\\u{ord(character):04x}" for character in "
 
 
 def yaml(value: Any, flow_style: bool | None = True) -> str:
-    return to_yaml(value, default_flow_style=flow_style).strip().removesuffix("\n...")
+    text = to_yaml(value, keep_order=True, default_flow_style=flow_style)
+    return text.strip().removesuffix("\n...")
 
 
 def json(value: Any, sort_keys: bool = True, indent: int | None = None) -> str:

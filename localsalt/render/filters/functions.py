@@ -9,7 +9,6 @@ from typing import Any, NoReturn
 from jinja2 import pass_context
 from jinja2.runtime import Context
 
-from localsalt.data import clone, update
 from localsalt.errors import RenderError
 from localsalt.render.variables import loaded
 
@@ -29,27 +28,9 @@ def _show_full_context(context: Context) -> dict[str, Any]:
 
 
 @pass_context
-def _ifelse(
-    context: Context,
-    *args: Any,
-    tgt_type: str = "compound",
-    minion_id: str | None = None,
-    merge: Mapping[Any, Any] | None = None,
-    merge_lists: bool = False,
-) -> Any:
-    """The value after the first condition or target that holds; else the last argument."""
-    if len(args) % 2 == 0:
-        raise RenderError("ifelse takes pairs of a condition and a value, then a default")
+def _ifelse(context: Context, *args: Any, **options: Any) -> Any:
     ctx = context.environment.rendering.ctx  # type: ignore[attr-defined]
-    for condition, value in zip(args[:-1:2], args[1::2], strict=True):
-        holds = condition
-        if isinstance(condition, str):
-            holds = ctx.call(f"match.{tgt_type}", condition, *filter(None, [minion_id]))
-        if holds and merge:
-            return update({} if value is None else value, clone(merge), merge_lists)
-        if holds:
-            return value
-    return args[-1]
+    return ctx.call("match.ifelse", *args, **options)
 
 
 GLOBALS = {

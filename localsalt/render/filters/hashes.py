@@ -72,9 +72,8 @@ def random_str(size: int = 32) -> str:
 
 
 def random_sample(value: Sequence[Any], size: int, seed: Any = None) -> list[Any]:
-    # Python's `hash` of text differs from one process to the next, so text seeds by itself.
-    stable = seed if seed is None or isinstance(seed, str | bytes) else hash(seed)
-    return random.Random(stable).sample(value, size)
+    # Seeded as in Salt, so that a host keeps the choice that it had.
+    return random.Random(None if seed is None else sha512(str(seed))).sample(value, size)
 
 
 def random_shuffle(value: Sequence[Any], seed: Any = None) -> list[Any]:

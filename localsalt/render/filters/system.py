@@ -46,7 +46,10 @@ def _starts_as_binary(path: str, size: int) -> bool | None:
     if not os.path.isfile(path) or not os.access(path, os.R_OK):
         return None
     with open(path, "rb") as stream:
-        start = stream.read(size)
+        return looks_binary(stream.read(size))
+
+
+def looks_binary(start: bytes) -> bool:
     odd = start.translate(None, _PRINTABLE)
     try:
         codecs.getincrementaldecoder("utf-8")().decode(start)
