@@ -70,7 +70,7 @@ def _assignments(text: str) -> dict[str, str]:
 
 
 def _short_name(fullname: str) -> str:
-    name = re.sub(r"\W*(?:gnu/)?linux", "", fullname, flags=re.IGNORECASE).strip()
+    name = re.sub(r"\W?(?:gnu/)?linux", "", fullname, flags=re.IGNORECASE).strip()
     return next((os for start, os in _OS_BY_PREFIX.items() if name.startswith(start)), name)
 
 

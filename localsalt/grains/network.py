@@ -99,7 +99,7 @@ def fqdn_addresses(probe: Probe) -> dict[str, Any]:
 
 
 def reverse_names(probe: Probe) -> dict[str, Any]:
-    if not probe.config.get("enable_fqdns_grains", True):
+    if not probe.config.get("enable_fqdns_grains"):
         return {"fqdns": []}
     own = probe.grain("ipv4") + probe.grain("ipv6")
     return {"fqdns": resolver.names_of(ip for ip in own if not ip_address(ip).is_loopback)}

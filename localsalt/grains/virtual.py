@@ -20,7 +20,6 @@ _BY_SYSTEMD: dict[str, Verdict] = {
     "lxc-libvirt": ("container", "LXC"),
     "docker": ("container", "Docker"),
     "podman": ("container", "Podman"),
-    "container-other": ("container", None),
 }
 # Words in the firmware's tables that say more than systemd does.
 _BY_PRODUCT: dict[str, Verdict] = {
@@ -61,7 +60,8 @@ def virtual(probe: Probe) -> dict[str, Any]:
 def _verdict(probe: Probe) -> Verdict:
     """A container comes first: it sees the firmware of the machine that runs it."""
     answer = probe.output("systemd-detect-virt")
-    said = _BY_SYSTEMD.get(answer, (answer, None)) if answer else None
+    named = answer not in ("", "container-other")  # Salt has no word for that one
+    said = _BY_SYSTEMD.get(answer, (answer, None)) if named else None
     if said and said[0] in ("container", "systemd-nspawn", "openvzve"):
         return said
     names = ("sys_vendor", "product_name", "bios_vendor")

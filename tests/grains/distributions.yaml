@@ -1,0 +1,500 @@
+# Abridged release files, and the grains that Salt 3008.4 gives in a root that holds only them.
+debian-12:
+  files:
+    /etc/os-release: |
+      PRETTY_NAME="Debian GNU/Linux 12 (bookworm)"
+      NAME="Debian GNU/Linux"
+      VERSION_ID="12"
+      VERSION="12 (bookworm)"
+      VERSION_CODENAME=bookworm
+      ID=debian
+  grains:
+    os: Debian
+    os_family: Debian
+    oscodename: bookworm
+    osfullname: Debian GNU/Linux
+    lsb_distrib_id: Debian GNU/Linux
+    lsb_distrib_release: '12'
+    lsb_distrib_codename: bookworm
+    osrelease: '12'
+    osrelease_info: [12]
+    osmajorrelease: 12
+    osfinger: Debian-12
+debian-testing:
+  files:
+    /etc/os-release: |
+      PRETTY_NAME="Debian GNU/Linux trixie/sid"
+      NAME="Debian GNU/Linux"
+      VERSION_CODENAME="trixie"
+      ID="debian"
+  grains: {os: Debian, os_family: Debian, oscodename: trixie, osfullname: Debian GNU/Linux,
+    lsb_distrib_id: Debian GNU/Linux, lsb_distrib_codename: trixie, osrelease: ''}
+ubuntu-24.04:
+  files:
+    /etc/os-release: |
+      PRETTY_NAME="Ubuntu 24.04.1 LTS"
+      NAME="Ubuntu"
+      VERSION_ID="24.04"
+      VERSION="24.04.1 LTS (Noble Numbat)"
+      VERSION_CODENAME="noble"
+      ID="ubuntu"
+      ID_LIKE="debian"
+    /etc/lsb-release: |
+      DISTRIB_ID=Ubuntu
+      DISTRIB_RELEASE=24.04
+      DISTRIB_CODENAME=noble
+      DISTRIB_DESCRIPTION="Ubuntu 24.04.1 LTS"
+  grains:
+    lsb_distrib_id: Ubuntu
+    lsb_distrib_release: '24.04'
+    lsb_distrib_codename: noble
+    lsb_distrib_description: Ubuntu 24.04.1 LTS
+    os: Ubuntu
+    os_family: Debian
+    oscodename: noble
+    osfullname: Ubuntu
+    osrelease: '24.04'
+    osrelease_info: [24, 4]
+    osmajorrelease: 24
+    osfinger: Ubuntu-24.04
+mint-21:
+  files:
+    /etc/os-release: |
+      NAME="Linux Mint"
+      VERSION="21.3 (Virginia)"
+      ID="linuxmint"
+      ID_LIKE="ubuntu debian"
+      PRETTY_NAME="Linux Mint 21.3"
+      VERSION_ID="21.3"
+      VERSION_CODENAME="virginia"
+    /etc/lsb-release: |
+      DISTRIB_ID=LinuxMint
+      DISTRIB_RELEASE=21.3
+      DISTRIB_CODENAME=virginia
+  grains:
+    lsb_distrib_id: LinuxMint
+    lsb_distrib_release: '21.3'
+    lsb_distrib_codename: virginia
+    os: Mint
+    os_family: Debian
+    oscodename: virginia
+    osfullname: Linux Mint
+    osrelease: '21.3'
+    osrelease_info: [21, 3]
+    osmajorrelease: 21
+    osfinger: Linux Mint-21
+pop-22.04:
+  files:
+    /etc/os-release: |
+      NAME="Pop!_OS"
+      VERSION="22.04 LTS"
+      ID="pop"
+      ID_LIKE="ubuntu debian"
+      PRETTY_NAME="Pop!_OS 22.04 LTS"
+      VERSION_ID="22.04"
+      VERSION_CODENAME="jammy"
+    /etc/lsb-release: |
+      DISTRIB_ID=Pop
+      DISTRIB_RELEASE=22.04
+      DISTRIB_CODENAME=jammy
+  grains:
+    lsb_distrib_id: Pop
+    lsb_distrib_release: '22.04'
+    lsb_distrib_codename: jammy
+    os: Pop
+    os_family: Debian
+    oscodename: jammy
+    osfullname: Pop!_OS
+    osrelease: '22.04'
+    osrelease_info: [22, 4]
+    osmajorrelease: 22
+    osfinger: Pop!_OS-22.04
+raspbian-11:
+  files:
+    /etc/os-release: |
+      PRETTY_NAME="Raspbian GNU/Linux 11 (bullseye)"
+      NAME="Raspbian GNU/Linux"
+      VERSION_ID="11"
+      VERSION="11 (bullseye)"
+      VERSION_CODENAME="bullseye"
+      ID="raspbian"
+      ID_LIKE="debian"
+  grains:
+    os: Raspbian
+    os_family: Debian
+    oscodename: bullseye
+    osfullname: Raspbian GNU/Linux
+    lsb_distrib_id: Raspbian GNU/Linux
+    lsb_distrib_release: '11'
+    lsb_distrib_codename: bullseye
+    osrelease: '11'
+    osrelease_info: [11]
+    osmajorrelease: 11
+    osfinger: Raspbian-11
+rocky-9:
+  files:
+    /etc/os-release: |
+      NAME="Rocky Linux"
+      VERSION="9.4 (Blue Onyx)"
+      ID="rocky"
+      ID_LIKE="rhel centos fedora"
+      VERSION_ID="9.4"
+      PRETTY_NAME="Rocky Linux 9.4 (Blue Onyx)"
+      CPE_NAME="cpe:/o:rocky:rocky:9::baseos"
+  grains:
+    os: Rocky
+    os_family: RedHat
+    oscodename: Blue Onyx
+    osfullname: Rocky Linux
+    lsb_distrib_id: Rocky Linux
+    lsb_distrib_release: '9.4'
+    lsb_distrib_codename: Blue Onyx
+    osrelease: '9.4'
+    osrelease_info: [9, 4]
+    osmajorrelease: 9
+    osfinger: Rocky Linux-9
+alma-9:
+  files:
+    /etc/os-release: |
+      NAME="AlmaLinux"
+      VERSION="9.4 (Seafoam Ocelot)"
+      ID="almalinux"
+      ID_LIKE="rhel centos fedora"
+      VERSION_ID="9.4"
+      PRETTY_NAME="AlmaLinux 9.4 (Seafoam Ocelot)"
+  grains:
+    os: AlmaLinux
+    os_family: RedHat
+    oscodename: Seafoam Ocelot
+    osfullname: AlmaLinux
+    lsb_distrib_id: AlmaLinux
+    lsb_distrib_release: '9.4'
+    lsb_distrib_codename: Seafoam Ocelot
+    osrelease: '9.4'
+    osrelease_info: [9, 4]
+    osmajorrelease: 9
+    osfinger: AlmaLinux-9
+rhel-9:
+  files:
+    /etc/os-release: |
+      NAME="Red Hat Enterprise Linux"
+      VERSION="9.4 (Plow)"
+      ID="rhel"
+      ID_LIKE="fedora"
+      VERSION_ID="9.4"
+      PRETTY_NAME="Red Hat Enterprise Linux 9.4 (Plow)"
+  grains:
+    os: RedHat
+    os_family: RedHat
+    oscodename: Plow
+    osfullname: Red Hat Enterprise Linux
+    lsb_distrib_id: Red Hat Enterprise Linux
+    lsb_distrib_release: '9.4'
+    lsb_distrib_codename: Red Hat Enterprise Linux 9.4 (Plow)
+    osrelease: '9.4'
+    osrelease_info: [9, 4]
+    osmajorrelease: 9
+    osfinger: Red Hat Enterprise Linux-9
+centos-7:
+  files:
+    /etc/os-release: |
+      NAME="CentOS Linux"
+      VERSION="7 (Core)"
+      ID="centos"
+      ID_LIKE="rhel fedora"
+      VERSION_ID="7"
+      PRETTY_NAME="CentOS Linux 7 (Core)"
+    /etc/centos-release: |
+      CentOS Linux release 7.9.2009 (Core)
+  grains:
+    os: CentOS
+    os_family: RedHat
+    oscodename: CentOS Linux 7 (Core)
+    osfullname: CentOS Linux
+    lsb_distrib_id: CentOS Linux
+    lsb_distrib_codename: CentOS Linux 7 (Core)
+    osrelease: 7.9.2009
+    osrelease_info: [7, 9, 2009]
+    osmajorrelease: 7
+    osfinger: CentOS Linux-7
+centos-stream-9:
+  files:
+    /etc/os-release: |
+      NAME="CentOS Stream"
+      VERSION="9"
+      ID="centos"
+      ID_LIKE="rhel fedora"
+      VERSION_ID="9"
+      PRETTY_NAME="CentOS Stream 9"
+  grains:
+    os: CentOS Stream
+    os_family: RedHat
+    oscodename: CentOS Stream 9
+    osfullname: CentOS Stream
+    lsb_distrib_id: CentOS Stream
+    lsb_distrib_release: '9'
+    lsb_distrib_codename: CentOS Stream 9
+    osrelease: '9'
+    osrelease_info: [9]
+    osmajorrelease: 9
+    osfinger: CentOS Stream-9
+oracle-9:
+  files:
+    /etc/os-release: |
+      NAME="Oracle Linux Server"
+      VERSION="9.4"
+      ID="ol"
+      ID_LIKE="fedora"
+      VERSION_ID="9.4"
+      PRETTY_NAME="Oracle Linux Server 9.4"
+  grains:
+    os: OEL
+    os_family: RedHat
+    oscodename: Oracle Linux Server 9.4
+    osfullname: Oracle Linux Server
+    lsb_distrib_id: Oracle Linux Server
+    lsb_distrib_release: '9.4'
+    lsb_distrib_codename: Oracle Linux Server 9.4
+    osrelease: '9.4'
+    osrelease_info: [9, 4]
+    osmajorrelease: 9
+    osfinger: Oracle Linux Server-9
+fedora-40:
+  files:
+    /etc/os-release: |
+      NAME="Fedora Linux"
+      VERSION="40 (Server Edition)"
+      ID="fedora"
+      VERSION_ID="40"
+      VERSION_CODENAME=""
+      PRETTY_NAME="Fedora Linux 40 (Server Edition)"
+  grains:
+    os: Fedora
+    os_family: RedHat
+    oscodename: ''
+    osfullname: Fedora Linux
+    lsb_distrib_id: Fedora Linux
+    lsb_distrib_release: '40'
+    lsb_distrib_codename: ''
+    osrelease: '40'
+    osrelease_info: [40]
+    osmajorrelease: 40
+    osfinger: Fedora Linux-40
+fedora-42:
+  files:
+    /etc/os-release: |
+      NAME="Fedora Linux"
+      VERSION="42 (Adams)"
+      ID="fedora"
+      VERSION_ID="42"
+      PRETTY_NAME="Fedora Linux 42 (Adams)"
+  grains:
+    os: Fedora
+    os_family: RedHat
+    oscodename: Fedora Linux 42 (Adams)
+    osfullname: Fedora Linux
+    lsb_distrib_id: Fedora Linux
+    lsb_distrib_release: '42'
+    lsb_distrib_codename: Fedora Linux 42 (Adams)
+    osrelease: '42'
+    osrelease_info: [42]
+    osmajorrelease: 42
+    osfinger: Fedora Linux-42
+amazon-2:
+  files:
+    /etc/os-release: |
+      NAME="Amazon Linux"
+      VERSION="2"
+      ID="amzn"
+      ID_LIKE="centos rhel fedora"
+      VERSION_ID="2"
+      PRETTY_NAME="Amazon Linux 2"
+  grains:
+    os: Amazon
+    os_family: RedHat
+    oscodename: Amazon Linux 2
+    osfullname: Amazon Linux
+    lsb_distrib_id: Amazon Linux
+    lsb_distrib_release: '2'
+    lsb_distrib_codename: Amazon Linux 2
+    osrelease: '2'
+    osrelease_info: [2]
+    osmajorrelease: 2
+    osfinger: Amazon Linux-2
+amazon-2023:
+  files:
+    /etc/os-release: |
+      NAME="Amazon Linux"
+      VERSION="2023"
+      ID="amzn"
+      ID_LIKE="fedora"
+      VERSION_ID="2023"
+      PRETTY_NAME="Amazon Linux 2023.5.20240805"
+      CPE_NAME="cpe:2.3:o:amazon:amazon_linux:2023"
+  grains:
+    os: Amazon
+    os_family: RedHat
+    oscodename: Amazon Linux 2023.5.20240805
+    osfullname: Amazon Linux
+    lsb_distrib_id: Amazon Linux
+    lsb_distrib_release: '2023'
+    lsb_distrib_codename: Amazon Linux 2023.5.20240805
+    osrelease: '2023'
+    osrelease_info: [2023]
+    osmajorrelease: 2023
+    osfinger: Amazon Linux-2023
+photon-5:
+  files:
+    /etc/os-release: |
+      NAME="VMware Photon OS"
+      VERSION="5.0"
+      ID="photon"
+      VERSION_ID="5.0"
+      PRETTY_NAME="VMware Photon OS/Linux"
+  grains:
+    os: VMware Photon OS
+    os_family: RedHat
+    oscodename: VMware Photon OS/Linux
+    osfullname: VMware Photon OS
+    lsb_distrib_id: VMware Photon OS
+    lsb_distrib_release: '5.0'
+    lsb_distrib_codename: VMware Photon OS/Linux
+    osrelease: '5.0'
+    osrelease_info: [5, 0]
+    osmajorrelease: 5
+    osfinger: VMware Photon OS-5
+sles-15:
+  files:
+    /etc/os-release: |
+      NAME="SLES"
+      VERSION="15-SP6"
+      VERSION_ID="15.6"
+      PRETTY_NAME="SUSE Linux Enterprise Server 15 SP6"
+      ID="sles"
+      ID_LIKE="suse"
+      CPE_NAME="cpe:/o:suse:sles:15:sp6"
+  grains:
+    os: SUSE
+    os_family: Suse
+    oscodename: SUSE Linux Enterprise Server 15 SP6
+    osfullname: SLES
+    lsb_distrib_id: SLES
+    lsb_distrib_release: '15.6'
+    lsb_distrib_codename: SUSE Linux Enterprise Server 15 SP6
+    osrelease: '15.6'
+    osrelease_info: [15, 6]
+    osmajorrelease: 15
+    osfinger: SLES-15
+leap-15:
+  files:
+    /etc/os-release: |
+      NAME="openSUSE Leap"
+      VERSION="15.6"
+      ID="opensuse-leap"
+      ID_LIKE="suse opensuse"
+      VERSION_ID="15.6"
+      PRETTY_NAME="openSUSE Leap 15.6"
+      CPE_NAME="cpe:/o:opensuse:leap:15.6"
+  grains:
+    os: SUSE
+    os_family: Suse
+    oscodename: openSUSE Leap 15.6
+    osfullname: Leap
+    lsb_distrib_id: openSUSE Leap
+    lsb_distrib_release: '15.6'
+    lsb_distrib_codename: openSUSE Leap 15.6
+    osrelease: '15.6'
+    osrelease_info: [15, 6]
+    osmajorrelease: 15
+    osfinger: Leap-15
+tumbleweed:
+  files:
+    /etc/os-release: |
+      NAME="openSUSE Tumbleweed"
+      ID="opensuse-tumbleweed"
+      ID_LIKE="opensuse suse"
+      VERSION_ID="20240801"
+      PRETTY_NAME="openSUSE Tumbleweed"
+      CPE_NAME="cpe:2.3:o:opensuse:tumbleweed:20240801:*:*:*:*:*:*:*"
+  grains:
+    os: SUSE
+    os_family: Suse
+    oscodename: openSUSE Tumbleweed
+    osfullname: openSUSE Tumbleweed
+    lsb_distrib_id: openSUSE Tumbleweed
+    lsb_distrib_release: '20240801'
+    lsb_distrib_codename: openSUSE Tumbleweed
+    osrelease: '20240801'
+    osrelease_info: [20240801]
+    osmajorrelease: 20240801
+    osfinger: openSUSE Tumbleweed-20240801
+arch:
+  files:
+    /etc/os-release: |
+      NAME="Arch Linux"
+      PRETTY_NAME="Arch Linux"
+      ID="arch"
+      BUILD_ID="rolling"
+  grains: {os: Arch, os_family: Arch, oscodename: Arch Linux, osfullname: Arch Linux, lsb_distrib_id: Arch
+      Linux, lsb_distrib_codename: Arch Linux, osrelease: ''}
+manjaro:
+  files:
+    /etc/os-release: |
+      NAME="Manjaro Linux"
+      PRETTY_NAME="Manjaro Linux"
+      ID="manjaro"
+      ID_LIKE="arch"
+    /etc/lsb-release: |
+      DISTRIB_ID="ManjaroLinux"
+      DISTRIB_RELEASE="24.0.5"
+      DISTRIB_CODENAME="Wynsdey"
+  grains:
+    lsb_distrib_id: ManjaroLinux
+    lsb_distrib_release: 24.0.5
+    lsb_distrib_codename: Wynsdey
+    os: Manjaro
+    os_family: Arch
+    oscodename: Wynsdey
+    osfullname: Manjaro Linux
+    osrelease: 24.0.5
+    osrelease_info: [24, 0, 5]
+    osmajorrelease: 24
+    osfinger: Manjaro Linux-24
+alpine-3.20:
+  files:
+    /etc/os-release: |
+      NAME="Alpine Linux"
+      ID="alpine"
+      VERSION_ID="3.20.2"
+      PRETTY_NAME="Alpine Linux v3.20"
+  grains:
+    os: Alpine
+    os_family: Alpine
+    oscodename: Alpine Linux v3.20
+    osfullname: Alpine Linux
+    lsb_distrib_id: Alpine Linux
+    lsb_distrib_release: 3.20.2
+    lsb_distrib_codename: Alpine Linux v3.20
+    osrelease: 3.20.2
+    osrelease_info: [3, 20, 2]
+    osmajorrelease: 3
+    osfinger: Alpine Linux-3
+gentoo:
+  files:
+    /etc/os-release: |
+      NAME="Gentoo"
+      ID="gentoo"
+      PRETTY_NAME="Gentoo Linux"
+      VERSION_ID="2.15"
+  grains:
+    os: Gentoo
+    os_family: Gentoo
+    oscodename: Gentoo Linux
+    osfullname: Gentoo
+    lsb_distrib_id: Gentoo
+    lsb_distrib_release: '2.15'
+    lsb_distrib_codename: Gentoo Linux
+    osrelease: '2.15'
+    osrelease_info: [2, 15]
+    osmajorrelease: 2
+    osfinger: Gentoo-2
