@@ -232,14 +232,13 @@ class Throttle(Server):
 class Proxy:
     """tinyproxy. `requests()` is what it has been asked for."""
 
-    def __init__(self, folder, login=None):
+    def __init__(self, folder):
         self._log = Path(folder, "proxy.log")
         self._config = Path(folder, "proxy.conf")
         with socket.create_server((LOOPBACK, 0)) as probe:
             self.port = probe.getsockname()[1]
-        self.url = f"http://{f'{login}@' if login else ''}{LOOPBACK}:{self.port}"
+        self.url = f"http://{LOOPBACK}:{self.port}"
         lines = [f"Port {self.port}", f"Listen {LOOPBACK}", f'LogFile "{self._log}"', "Timeout 60"]
-        lines += [f"BasicAuth {login.replace(':', ' ')}"] if login else []
         self._config.write_text("\n".join([*lines, "LogLevel Connect", ""]))
 
     def requests(self):

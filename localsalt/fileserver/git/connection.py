@@ -106,6 +106,8 @@ class Connection(pygit2.RemoteCallbacks):
         said = plain(error)
         if self._address.scheme == "ssh" and "authenticate" in said and self._access.privkey:
             return f"{said} (is the passphrase of {self._access.privkey} right?)"
+        if said.startswith("SSL error"):  # all that libgit2 says of some mismatched names
+            said += "; the line broke, or the TLS certificate is for another name"
         return f"{said} (through the proxy {self._proxy})" if self._proxy else said
 
 

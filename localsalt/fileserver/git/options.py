@@ -157,8 +157,8 @@ class RemoteReader:
         proxy = configured or proxy_from_environment(address)
         if not proxy or address.scheme == "file":
             return ""
-        if not address.is_http:
-            bypassed = f"{address.url} cannot go through a proxy, as only HTTP(S) remotes can"
+        if address.scheme != "https":  # libgit2 connects directly even for plain HTTP
+            bypassed = f"{address.url} cannot go through a proxy, as only HTTPS remotes can"
             if own:
                 raise ValueError(bypassed)
             self._warnings.append(f"{bypassed}; it is fetched directly")
