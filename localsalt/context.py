@@ -48,6 +48,7 @@ class Run:
         self.notes: dict[Any, Any] = {}  # kept for the whole run
         self.warnings: list[str] = []
         self.events: list[tuple[str, dict[str, Any]]] = []  # tags and data, from `fire_event`
+        self.planned: dict[str, list[str]] = {}  # by state module, the names that will be run
         self.stop_requested = False  # the engine finishes the current state and starts no other
         # Told of each state: (states done, states in all, its tag, its result or None at the start)
         self.on_progress: Callable[[int, int, str, dict[str, Any] | None], None] | None = None
@@ -71,7 +72,7 @@ class Context(NamedTuple):
     sls: str | None = None
     dependants: tuple[str, ...] = ()  # what its `require_in` and `watch_in` name
     required: tuple[dict[str, Any], ...] = ()  # the low data of the states that it requires
-    changed_watches: tuple[str, ...] = ()  # "module: ID" of each watched state that changed
+    changed_watches: tuple[tuple[str, str], ...] = ()  # (requisite, "module: ID") of each
     state_id: str | None = None
     runas: str | None = None  # the user for commands that the state runs on the user's behalf
 

@@ -6,14 +6,18 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support", "tests.parity")
 
 from tests.support.host import Host, build_image  # noqa: E402
+from tests.support.keys import Keyring  # noqa: E402
 from tests.support.site import Site  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
+        if "shared_host" in item.fixturenames:  # keep them on one worker, and so on one host
+            item.add_marker(pytest.mark.xdist_group(item.path.stem))
         if "image" in item.fixturenames:
             item.add_marker(pytest.mark.host)
 
@@ -54,3 +58,9 @@ def shared_host(image):
     """One host for a whole file of tests, where setting it up is slow."""
     with Host() as shared:
         yield shared
+
+
+@pytest.fixture(scope="session")
+def keyring():
+    with Keyring() as made:
+        yield made

@@ -86,14 +86,8 @@ def agent(ctx: typer.Context) -> None:
     """Converge on a schedule, in the foreground. SIGHUP reloads the config."""
     from localsalt.agent import daemon
 
-    session = Session()
     common: _Common = ctx.obj
-
-    def serve() -> int:
-        session.configure(common.config_dir, default_level="info", **common.overrides)
-        return daemon.run(common.config_dir)
-
-    raise typer.Exit(session.guard(serve))
+    raise typer.Exit(Session().guard(lambda: daemon.run(common.config_dir, **common.overrides)))
 
 
 @app.command(

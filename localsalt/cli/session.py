@@ -23,15 +23,12 @@ class Session:
         self.secrets = Secrets()
         self._show_tracebacks = show_tracebacks
 
-    def configure(
-        self, folder: str | None, default_level: str = "warning", **overrides: Any
-    ) -> Config:
+    def configure(self, folder: str | None, **overrides: Any) -> Config:
         config = load_config(folder, **overrides)
-        level = config.given.get("log_level", default_level)
         file = overrides.get("log_file") or (
             config["log_file"] and config.under_root(config["log_file"])
         )
-        start_logging(self.secrets, level, file, config["log_level_logfile"])
+        start_logging(self.secrets, config["log_level"], file, config["log_level_logfile"])
         for warning in config.warnings:
             log.warning("%s", warning)
         return config

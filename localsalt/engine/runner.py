@@ -34,6 +34,8 @@ class Runner:
     def run(self) -> dict[str, Result]:
         """Results by tag, in the order of the run."""
         for step in self._steps:
+            self._ctx.run.planned.setdefault(step.chunk.module, []).append(str(step.chunk.name))
+        for step in self._steps:
             if step.chunk.tag in self._results:  # settled at its probe
                 continue
             if self._ctx.run.stop_requested:
@@ -88,11 +90,12 @@ class Runner:
                 results.setdefault(kind, []).append(self._result_of(earlier))
         return results
 
-    def _changed_watches(self, step: Step) -> list[Chunk]:
+    def _changed_watches(self, step: Step) -> list[tuple[str, Chunk]]:
         return [
-            earlier.chunk
+            (kind, earlier.chunk)
             for earlier, kinds in step.needs.items()
-            if ("watch" in kinds or "watch_any" in kinds) and changed(self._result_of(earlier))
+            for kind in kinds
+            if kind in ("watch", "watch_any") and changed(self._result_of(earlier))
         ]
 
     def _block(self, step: Step) -> None:
@@ -107,9 +110,13 @@ class Runner:
         self._record(chunk, skipped | _timing(time.time()))
 
     def _start(
-        self, ctx: Context, chunk: Chunk, triggers: list[Chunk], only_react: bool = False
+        self,
+        ctx: Context,
+        chunk: Chunk,
+        triggers: list[tuple[str, Chunk]],
+        only_react: bool = False,
     ) -> None:
-        watched = tuple(f"{trigger.module}: {trigger.id}" for trigger in triggers)
+        watched = tuple((kind, f"{other.module}: {other.id}") for kind, other in triggers)
         ctx = ctx._replace(changed_watches=watched) if watched else ctx
 
         def work() -> Result:
@@ -163,11 +170,11 @@ class Runner:
 
     def _run_listeners(self) -> None:
         """`listen` is `watch` without the ordering: hooks run once, after every state."""
-        triggers: dict[Chunk, list[Chunk]] = {}
+        triggers: dict[Chunk, list[tuple[str, Chunk]]] = {}
         missing: list[tuple[Chunk, str, object]] = []
         for listener, heard in self._listening(missing):
-            if self._results.get(heard.tag, {}).get("changes"):
-                triggers.setdefault(listener, []).append(heard)
+            if self._has_changes(heard):
+                triggers.setdefault(listener, []).append(("listen", heard))
         self._total += len(triggers)
         for chunk, heard_from in triggers.items():
             if not self._ctx.run.stop_requested:

@@ -37,7 +37,8 @@ class Choice(NamedTuple):
 
             if self.pillar_enc not in SCHEMES:
                 raise UsageError(f"pillar_enc must be one of {', '.join(SCHEMES)}")
-            override = saltyaml.load(decrypt(ctx, override, self.pillar_enc, "pillar="), "pillar=")
+            plain = decrypt(ctx, override.replace("\\n", "\n"), self.pillar_enc, "pillar=")
+            override = saltyaml.load(plain, "pillar=")
             for leaf in data.leaves(override):
                 ctx.secrets.add(leaf if isinstance(leaf, str) else str(leaf))
         if not isinstance(override, Mapping | None):

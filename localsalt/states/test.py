@@ -129,7 +129,8 @@ def check_pillar(
 )
 def _report_watches(ctx: Context, name: str, result: Any = True, changes: Any = None) -> Outcome:
     if changes is None:
-        changes = {"Requisites with changes": list(ctx.changed_watches)}
+        watched = [label for requisite, label in ctx.changed_watches if requisite == "watch"]
+        changes = {"Requisites with changes": watched}
     comment = "Something that it watches has changed"
     # There is nothing to apply, so a dry run says the same.
     return Reported(result is not False, comment, changes if isinstance(changes, dict) else {})

@@ -30,12 +30,12 @@ _ENV_MARK = "\0localsalt environment\0"
 class Options(NamedTuple):
     cwd: str | None = None
     stdin: str | None = None
-    stdin_raw_newlines: bool = True
     runas: str | None = None
     group: str | None = None
     shell: str | None = None
     python_shell: bool | None = None
     env: Any = None
+    stdin_raw_newlines: bool = True
     clean_env: bool = False
     prepend_path: str | None = None
     reset_system_locale: bool = True

@@ -17,10 +17,10 @@ from localsalt.registry import function
 def run(
     ctx: Context,
     cmd: Any,
+    options: Options,
     *,
     redirect_stderr: bool = True,
     raise_err: bool = False,
-    options: Options,
 ) -> str:
     """Run a command and return its output.
 
@@ -37,45 +37,45 @@ def run(
 
 
 @function(refuses=REFUSES)
-def shell(ctx: Context, cmd: Any, *, options: Options) -> str:
+def shell(ctx: Context, cmd: Any, options: Options) -> str:
     """Run a command through a shell and return its output."""
     return run(ctx, cmd, options=options._replace(python_shell=options.python_shell is not False))
 
 
 @function(refuses=REFUSES)
-def run_stdout(ctx: Context, cmd: Any, *, options: Options) -> str:
+def run_stdout(ctx: Context, cmd: Any, options: Options) -> str:
     """Run a command and return its standard output alone."""
     return str(execute(ctx, cmd, options)["stdout"])
 
 
 @function(refuses=REFUSES)
-def run_stderr(ctx: Context, cmd: Any, *, options: Options) -> str:
+def run_stderr(ctx: Context, cmd: Any, options: Options) -> str:
     """Run a command and return its standard error alone."""
     return str(execute(ctx, cmd, options)["stderr"])
 
 
 @function(refuses=REFUSES)
 def run_all(
-    ctx: Context, cmd: Any, *, redirect_stderr: bool = False, options: Options
+    ctx: Context, cmd: Any, options: Options, *, redirect_stderr: bool = False
 ) -> dict[str, Any]:
     """Run a command and return its `pid`, `retcode`, `stdout` and `stderr`."""
     return execute(ctx, cmd, options, redirect_stderr)
 
 
 @function(refuses=REFUSES)
-def retcode(ctx: Context, cmd: Any, *, options: Options) -> Any:
+def retcode(ctx: Context, cmd: Any, options: Options) -> Any:
     """Run a command and return its exit status."""
     return execute(ctx, cmd, options)["retcode"]
 
 
 @function(refuses=REFUSES)
-def run_bg(ctx: Context, cmd: Any, *, options: Options) -> dict[str, int]:
+def run_bg(ctx: Context, cmd: Any, options: Options) -> dict[str, int]:
     """Start a command, leave it running and return its `pid`."""
     return {"pid": execute(ctx, cmd, options._replace(bg=True))["pid"]}
 
 
 @function(refuses=REFUSES | {"binds": "mount them with mount.mounted"})
-def run_chroot(ctx: Context, root: str, cmd: Any, *, options: Options) -> dict[str, Any]:
+def run_chroot(ctx: Context, root: str, cmd: Any, options: Options) -> dict[str, Any]:
     """Run a command inside `root`, with /dev, /proc and /sys mounted for it alone."""
     import shlex
 

@@ -1,0 +1,50 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+SALT_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/localsalt-salt-3008.4
+
+.PHONY: demo test quick lint format docs record-parity
+
+demo: $(VENV)/.product
+	$(BIN)/python examples/demo/run.py
+
+# One worker more than there are cores: much of the suite waits on servers and test hosts.
+test: $(VENV)/.dev
+	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadgroup $(ARGS)
+
+quick: $(VENV)/.dev
+	$(BIN)/pytest -n auto -m 'not host and not slow' $(ARGS)
+
+lint: $(VENV)/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(VENV)/.dev
+	$(BIN)/ruff check --fix-only
+	$(BIN)/ruff format
+
+docs: $(VENV)/.product
+	$(BIN)/python docs/make_reference.py
+
+# Needs root. ARGS=--afresh records every case again.
+record-parity: $(VENV)/.dev $(SALT_VENV)/.installed
+	$(BIN)/python -m tests.parity.record $(SALT_VENV) $(ARGS)
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.product: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+$(VENV)/.dev: pyproject.toml constraints.txt | $(BIN)/python
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev]'
+	touch $@ $(VENV)/.product
+
+# Salt's gitfs does not work with the pygit2 that we use.
+$(SALT_VENV)/.installed:
+	$(PYTHON) -m venv $(SALT_VENV)
+	$(SALT_VENV)/bin/pip install --quiet salt==3008.4 pygit2==1.18.2
+	touch $@

@@ -1,0 +1,4 @@
+base:
+  '*':
+    - site
+    - secrets  # run.py writes this one, encrypted for a new key

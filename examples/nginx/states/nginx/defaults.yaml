@@ -1,0 +1,2 @@
+root: /srv/www
+greeting: Hello

@@ -1,0 +1,69 @@
+import base64
+import json
+import shlex
+from urllib.parse import quote, quote_plus
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from localsalt.redact import MASK, Secrets
+
+printable = st.characters(categories=["L", "N", "P"], exclude_characters="*")
+
+
+def knowing(*values):
+    secrets = Secrets()
+    for value in values:
+        secrets.add(value)
+    return secrets
+
+
+@given(st.text(printable, min_size=6, max_size=30))
+def test_a_secret_is_masked_in_its_usual_encodings(secret):
+    secrets = knowing(secret)
+    encoded = base64.b64encode(secret.encode()).decode()
+    for form in (secret, json.dumps(secret)[1:-1], quote(secret), quote_plus(secret), encoded):
+        assert secrets.mask(f"< {form} >") == f"< {MASK} >"
+    assert MASK in secrets.mask(shlex.quote(secret))
+
+
+@given(st.binary(max_size=5), st.binary(max_size=5))
+def test_a_secret_inside_longer_base64_is_masked(before, after):
+    text = base64.b64encode(before + b"a-long-password" + after).decode()
+    assert len(knowing("a-long-password").mask(text).replace(MASK, "")) <= len(text) - 18
+
+
+def test_a_secret_that_holds_another_is_masked_whole():
+    assert knowing("secret", "secret-and-more").mask("secret-and-more") == MASK
+
+
+def test_keys_that_differ_only_in_secrets_stay_apart():
+    masked = knowing("first-one", "second-one").mask_data({"a first-one": 1, "a second-one": 2})
+    assert list(masked.values()) == [1, 2]
+    assert "one" not in "".join(masked)
+
+
+def test_a_secret_read_back_as_a_number_is_masked():
+    assert knowing("12345678").mask_data([12345678, 80]) == [MASK, 80]
+
+
+def test_a_short_secret_is_not_searched_for_but_withholds_a_diff():
+    secrets = knowing("root")
+    assert secrets.mask("/root/a") == "/root/a"
+    assert secrets.found_in(b"password=root")
+    assert not secrets.found_in("password=")
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://user:p@ss@host/a@b", f"https://{MASK}@host/a@b"),
+        ("https://token@host/a", f"https://{MASK}@host/a"),
+        ("postgres://app:word@db/app", f"postgres://{MASK}@db/app"),
+        ("ssh://git@host/a", "ssh://git@host/a"),
+        ("https://host/a@b", "https://host/a@b"),
+    ],
+)
+def test_credentials_in_urls(url, shown):
+    assert Secrets().mask(f"cannot fetch {url}.") == f"cannot fetch {shown}."
