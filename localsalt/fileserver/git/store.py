@@ -71,11 +71,11 @@ class Store:
     def find_commit(self, prefix: str) -> str | None:
         """The full id of the one commit that starts so."""
         try:
-            if prefix not in self._objects:
-                return self._mended.find_commit(prefix) if self._mended else None
-        except self._faults:  # ambiguous
-            return None
-        kind, content = self.read(prefix)
+            kind, content = self._objects.read(prefix)
+        except (KeyError, ValueError):  # unknown or ambiguous, which is no sign of damage
+            return self._mended.find_commit(prefix) if self._mended else None
+        except self._faults:
+            return self._sound_store().find_commit(prefix)
         stored = b"commit %d\0%b" % (len(content), content)
         return hashlib.sha1(stored, usedforsecurity=False).hexdigest() if kind == _COMMIT else None
 

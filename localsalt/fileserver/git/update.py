@@ -14,6 +14,7 @@ from localsalt.errors import SourceError
 from localsalt.fileserver.git.cache import PACK_LIMIT, Cache, Record
 from localsalt.fileserver.git.connection import Connection, plain
 from localsalt.fileserver.git.refs import Refs, is_fetched, may_be_commit
+from localsalt.fileserver.git.store import Store
 
 if TYPE_CHECKING:
     from localsalt.fileserver.git.fetch import Request
@@ -77,8 +78,8 @@ def repack_if_due(cache: Cache, named: Collection[str]) -> None:
         return
     # Noted first, so that a repack too slow for the deadline does not hold up every run.
     cache.write(record._replace(repack_at=count + PACK_LIMIT))
-    objects = pygit2.Odb(cache.path(record.generation, "objects"))
-    pinned = [name for name in named if may_be_commit(name) and name in objects]
+    store = Store(cache.folder, cache.path(record.generation))
+    pinned = filter(None, (store.find_commit(name) for name in named if may_be_commit(name)))
     generation = cache.new_generation()
     with contextlib.suppress(*_GIT_ERRORS):
         _copy(cache, record.generation, generation, [*record.refs.tips(), *pinned])
