@@ -5,20 +5,24 @@ from __future__ import annotations
 from collections.abc import MutableMapping
 from typing import TYPE_CHECKING, Any
 
+from localsalt.compat.catalog import UserCatalog
 from localsalt.config import Config
 from localsalt.context import Context, Lazy, Run
 from localsalt.redact import Secrets
-from localsalt.registry import Catalog
 
 if TYPE_CHECKING:
     from localsalt.fileserver.sources import Sources
 
 
 def new_context(config: Config, secrets: Secrets, fetch: bool = True) -> Context:
+    catalog = UserCatalog()
+
     def grains() -> MutableMapping[str, Any]:
         from localsalt.grains import load_grains
 
-        return load_grains(config)
+        loaded = load_grains(config)
+        loaded.add_custom_grains(lambda: catalog.custom_grains(ctx))
+        return loaded
 
     def sources() -> Sources:
         from localsalt.fileserver.sources import open_sources
@@ -27,6 +31,11 @@ def new_context(config: Config, secrets: Secrets, fetch: bool = True) -> Context
         for pin in opened.revision:
             if pin.stale:
                 ctx.warn(pin.stale)
+        for warning in opened.warnings:
+            ctx.warn(warning)
+        if ctx.lazy_grains.loaded and opened.revision:
+            # Any custom grains read so far came from the cache, which may be older.
+            ctx.grains.add_custom_grains(lambda: catalog.custom_grains(ctx))  # type: ignore[attr-defined]
         return opened
 
     def pillar() -> dict[str, Any]:
@@ -37,7 +46,7 @@ def new_context(config: Config, secrets: Secrets, fetch: bool = True) -> Context
     ctx: Context = Context(
         config,
         secrets,
-        Catalog(),
+        catalog,
         Run(),
         lazy_grains=Lazy(grains),
         lazy_pillar=Lazy(pillar),

@@ -1,1 +1,1 @@
-"""What users' own Python expects from Salt: the dunders and a few `salt.*` imports."""
+"""Runs users' own Python as Salt would: its dunders and its `salt.*` imports exist only here."""

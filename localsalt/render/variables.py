@@ -8,6 +8,7 @@ from typing import Any
 
 from localsalt.context import Context, Lazy
 from localsalt.errors import UnknownFunctionError
+from localsalt.registry import Kind
 
 
 class MissingFunctionError(UnknownFunctionError, KeyError, AttributeError):
@@ -17,31 +18,33 @@ class MissingFunctionError(UnknownFunctionError, KeyError, AttributeError):
 class Functions(Mapping[str, Callable[..., Any]]):
     """`salt['pkg.version']`, `salt.pkg.version` and `'pkg.version' in salt`."""
 
+    _kind: Kind = "modules"
+
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         ctx = self._ctx
-        found = ctx.catalog.find(ctx, "modules", str(name))
+        found = ctx.catalog.find(ctx, self._kind, str(name))
         if found is None:
-            raise MissingFunctionError(ctx.catalog.explain_missing(ctx, "modules", str(name)))
+            raise MissingFunctionError(ctx.catalog.explain_missing(ctx, self._kind, str(name)))
         # A closure, where a partial would show the context to the template.
         return lambda *args, **kwargs: found(ctx, *args, **kwargs)
 
     def __contains__(self, name: object) -> bool:
-        return self._ctx.catalog.find(self._ctx, "modules", str(name)) is not None
+        return self._ctx.catalog.find(self._ctx, self._kind, str(name)) is not None
 
     def __getattr__(self, module: str) -> ModuleFunctions:
         if module.startswith("_"):
             raise AttributeError(module)
-        if not self._ctx.catalog.functions_of(self._ctx, "modules", module):
+        if not self._ctx.catalog.functions_of(self._ctx, self._kind, module):
             raise MissingFunctionError(f"there is no module {module!r}")
         return ModuleFunctions(self, module)
 
     def __iter__(self) -> Iterator[str]:
         ctx = self._ctx
-        for module in ctx.catalog.module_names(ctx, "modules"):
-            for short in ctx.catalog.functions_of(ctx, "modules", module):
+        for module in ctx.catalog.module_names(ctx, self._kind):
+            for short in ctx.catalog.functions_of(ctx, self._kind, module):
                 yield f"{module}.{short}"
 
     def __len__(self) -> int:
