@@ -193,10 +193,11 @@ def modify(
     current = info(ctx, name, root)
     if not current:
         raise HostError(f"there is no user {name!r}")
-    fields = {field: value for field, value in fields.items() if value != current[field]}
+    if "gid" not in fields:  # else the same list of groups takes another set of memberships
+        fields = {field: value for field, value in fields.items() if value != current[field]}
     options = _options(fields)
     if fields.keys() & GECOS_FIELDS:
-        options += ["-c", gecos(current | fields)]
+        options += ["-c", gecos({**current, **fields})]
     if "groups" in fields:
         options += ["-G", ",".join(fields["groups"])]
     return not options or _accounts.change(ctx, "usermod", [*flags, *options], name, root)

@@ -60,6 +60,12 @@ def test_groups_are_left_only_when_asked(host):
     assert host.state("user.present", "cyd", groups=[])["changes"] == {"groups": ["cyd"]}
 
 
+def test_the_old_primary_group_is_kept_as_a_supplementary_one(host):
+    host.sh("useradd -m col")
+    result = host.state("user.present", "col", gid="mail", allow_gid_change=True)
+    assert result["changes"] == {"gid": 8, "groups": ["col", "mail"]}
+
+
 def test_a_plain_password_is_hashed_once_and_reaches_no_command_line(host, accounts):
     host.write(
         "/usr/local/sbin/chpasswd", '#!/bin/sh\necho "$@" >/tmp/argv\n/usr/sbin/chpasswd "$@"'
