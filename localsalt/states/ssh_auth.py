@@ -1,0 +1,130 @@
+"""The keys with which a user may log in."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import as_list
+from localsalt.errors import SourceError, UsageError
+from localsalt.modules.ssh import keys
+from localsalt.modules.ssh.authorized import DEFAULT_FILE, AuthorizedKeys, keys_in_source
+from localsalt.modules.ssh.keys import Key
+from localsalt.outcome import Applied, Changes, Converged, Outcome, Pending
+from localsalt.registry import state
+
+_WORDS = {"add": "New", "update": "Updated"}
+
+
+class Details(NamedTuple):
+    enc: str = "ssh-rsa"
+    comment: str = ""
+    source: Any = ""
+    options: Any = None
+    config: str = DEFAULT_FILE
+    fingerprint_hash_type: str | None = None
+
+    def key(self, text: str) -> Key:
+        return keys.from_arguments(text, self.enc, self.comment, self.options)
+
+    def usable_key(self, ctx: Context, text: str) -> Key:
+        key = self.key(text)
+        keys.require_valid(key.key)
+        if (actual := keys.embedded_type(key.key)) not in (None, key.enc):
+            ctx.warn(f"sshd will not use the key ...{key.key[-12:]}: it is {actual}, not {key.enc}")
+        return key
+
+
+class _Plan(NamedTuple):
+    changes: Changes
+    wanted: list[Key]
+    unwanted: set[str]
+
+
+@state
+def present(ctx: Context, name: str, user: str, details: Details) -> Outcome:
+    """Make sure that `user` may log in with a key.
+
+    `name` is the key, alone or as a whole line of authorized_keys; `enc` (its type), `comment` and
+    the list `options` supply what it lacks. With `source`, the keys are those in that file, and
+    `options` replace theirs. `config` is the file to keep them in, relative to the user's home; it
+    may hold %h and %u. A symlink of the user's that leads out of their own files is refused.
+    Whole keys are compared, whatever the `fingerprint_hash_type`.
+    """
+
+    def plan(authorized: AuthorizedKeys) -> _Plan:
+        if details.source:
+            wanted = keys_in_source(ctx, details.source, details.options)
+        else:
+            wanted = [details.usable_key(ctx, name)]
+        words = set(_to_set(authorized, wanted).values())
+        word = "Updated" if "Updated" in words else "New"
+        label = name if details.source else wanted[0].key
+        return _Plan({label: word} if words else {}, wanted, set())
+
+    return _outcome(user, details, plan)
+
+
+@state
+def absent(ctx: Context, name: str, user: str, details: Details) -> Outcome:
+    """Make sure that `user` may not log in with a key, or with any of those in `source`.
+
+    The arguments are those of `ssh_auth.present`. A key goes whatever its options and comment.
+    """
+
+    def plan(authorized: AuthorizedKeys) -> _Plan:
+        listed = keys_in_source(ctx, details.source) if details.source else [details.key(name)]
+        unwanted = {key.key for key in listed} & authorized.held.keys()
+        label = name if details.source else listed[0].key
+        return _Plan({label: "Removed"} if unwanted else {}, [], unwanted)
+
+    return _outcome(user, details, plan)
+
+
+@state
+def manage(ctx: Context, name: str, ssh_keys: Any, user: str, details: Details) -> Outcome:
+    """Make sure that `user` may log in with the keys in `ssh_keys` and `source`, and no others.
+
+    The other arguments are those of `ssh_auth.present`, and apply to each key.
+    """
+    if not isinstance(ssh_keys, list | str):
+        raise UsageError("ssh_keys must be a list; an empty one removes every key")
+
+    def plan(authorized: AuthorizedKeys) -> _Plan:
+        listed = [details.usable_key(ctx, text) for text in as_list(ssh_keys)]
+        if details.source:
+            listed += keys_in_source(ctx, details.source, details.options)
+        wanted = {key.key: key for key in listed}
+        removed = {key: "Key removed" for key in authorized.held if key not in wanted}
+        listed = list(wanted.values())
+        return _Plan(removed | _to_set(authorized, listed), listed, set(removed))
+
+    return _outcome(user, details, plan)
+
+
+def _to_set(authorized: AuthorizedKeys, wanted: list[Key]) -> dict[str, str]:
+    statuses = {key.key: authorized.status(key) for key in wanted}
+    return {key: _WORDS[status] for key, status in statuses.items() if status != "exists"}
+
+
+def _outcome(user: str, details: Details, plan: Callable[[AuthorizedKeys], _Plan]) -> Outcome:
+    converged = Converged(f"The authorized keys of {user} are as they should be")
+    action = f"change the authorized keys of {user}"
+
+    def apply() -> Applied:
+        authorized = AuthorizedKeys(user, details.config)
+        changes, wanted, unwanted = plan(authorized)
+        if not changes:
+            return converged
+        authorized.edit(wanted, unwanted)
+        return changes
+
+    try:
+        changes = plan(AuthorizedKeys(user, details.config)).changes
+    except SourceError:
+        if not str(details.source).startswith(("/", "file://")):
+            raise
+        return Pending({}, apply, action)  # an earlier state may make the file
+    listed = ", ".join(f"{word}: {key}" for key, word in changes.items())
+    return Pending({}, apply, f"{action} ({listed})") if changes else converged
