@@ -123,14 +123,17 @@ def test_latest_keeps_an_edited_conffile_unless_told(apt):
     assert (apt.read("/etc/newest.conf"), apt.read("/etc/conf.conf")) == ("mine\n", "2.0-1")
 
 
-def test_fromrepo_and_recommends(apt):
+def test_fromrepo_recommends_and_debconf(apt):
+    apt.write_state_file("answers", "ported ported/colour string red")
     done = apt.state(
         "pkg.installed",
         "x",
         pkgs=["ported", "suggester"],
         fromrepo="backports",
         install_recommends=False,
+        debconf="salt://answers",
     )
+    assert apt.sh("echo GET ported/colour | debconf-communicate") == "0 red\n"
     assert {name: change["new"] for name, change in done["changes"].items()} == {
         "ported": "3.0-1",
         "suggester": "1.0",
@@ -251,7 +254,7 @@ def test_unknown_packages_fail_only_a_real_run(apt):
     sls = """
         l.ft: {pkg.installed: [refresh: False]}
         unknown: {pkg.latest: [refresh: False]}
-        elsewhere: {pkg.installed: [fromrepo: future, refresh: False]}
+        elsewhere: {pkg.latest: [fromrepo: future, refresh: False]}
         unbuilt: {pkg.installed: [sources: [dpkg: /tmp/unbuilt.deb]]}
     """
     assert [each["result"] for each in apt.apply(sls, "test=True").states.values()] == [None] * 4

@@ -182,3 +182,13 @@ def test_bad_definitions_write_nothing(apt):
         cases, True
     )
     assert sources(apt)() == ""
+
+
+def test_without_apt_key_a_trusted_key_gets_a_file_of_its_own(apt):
+    arguments = {"key_url": f"{URL}/key.asc", "refresh": False}
+    apt.sh("mv /usr/bin/apt-key /tmp")
+    done = apt.state("pkgrepo.managed", f"deb {URL} stable main", **arguments)
+    apt.sh("mv /tmp/apt-key /usr/bin")
+    assert done["result"] is True
+    file = f"/etc/apt/trusted.gpg.d/{apt.fingerprint}.gpg"
+    apt.sh(f"apt-get -qq update; cmp {file} {WEB}/key.gpg; rm {file}")

@@ -12,7 +12,7 @@ from localsalt.outcome import Changes
 from localsalt.registry import function
 
 
-@function(refuses={"debconf": "call debconf.set_file first"})
+@function
 def install(
     ctx: Context,
     name: str | None = None,

@@ -35,6 +35,7 @@ class Options(NamedTuple):
     cache_valid_time: Any = 0
     env: Any = None
     # apt
+    debconf: Any = None
     only_upgrade: bool = False
     force_yes: bool = False
     force_conf_new: bool = False

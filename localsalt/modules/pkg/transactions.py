@@ -37,6 +37,10 @@ def install(ctx: Context, targets: Sequence[Target], manner: Manner, options: Op
     paths = [source_path(ctx, target) for target in targets if target.source]
     if manner.refresh or not _all_pinned_and_listed(manager, targets, options):
         lists.prepare(ctx, manner.refresh, options)
+    if options.debconf:
+        from localsalt.modules import debconf
+
+        debconf.set_file(ctx, options.debconf)
     names = [target.name for target in targets]
     before = manager.listing().installed
     with _released(ctx, [] if manner.download_only else names, manner.update_holds):

@@ -140,7 +140,8 @@ class Systemd:
         """One call asks about every service that the run will come to."""
         shown: dict[str, Unit] = self._ctx.fact("systemd units", dict)
         if unit not in shown:
-            planned = () if shown else self._ctx.run.planned.get("service", ())
+            alone = shown or not _is_unit_name(unit)
+            planned = () if alone else self._ctx.run.planned.get("service", ())
             others = (_unit_name(name) for name in planned if _is_unit_name(name))
             units = list(dict.fromkeys([unit, *others]))
             try:

@@ -10,33 +10,41 @@ from localsalt.outcome import Converged, Outcome, Pending
 from localsalt.registry import state
 from localsalt.states.pkg.common import named
 
-_NO_VERSION = {"version": "a hold keeps what is installed; give pkg.installed a version and hold"}
 
-
-@state(refuses=_NO_VERSION)
+@state
 def held(ctx: Context, name: str, *, selection: Selection, replace: bool = False) -> Outcome:
     """Keep packages at their versions. dnf needs its versionlock plugin for this.
 
     pkgs: several names or globs.
+    version: a hold keeps whatever is installed, so another version only gets a warning.
     replace: release every other held package.
     """
     manager = packages(ctx)
-    chosen = expand(parse(manager, name, selection), manager.listing().installed)
-    names = [target.name for target in chosen]
+    names = _chosen(ctx, name, selection, list(manager.listing().installed))
     holds = manager.held()
     others = [each for each in holds if replace and each not in names]
     return _change(ctx, [each for each in names if each not in holds], others)
 
 
-@state(refuses=_NO_VERSION)
+@state
 def unheld(ctx: Context, name: str, *, selection: Selection, all: bool = False) -> Outcome:
     """Release held packages: `name`, those in `pkgs`, or `all` of them."""
     manager = packages(ctx)
     holds = manager.held()
     if all:
         return _change(ctx, [], holds)
-    names = [target.name for target in expand(parse(manager, name, selection), holds)]
+    names = _chosen(ctx, name, selection, holds)
     return _change(ctx, [], [each for each in names if each in holds])
+
+
+def _chosen(ctx: Context, name: str, selection: Selection, known: list[str]) -> list[str]:
+    manager = packages(ctx)
+    targets = expand(parse(manager, name, selection), known)
+    for target in targets:
+        for version in manager.listing().installed.get(target.name, ()):
+            if not target.spec.allows(version, manager.compare):
+                ctx.warn(f"the hold on {target} concerns the installed version, {version}")
+    return [target.name for target in targets]
 
 
 def _change(ctx: Context, hold: list[str], release: list[str]) -> Outcome:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from localsalt.context import Context
 from localsalt.data import as_list
-from localsalt.errors import HostError, SourceError
+from localsalt.errors import CommandError, HostError, SourceError
 from localsalt.modules.pkg import lists, transactions
 from localsalt.modules.pkg.provider import Offer, Options, packages
 from localsalt.modules.pkg.targets import Selection, Target, is_glob, parse
@@ -61,8 +61,11 @@ def installed(
     skip_verify: accept unsigned packages. apt's `force_yes` also accepts downgrades and the
         removal of held or essential packages.
     force_conf_new: on apt, replace edited configuration files; by default they are kept.
+    debconf: a source of answers, as for debconf.set_file, to load before installing.
     only_upgrade: leave out packages that are not installed.
     """
+    if selection.version and (selection.pkgs or sources):
+        ctx.warn(f"{name}: version has no effect beside pkgs or sources")
     wanted = parse(packages(ctx), name, selection, sources)
     return _Installation(ctx, wanted, policy, options, show_old=False).outcome()
 
@@ -106,7 +109,12 @@ class _Installation:
         self.wanted = transactions.expand_offered(self.manager, wanted, options)
 
     def outcome(self) -> Outcome:
-        missing = self._unmet(self.wanted)
+        try:
+            missing = self._unmet(self.wanted)
+        except CommandError:
+            if not self.options.fromrepo:
+                raise
+            missing = self.wanted  # an earlier state may bring the repository
         again = [each for each in self.wanted if each not in missing and self._reinstalls(each)]
         if missing or again:
             apply = keeping_changes(lambda: self._install(missing, again))

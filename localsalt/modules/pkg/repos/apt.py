@@ -238,6 +238,8 @@ def _put(
     """Edit `sources` to hold `wanted`, and say what changed. A source that is right stays put."""
     matches = sources.matching(wanted)
     right = [match for match in matches if _agrees(match.source, wanted)]
+    if wanted.disabled and not all(match.source.disabled for match in matches):
+        right = []  # a commented twin does not switch off the line that is live
     stray = definition.clean_file and any(
         block.source and not block.source.disabled and all(block is not m.block for m in right)
         for block in sources.blocks.get(str(file), ())
@@ -260,7 +262,9 @@ def _put(
             sources.replace(other, wanted.places(), [])
     if not in_place:
         sources.append(path, new, definition.clean_file)
-    changes = differences(_described(old.source, old.place), _described(new, old.place))
+    changes = differences(
+        _described(old.path, old.source, old.place), _described(path, new, old.place)
+    )
     return changes or {"file": path}
 
 
@@ -280,11 +284,13 @@ def _take_out(sources: _Sources, doomed: Source) -> None:
 
 
 def _entry(path: str, source: Source, place: Place) -> dict[str, Any]:
-    return {"file": path, "enabled": not source.disabled} | _described(source, place)
+    return {"file": path, "enabled": not source.disabled} | _described(path, source, place)
 
 
-def _described(source: Source, place: Place) -> dict[str, Any]:
+def _described(path: str, source: Source, place: Place) -> dict[str, Any]:
     one = source.at(place)
+    if sourcelists.is_deb822(path):
+        one = one._replace(comment="", options=dict(sorted(one.options.items())))
     return {
         "comps": source.comps,
         "disabled": source.disabled,
@@ -294,7 +300,7 @@ def _described(source: Source, place: Place) -> dict[str, Any]:
         "types": source.types,
         "uri": one.uris[0],
         "uris": source.uris,
-        "line": next(one._replace(comment=one.comment.replace("\n", " ")).lines()),
+        "line": next(one.lines()),
         "architectures": source.option("arch"),
         "signedby": source.options.get("signed-by", ""),
     }

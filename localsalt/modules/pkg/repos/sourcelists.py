@@ -75,17 +75,12 @@ class Source(NamedTuple):
         yield from (f"#{line}" for line in self.comment.splitlines())
         lists = {"Types": self.types, "URIs": self.uris, "Suites": self.suites}
         fields = {name: " ".join(words) for name, words in lists.items()}
-        fields |= {
-            "Components": " ".join(self.comps),
-            "Trusted": "",
-            "Enabled": "",
-            "Signed-By": "",
-        }
-        fields["Enabled"] = "no" if self.disabled else ""
+        fields |= {"Components": " ".join(self.comps), "Trusted": "", "Signed-By": ""}
         for key, value in self.options.items():
             fields[_FIELDS.get(key, key.title())] = (
                 value.replace(",", " ") if key in _FIELDS else value
             )
+        fields["Enabled"] = "no" if self.disabled else ""
         yield from (f"{name}: {value}" for name, value in fields.items() if value)
 
     def text(self, path: str) -> str:
