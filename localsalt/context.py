@@ -71,6 +71,7 @@ class Context(NamedTuple):
     test: bool = False  # for the engine and users' own states; ours never read it
     sls: str | None = None
     dependants: tuple[str, ...] = ()  # what its `require_in` and `watch_in` name
+    low: dict[str, Any] | None = None  # its own low data
     required: tuple[dict[str, Any], ...] = ()  # the low data of the states that it requires
     changed_watches: tuple[tuple[str, str], ...] = ()  # (requisite, "module: ID") of each
     state_id: str | None = None

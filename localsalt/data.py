@@ -35,7 +35,11 @@ def split_commas(value: Any) -> list[str]:
 def clone(data: Any) -> Any:
     """A deep copy of the containers; much quicker than `copy.deepcopy`."""
     if isinstance(data, dict):
-        return {key: clone(value) for key, value in data.items()}
+        copy = data.copy()  # of the same class: SLS data has one that remembers its order
+        for key, value in data.items():
+            if isinstance(value, dict | list):
+                copy[key] = clone(value)
+        return copy
     if isinstance(data, list):
         return [clone(item) for item in data]
     return data
@@ -121,7 +125,7 @@ def merge(
     if not isinstance(base, Mapping) or not isinstance(over, Mapping):
         kinds = f"{type(over).__name__} into {type(base).__name__}"
         raise UsageError(f"only mappings can be merged, not {kinds}")
-    merged: dict[Any, Any] = clone(dict(base))
+    merged: dict[Any, Any] = clone(base if isinstance(base, dict) else dict(base))
     if strategy == "overwrite":
         return merged | dict(over)
     if strategy == "list":

@@ -42,7 +42,7 @@ class Reported(NamedTuple):
     changes: Changes
 
 
-Applied = Changes | Changed | Converged | Failed | None
+Applied = Changes | Changed | Converged | Failed | Reported | None
 
 
 class Pending(NamedTuple):

@@ -69,29 +69,9 @@ class Config(Mapping[str, Any]):
 
     @cached_property
     def id(self) -> str:
-        """The configured id, else the one that Salt saved, else the host's full name."""
-        if self._options["id"] is not None:
-            return str(self._options["id"])
-        for folder in (self.folder, self.under_root("etc/salt")):
-            try:
-                with open(os.path.join(folder, "minion_id"), encoding="utf-8-sig") as stream:
-                    if saved := stream.readline().strip():
-                        return saved
-            except (FileNotFoundError, NotADirectoryError, PermissionError):
-                continue
-        return self._generated_id()
+        from localsalt.config.identity import host_id
 
-    def _generated_id(self) -> str:
-        import socket
-
-        name = socket.getfqdn()
-        if name.startswith("localhost"):
-            name = socket.gethostname()
-        if self["minion_id_lowercase"]:
-            name = name.lower()
-        if domain := self["minion_id_remove_domain"]:
-            name = name.partition(".")[0] if domain is True else name.removesuffix(f".{domain}")
-        return f"{name}.{self['append_domain']}" if self["append_domain"] else name
+        return host_id(self) if self._options["id"] is None else str(self._options["id"])
 
     def under_root(self, path: str) -> str:
         return os.path.join(self["root_dir"], path.lstrip("/"))

@@ -9,6 +9,7 @@ DEFAULTS: dict[str, Any] = {
     # Identity
     "id": None,
     "append_domain": None,
+    "minion_id_caching": True,
     "minion_id_lowercase": False,
     "minion_id_remove_domain": False,
     "grains": {},
@@ -106,6 +107,7 @@ OTHER_KEYS = frozenset(
     + ["master", "master_port", "master_type", "master_finger", "proxy_host", "proxy_port"]
     + ["proxy_username", "proxy_password", "no_proxy", "user", "beacons", "reactor"]
     + ["state_aggregate", "state_events", "state_output_profile", "state_output_pct"]
-    + ["grains_cache", "pillar_cache", "pillar_opts", "log_fmt_logfile", "minion_id_caching"]
+    + ["grains_cache", "pillar_cache", "pillar_opts", "log_fmt_logfile"]
+    + ["grains_deep_merge", "grains_blacklist", "enable_fqdns_grains", "enable_gpu_grains"]
     + ["mine_interval", "mine_enabled", "gpg_cache", "gpg_decrypt_must_succeed", "ipv6"]
 )

@@ -26,7 +26,7 @@ def decrypt(ctx: Context, data: Any, scheme: str, origin: str) -> Any:
 
     def visit(value: Any, path: tuple[Any, ...]) -> Any:
         if isinstance(value, dict):
-            return {key: visit(item, (*path, key)) for key, item in value.items()}
+            return type(value)((key, visit(item, (*path, key))) for key, item in value.items())
         if isinstance(value, list):
             return [visit(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, str) and f"{_LABELS[scheme]}-----" in value:

@@ -60,6 +60,7 @@ def _context_for(ctx: Context, chunk: Chunk) -> Context:
         saltenv=str(arguments.get("saltenv") or chunk.declaration.saltenv),
         sls=chunk.declaration.sls,
         state_id=chunk.id,
+        low=chunk.as_data(),
         runas=str(arguments["runas"]) if arguments.get("runas") else None,
         dependants=tuple(str(name) for names in targets for name in names),
     )
@@ -180,7 +181,7 @@ def _settle(ctx: Context, name: Any, outcome: Outcome) -> Result:
 
 def _predict(ctx: Context, name: Any, pending: Pending) -> Result:
     predicted = pending.predict() if pending.predict else None
-    if isinstance(predicted, Converged | Failed):
+    if isinstance(predicted, Converged | Failed | Reported):
         return _settle(ctx, name, predicted)
     if isinstance(predicted, Changed):
         return new_result(name, None, predicted.comment, predicted.changes)
@@ -193,7 +194,7 @@ def _apply(ctx: Context, name: Any, pending: Pending) -> Result:
         applied = pending.apply()
     finally:
         ctx.forget_facts()
-    if isinstance(applied, Converged | Failed):
+    if isinstance(applied, Converged | Failed | Reported):
         return _settle(ctx, name, applied)
     if isinstance(applied, Changed):
         return new_result(name, True, applied.comment, applied.changes)

@@ -62,6 +62,12 @@ def test_the_id_that_salt_saved_is_kept(site):
     assert site.function("grains.get", "id") == "saved.example.test"
 
 
+def test_the_id_outlasts_a_new_host_name(host):
+    assert host.function("grains.get", "id") == host.name
+    host.run("hostname", "renamed")
+    assert host.function("grains.get", "id") == host.name
+
+
 @pytest.mark.parametrize(
     ("text", "seconds"),
     [(90, 90), ("90s", 90), ("5m", 300), ("1h 30m", 5400), (0.5, 0.5), (False, 0)],
