@@ -88,7 +88,7 @@ class UserState(UserFunction):
     def _call(self, ctx: Context, args: list[Any], kwargs: dict[str, Any]) -> Outcome:
         namespace = vars(self._module)
         state, _, fun = self.name.partition(".")
-        low = dict(getattr(ctx, "low", None) or {"state": state, "fun": fun, **kwargs})
+        low = dict(ctx.low or {"state": state, "fun": fun, **kwargs})
         low |= {"__id__": ctx.state_id, "__sls__": ctx.sls, "__env__": ctx.saltenv}
         namespace.update(__env__=ctx.saltenv, __low__=low, __instance_id__=str(id(ctx.run)))
         started: set[str] = ctx.once("mod_init", set)

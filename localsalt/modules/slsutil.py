@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 from typing import Any
 
-from localsalt import data, saltyaml
+from localsalt import data
 from localsalt.context import Context
 from localsalt.errors import SourceError, UsageError
 from localsalt.fileserver.roots import disk_file
@@ -13,7 +13,7 @@ from localsalt.fileserver.snapshot import parse_url
 from localsalt.registry import function
 from localsalt.render import serializers
 from localsalt.render.pipeline import render_document
-from localsalt.render.syntax import Source
+from localsalt.render.syntax import Source, read_source
 from localsalt.render.variables import sls_variables
 
 # Word for word what Salt writes, or every file with a banner would change.
@@ -103,7 +103,7 @@ def _read(ctx: Context, url: str) -> tuple[Context, Source]:
         found = disk_file(ctx.call("cp.cache_file", url) or "" if "://" in local else local)
     if found is None:
         raise SourceError(f"there is no file {url}")
-    return ctx, Source(saltyaml.decode(found.read(), found.origin), found.origin, path)
+    return ctx, read_source(found, path)
 
 
 @function

@@ -20,7 +20,7 @@ from localsalt.render.syntax import JinjaOptions, Source
 MAX_BYTES = 64 << 20
 MAX_FILES = 10_000
 # Raise the last part when `language.py` starts to generate other code.
-_COMPILER = (sys.version, jinja2.__version__, __version__, 1)
+_COMPILER = (sys.version, jinja2.__version__, __version__, 2)
 
 
 def compiled(

@@ -12,22 +12,21 @@ import jinja2
 from jinja2.environment import TemplateModule
 from jinja2.sandbox import SandboxedEnvironment
 
-from localsalt import saltyaml
 from localsalt.context import Context
 from localsalt.errors import (
     ConfigError,
-    LocalsaltError,
     Location,
     PillarError,
     RenderError,
     describe,
 )
+from localsalt.fileserver.snapshot import SourceFile
 from localsalt.render import bytecode
 from localsalt.render.filters import Filters, salt_tests
 from localsalt.render.filters.functions import GLOBALS
 from localsalt.render.language import MarkingGenerator, SaltTags
 from localsalt.render.printing import printable
-from localsalt.render.syntax import JinjaOptions, Source
+from localsalt.render.syntax import JinjaOptions, Source, read_source
 from localsalt.render.text import Text, without_secrets
 from localsalt.render.variables import Functions, ModuleFunctions, file_variables, loaded
 
@@ -74,6 +73,7 @@ class Rendering:
         for piece in template.root_render_func(context):
             environment, line, literal = self.at
             source = environment.source
+            # The `#jinja2:` line was taken out of the middle of this piece.
             if literal and source.header_line == 2 and line == 1 and "\n" in piece[:-1]:
                 shebang, piece = piece.split("\n", 1)
                 pieces.append(shebang + "\n")
@@ -96,11 +96,11 @@ class Rendering:
                 own = file_variables(posixpath.join(self._last_folder, "x")) | {"tplfile": name}
                 own["tpldot"] = own["tpldot"] or "."
             self._last_folder = own["tpldir"]
-            source = Source(saltyaml.decode(found.read(), found.origin), found.origin, path)
+            source = read_source(found, path)
             self._imported[path] = self.template(source, own)
         return self._imported[path]
 
-    def _find(self, path: str) -> Any:
+    def _find(self, path: str) -> SourceFile | None:
         leaves_tree = posixpath.normpath(path).partition("/")[0] == ".."
         return None if leaves_tree else self.ctx.files.find(path, self.ctx.saltenv)
 
@@ -157,6 +157,17 @@ class Environment(SandboxedEnvironment):
         copy = object.__new__(Environment)
         copy.__dict__.update(self.__dict__, rendering=rendering, source=source)
         return copy
+
+    def traced(self, buffer: list[Any]) -> Text:
+        """The text of a `load_yaml` block, from its pieces and the notes between them."""
+        pieces, marks, mark = [], [], (self.source.origin, 1, False)
+        for item in buffer:
+            if isinstance(item, tuple):
+                mark = (self.source.origin, self.source.line_in_file(item[1]), item[2])
+            else:
+                pieces.append(item)
+                marks.append(mark)
+        return Text("".join(pieces), self.source.origin, pieces, marks)
 
     def _load_template(self, name: str, globals: Any) -> jinja2.Template:
         return self.rendering.load(name if isinstance(name, str) else str(name), self.source)
@@ -215,8 +226,6 @@ def _explained(ctx: Context, error: Exception, source: Source) -> RenderError:
         cause = "imports, includes or macros call one another without end, or nest too deeply"
     elif isinstance(error, jinja2.TemplateError):
         cause = str(error.message)
-    elif not isinstance(error, LocalsaltError | OSError):
-        cause = f"{type(error).__name__}: {error}"
     where = places[-1] if places else Location(source.origin)
     if places and places[0] != where and "(reached from " not in cause:
         cause += f" (reached from {places[0]})"

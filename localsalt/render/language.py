@@ -10,6 +10,7 @@ from jinja2.ext import Extension
 from jinja2.parser import Parser
 
 _FORMATS = ("yaml", "json", "text")
+_PARSING = ("load_yaml", "load_json")
 
 
 class SaltTags(Extension):
@@ -40,7 +41,34 @@ def _filter(value: nodes.Expr | None, name: str) -> nodes.Filter:
 
 
 class MarkingGenerator(CodeGenerator):
-    """Before each piece of output, the generated code notes its line in `rendering.at`."""
+    """Before each piece of output, the generated code notes its line in `rendering.at`.
+
+    In a `load_yaml` or `load_json` block, the note goes into the block's buffer instead.
+    """
+
+    def __init__(self, *args: Any, **options: Any) -> None:
+        super().__init__(*args, **options)
+        self._opening_load = False
+        self._load_buffers: set[str | None] = set()
+
+    def visit_AssignBlock(self, node: nodes.AssignBlock, frame: Frame) -> None:
+        last = node.filter
+        self._opening_load = last is not None and last.node is None and last.name in _PARSING
+        super().visit_AssignBlock(node, frame)
+
+    def buffer(self, frame: Frame) -> None:
+        super().buffer(frame)
+        if self._opening_load:
+            self._load_buffers.add(frame.buffer)
+            self._opening_load = False
+
+    def visit_Filter(self, node: nodes.Filter, frame: Frame) -> None:
+        if node.node is None and frame.buffer in self._load_buffers:
+            self.write(
+                f"{self.filters[node.name]}(environment, environment.traced({frame.buffer}))"
+            )
+        else:
+            super().visit_Filter(node, frame)
 
     def visit_Output(self, node: nodes.Output, frame: Frame) -> None:
         for child in node.nodes:
@@ -53,9 +81,11 @@ class MarkingGenerator(CodeGenerator):
         super().start_write(frame, node)
 
     def _mark(self, frame: Frame, node: nodes.Node) -> None:
+        note = f"(environment, {node.lineno}, {isinstance(node, nodes.TemplateData)})"
         if frame.buffer is None:
-            literal = isinstance(node, nodes.TemplateData)
-            self.writeline(f"environment.rendering.at = (environment, {node.lineno}, {literal})")
+            self.writeline(f"environment.rendering.at = {note}")
+        elif frame.buffer in self._load_buffers:
+            self.writeline(f"{frame.buffer}.append({note})")
 
     def _output_child_to_const(self, node: nodes.Expr, frame: Frame, finalize: Any) -> str:
         # Compiled code is cached, so `{{ 'git' | which }}` must not be worked out here.

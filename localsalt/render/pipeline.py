@@ -9,8 +9,7 @@ from localsalt import saltyaml
 from localsalt.context import Context
 from localsalt.errors import Location, RenderError, UsageError, suggestion
 from localsalt.fileserver.snapshot import SourceFile
-from localsalt.limits import MAX_FILE_SIZE
-from localsalt.render.syntax import Source, prepare, without_tags
+from localsalt.render.syntax import Source, prepare, read_source, without_tags
 from localsalt.render.text import Text, load_json, load_yaml
 from localsalt.render.variables import common_variables, sls_variables
 
@@ -42,12 +41,8 @@ def render_sls(
     ctx: Context, source: SourceFile, path: str, sls: str, context: Mapping[str, Any] | None = None
 ) -> Document:
     """Render the state, top or pillar file at `path` in `ctx.files`. An empty one gives `{}`."""
-    if source.size > MAX_FILE_SIZE:
-        cause = f"the file is larger than {MAX_FILE_SIZE >> 20} MiB"
-        raise RenderError(cause, Location(source.origin))
-    text = saltyaml.decode(source.read(), source.origin)
     variables = sls_variables(sls, path, source.origin) | dict(context or {})
-    return render_document(ctx, Source(text, source.origin, path), variables)
+    return render_document(ctx, read_source(source, path), variables)
 
 
 def render_document(

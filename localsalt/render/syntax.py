@@ -5,8 +5,11 @@ from __future__ import annotations
 import re
 from typing import Any, NamedTuple
 
+from localsalt import saltyaml
 from localsalt.context import Context
-from localsalt.errors import suggestion
+from localsalt.errors import Location, RenderError, suggestion
+from localsalt.fileserver.snapshot import SourceFile
+from localsalt.limits import MAX_FILE_SIZE
 from localsalt.render.text import Text
 
 # Sorted pairs, so that they can be a key.
@@ -33,6 +36,13 @@ class Source(NamedTuple):
 
     def line_in_file(self, line: int) -> int:
         return line + 1 if self.header_line and line >= self.header_line else line
+
+
+def read_source(file: SourceFile, path: str | None) -> Source:
+    if file.size > MAX_FILE_SIZE:
+        cause = f"the file is larger than {MAX_FILE_SIZE >> 20} MiB"
+        raise RenderError(cause, Location(file.origin))
+    return Source(saltyaml.decode(file.read(), file.origin), file.origin, path)
 
 
 def prepare(ctx: Context, source: Source, is_sls: bool) -> tuple[Source, JinjaOptions]:

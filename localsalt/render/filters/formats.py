@@ -132,6 +132,8 @@ def _load(environment: Environment, value: Any, load: Callable[..., Any]) -> Any
     ctx = environment.rendering.ctx
     if isinstance(value, TemplateModule):
         return load(ctx, value._text)  # type: ignore[attr-defined]
+    if isinstance(value, texts.Text):
+        return load(ctx, value)
     if isinstance(value, Undefined):
         return value
     if not isinstance(value, str | bytes):

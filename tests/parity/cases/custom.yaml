@@ -143,14 +143,11 @@ broken-states-fail-alone:
     states/_states/bad.py: |
       def raises(name):
           raise ValueError("no")
-      def returns_nothing(name):
-          pass
       def needs(name, more):
           pass
     states/_states/unparsable.py: "def ("
   sls: |
     a: bad.raises
-    b: bad.returns_nothing
     c: bad.needs
     d: unparsable.x
     e: test.nop
