@@ -142,6 +142,9 @@ class View(MutableMapping[str, Any]):
     def __repr__(self) -> str:
         return repr(self.value())
 
+    def __copy__(self) -> dict[str, Any]:
+        return dict(self)
+
     def __deepcopy__(self, memo: Any) -> Any:
         return copy.deepcopy(self.value(), memo)
 

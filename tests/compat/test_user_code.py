@@ -164,3 +164,10 @@ def test_a_tree_without_python_imports_no_loader(site):
 def test_loose_versions_compare_by_number():
     version = import_module("salt.utils.versions", ["LooseVersion"]).LooseVersion
     assert version("1.9") < version("1.10") == "1.10"
+
+
+def test_dunders_can_be_copied_and_returned(site):
+    site.set_pillar("a: 1")
+    code = "from copy import *\ndef f(): return [copy(__pillar__), deepcopy(__pillar__)]\n"
+    site.write("states/_modules/m.py", code + "def g(): return __pillar__")
+    assert (site.function("m.f"), site.function("m.g")) == ([{"a": 1}] * 2, {"a": 1})

@@ -5,6 +5,7 @@ import pytest
 from localsalt.errors import RenderError, UsageError
 from localsalt.limits import MAX_FILE_SIZE
 from localsalt.render.pipeline import render_sls, render_template
+from tests.support.keys import age_encrypt, block, new_age_key
 
 
 def render(site, text, ctx=None, **files):
@@ -182,3 +183,20 @@ def test_a_file_without_tags_needs_no_jinja(site, monkeypatch):
 def test_other_template_engines_are_refused_by_name(site):
     with pytest.raises(UsageError, match="'mako' is not supported"):
         render_template(site.context(), "", "mako", origin="x")
+
+
+def test_imports_nest_deeply(site):
+    chain = {
+        f"n{n}": f"{{% from 'app/n{n + 1}' import v %}}{{% set v = v + 1 %}}" for n in range(60)
+    }
+    chain["n60"] = "{% set v = 0 %}"
+    assert render(site, "{% from 'app/n0' import v %}v: {{ v }}", **chain).data == {"v": 60}
+
+
+def test_decrypted_text_can_be_a_template_and_is_not_cached(site):
+    key = site.top / "age.key"
+    armour = age_encrypt("{{ 6 * 7 }}", new_age_key(key))
+    site.configure(localsalt={"age_identity": str(key)})
+    assert render(site, f"#!age|jinja|yaml\na: {armour}").data == {"a": 42}
+    assert not list(site.top.glob("root/**/jinja/*"))
+    assert render(site, "#!yaml|age\n" + block("a", armour)).data["a"].strip() == "{{ 6 * 7 }}"
