@@ -1,0 +1,128 @@
+"""Jobs and variables in users' crontabs. One that Salt has managed is adopted as it is."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import as_mapping
+from localsalt.modules import _lines, _sources, cron
+from localsalt.modules.cron import edits
+from localsalt.modules.cron.edits import Edit, Labels, Times
+from localsalt.outcome import Changes, Converged, Outcome, Pending
+from localsalt.registry import state
+
+_SPOOLS = ("/var/spool/cron/crontabs", "/var/spool/cron")
+_VERBS = {"new": "add", "updated": "update", "removed": "remove"}
+
+
+class Entry(NamedTuple):
+    user: str = "root"
+    identifier: str | None = False  # type: ignore[assignment]  # False: the command; None: none
+    special: str | None = None
+    comment: str | None = None
+    commented: bool = False
+
+    def labels(self, cmd: str) -> Labels:
+        given: Any = self.identifier
+        return Labels(self.commented, self.comment, cmd if given is False else given)
+
+
+class Template(NamedTuple):
+    template: str | None = None
+    context: Any = None
+    defaults: Any = None
+
+
+@state
+def present(ctx: Context, name: str, *, times: Times, entry: Entry) -> Outcome:
+    """Have the command `name` in the crontab of `user`.
+
+    `minute`, `hour`, `daymonth`, `month` and `dayweek` default to `*`; `random` or `'10:20'` draws
+    a value once. `special`, such as `'@reboot'`, replaces them. The job is known by `identifier`,
+    by default the command: give one, so that a changed command replaces the old job.
+    `commented` keeps the job, switched off.
+    """
+    table = cron.read_table(ctx, entry.user)
+    edit = edits.set_job(table, name, entry.special or times, entry.labels(name))
+    return _outcome(ctx, entry.user, name.strip(), edit)
+
+
+@state
+def absent(ctx: Context, name: str, *, times: Times, entry: Entry) -> Outcome:
+    """Remove the job known by `identifier`, or by the command `name`.
+
+    With `special`, only if it runs at that time. The other arguments of `cron.present` may stay
+    in the state; they play no part in finding the job.
+    """
+    table = cron.read_table(ctx, entry.user)
+    edit = edits.remove_job(table, name, entry.labels(name).identifier, entry.special)
+    return _outcome(ctx, entry.user, name.strip(), edit)
+
+
+@state
+def env_present(ctx: Context, name: str, value: str | None = None, user: str = "root") -> Outcome:
+    """Set a variable, such as MAILTO, for the managed jobs of `user`."""
+    return _outcome(ctx, user, name, edits.set_variable(cron.read_table(ctx, user), name, value))
+
+
+@state
+def env_absent(ctx: Context, name: str, user: str = "root") -> Outcome:
+    """Remove a variable from the crontab of `user`."""
+    name = name.strip()
+    return _outcome(ctx, user, name, edits.remove_variable(cron.read_table(ctx, user), name))
+
+
+def _outcome(ctx: Context, user: str, name: str, edit: Edit) -> Outcome:
+    if edit.table is None:
+        return Converged(f"{name} is {edit.verdict} in the crontab of {user}")
+    text = edit.table.text()
+
+    def apply() -> Changes:
+        cron.install(ctx, user, text)
+        return {user: name}
+
+    return Pending({}, apply, f"{_VERBS[edit.verdict]} {name} in the crontab of {user}")
+
+
+@state
+def file(
+    ctx: Context,
+    name: Any,
+    source_hash: str | None = None,
+    source_hash_name: str | None = None,
+    user: str = "root",
+    replace: bool = True,
+    backup: Any = None,
+    *,
+    rendering: Template,
+) -> Outcome:
+    """Make the source `name` the whole crontab of `user`.
+
+    Without `replace`, a crontab that has anything in it is left alone.
+    `backup: minion` keeps a copy of the old one, as for `file.managed`.
+    """
+    old = cron.raw_cron(ctx, user)
+    if old.strip() and not replace:
+        return Converged(f"{user} has a crontab, which is not to be replaced")
+    variables = {"source": name, "user": user}
+    variables |= as_mapping(rendering.defaults) | as_mapping(rendering.context)
+    checks = {"source_hash": source_hash, "source_hash_name": source_hash_name}
+    text = _sources.source_text(ctx, name, rendering.template, variables, **checks)
+    new = _lines.join(_lines.split(text.removeprefix("\ufeff")))
+    if new == old:
+        return Converged(f"The crontab of {user} is as it should be")
+
+    def apply() -> Changes:
+        from localsalt.modules.file import backups, diffs
+
+        for spool in _SPOOLS:
+            backups.back_up(ctx, f"{spool}/{user}", backup)
+        cron.install(ctx, user, new)
+        return {"diff": diffs.content_diff(ctx, _encoded(old or "\n"), _encoded(new))}
+
+    return Pending({}, apply, f"replace the crontab of {user}")
+
+
+def _encoded(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
