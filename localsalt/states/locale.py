@@ -1,0 +1,37 @@
+"""Locales."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.modules import locale
+from localsalt.outcome import Changes, Converged, Outcome, Pending
+from localsalt.registry import state
+
+
+@state
+def system(ctx: Context, name: str) -> Outcome:
+    """Have `name`, such as en_US.UTF-8, as the system's LANG."""
+    if locale.get_locale(ctx) == name:
+        return Converged(f"The system's locale is {name}")
+    return _pending(ctx, name, locale.set_locale, f"set the system's locale to {name}")
+
+
+@state
+def present(ctx: Context, name: str) -> Outcome:
+    """Have a locale compiled. A character map may follow its name: `de_DE@euro ISO-8859-15`."""
+    if locale.avail(ctx, name):
+        return Converged(f"The locale {name} is compiled")
+    return _pending(ctx, name, locale.gen_locale, f"compile the locale {name}")
+
+
+def _pending(
+    ctx: Context, name: str, change: Callable[[Context, str], Any], action: str
+) -> Pending:
+    def apply() -> Changes:
+        change(ctx, name)
+        return {"locale": name}
+
+    return Pending({}, apply, action)

@@ -1,0 +1,33 @@
+"""Kernel parameters."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.errors import UsageError
+from localsalt.modules import sysctl
+from localsalt.outcome import Changes, Converged, Deferred, Outcome, Pending
+from localsalt.registry import state
+
+
+@state
+def present(ctx: Context, name: str, value: Any, config: str | None = None) -> Outcome:
+    """Have a kernel parameter set, now and after a reboot.
+
+    `config` is the file that keeps it: /etc/sysctl.d/99-salt.conf under systemd, and otherwise
+    /etc/sysctl.conf. In an image only the file is written.
+    """
+    if value is None or isinstance(value, list | dict):
+        raise UsageError(f"the value of {name} must be text or a number, not {value!r}")
+    path = config or sysctl.default_config(ctx)
+
+    def apply() -> Changes:
+        sysctl.persist(ctx, name, value, path)
+        return {name: value}
+
+    if sysctl.needs_assigning(ctx, name, value) or sysctl.edited_config(name, value, path):
+        return Pending({}, apply, f"set {name} to {value}")
+    if not ctx.live:
+        return Deferred(f"{name} is in {path}, and is set at boot")
+    return Converged(f"{name} is {value}")

@@ -1,0 +1,31 @@
+"""The system's time zone."""
+
+from __future__ import annotations
+
+from localsalt.context import Context
+from localsalt.modules import timezone
+from localsalt.outcome import Changes, Converged, Outcome, Pending
+from localsalt.registry import state
+
+
+@state
+def system(ctx: Context, name: str, utc: bool = True) -> Outcome:
+    """Have the time zone `name`, such as Europe/Oslo.
+
+    With `utc`, the hardware clock is made to keep UTC; without, it is left as it is.
+    """
+    changes: Changes = {} if timezone.zone_compare(ctx, name) else {"timezone": name}
+    if utc and timezone.get_hwclock(ctx) != "UTC":
+        changes["utc"] = utc
+    if not changes:
+        return Converged(f"The time zone is {name}")
+
+    def apply() -> Changes:
+        if "timezone" in changes:
+            timezone.set_zone(ctx, name)
+        if "utc" in changes:
+            timezone.set_hwclock(ctx, "UTC")
+        return changes
+
+    steps = {"timezone": f"the time zone to {name}", "utc": "the hardware clock to UTC"}
+    return Pending({}, apply, f"set {' and '.join(steps[key] for key in changes)}")
