@@ -1,0 +1,36 @@
+"""Mail aliases in /etc/aliases, or in the file that the option `aliases.file` names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.modules import aliases
+from localsalt.outcome import Changes, Converged, Outcome, Pending
+from localsalt.registry import state
+
+
+@state
+def present(ctx: Context, name: str, target: Any) -> Outcome:
+    """Have mail for `name` go to `target`, which may be a list."""
+    if aliases.has_target(ctx, name, target):
+        return Converged(f"{name} is an alias of {aliases.get_target(ctx, name)}")
+
+    def apply() -> Changes:
+        aliases.set_target(ctx, name, target)
+        return {"alias": name}
+
+    return Pending({}, apply, f"make {name} an alias of {target}")
+
+
+@state
+def absent(ctx: Context, name: str) -> Outcome:
+    """Have no alias `name`."""
+    if name not in aliases.list_aliases(ctx):
+        return Converged(f"There is no alias {name}")
+
+    def apply() -> Changes:
+        aliases.rm_alias(ctx, name)
+        return {"alias": name}
+
+    return Pending({}, apply, f"remove the alias {name}")
