@@ -1,0 +1,25 @@
+"""Config files of the Apache HTTP server, written from data."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.host import files
+from localsalt.modules import _lines, apache
+from localsalt.outcome import Converged, Outcome, Pending
+from localsalt.registry import state
+
+
+@state
+def configfile(ctx: Context, name: str, config: Any) -> Outcome:
+    """Write the file `name` from `config`, a list of `Directive: value`.
+
+    A list repeats its directive. A mapping is a section, with the text of its opening tag as
+    `this`: `VirtualHost: {this: '*:80', ServerName: example.org}`.
+    """
+    old, new = files.read_text(name) or "", apache.config(ctx, name, config, edit=False)
+    if old.strip() == new.strip():
+        return Converged(f"{name} is as it should be")
+    changes = _lines.discreet(ctx, {"old": old, "new": new})
+    return Pending(changes, lambda: files.write(name, f"{new}\n"), f"write {name}")

@@ -1,0 +1,21 @@
+"""Config snippets of the Apache HTTP server on Debian. Have its service watch these states."""
+
+from __future__ import annotations
+
+from localsalt.context import Context
+from localsalt.modules.apache import CONF
+from localsalt.outcome import Outcome
+from localsalt.registry import state
+from localsalt.states._apache import switched
+
+
+@state
+def enabled(ctx: Context, name: str) -> Outcome:
+    """Have a file of conf-available enabled."""
+    return switched(ctx, CONF, name, on=True)
+
+
+@state
+def disabled(ctx: Context, name: str) -> Outcome:
+    """Have a file of conf-available disabled."""
+    return switched(ctx, CONF, name, on=False)

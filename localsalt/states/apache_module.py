@@ -1,0 +1,21 @@
+"""Modules of the Apache HTTP server on Debian. Have its service watch these states."""
+
+from __future__ import annotations
+
+from localsalt.context import Context
+from localsalt.modules.apache import MODULE
+from localsalt.outcome import Outcome
+from localsalt.registry import state
+from localsalt.states._apache import switched
+
+
+@state
+def enabled(ctx: Context, name: str) -> Outcome:
+    """Have a module enabled."""
+    return switched(ctx, MODULE, name, on=True)
+
+
+@state
+def disabled(ctx: Context, name: str) -> Outcome:
+    """Have a module disabled."""
+    return switched(ctx, MODULE, name, on=False)

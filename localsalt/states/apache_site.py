@@ -1,0 +1,21 @@
+"""Sites of the Apache HTTP server on Debian. Have its service watch these states."""
+
+from __future__ import annotations
+
+from localsalt.context import Context
+from localsalt.modules.apache import SITE
+from localsalt.outcome import Outcome
+from localsalt.registry import state
+from localsalt.states._apache import switched
+
+
+@state
+def enabled(ctx: Context, name: str) -> Outcome:
+    """Have a site of sites-available enabled."""
+    return switched(ctx, SITE, name, on=True)
+
+
+@state
+def disabled(ctx: Context, name: str) -> Outcome:
+    """Have a site of sites-available disabled."""
+    return switched(ctx, SITE, name, on=False)

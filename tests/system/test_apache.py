@@ -1,0 +1,54 @@
+import pytest
+
+pytestmark = pytest.mark.slow
+
+
+@pytest.fixture(scope="module")
+def host(shared_host):
+    # Before Apache is installed, a dry run predicts.
+    assert shared_host.state("apache_module.enabled", "rewrite", test=True)["result"] is None
+    shared_host.install("apache2")
+    return shared_host
+
+
+@pytest.mark.parametrize(
+    ("on", "off", "name", "link"),
+    [
+        ("apache_module.enabled", "apache_module.disabled", "autoindex", "mods-*/autoindex.load"),
+        ("apache_site.enabled", "apache_site.disabled", "000-default", "sites-*/000-default.conf"),
+        ("apache_conf.enabled", "apache_conf.disabled", "security.conf", "conf-*/security.conf"),
+    ],
+)
+def test_off_and_on_again(host, on, off, name, link):
+    def probe():
+        return host.sh(f"find /etc/apache2/{link} -type l")
+
+    assert host.three_step(off, name, probe=probe)["changes"] == {"old": name, "new": None}
+    assert probe() == ""
+    assert host.three_step(on, name, probe=probe)["changes"] == {"old": None, "new": name}
+
+
+def test_an_unknown_module_fails(host):
+    result = host.state("apache_module.enabled", "unknown")
+    assert (result["result"], result["changes"]) == (False, {})
+    assert "does not exist" in result["comment"]
+
+
+def test_apache_accepts_a_file_written_from_data(host):
+    path = "/etc/apache2/conf-enabled/data.conf"
+    directory = [{"this": "/var/www"}, {"Require": "all granted"}]
+    site = {"this": "*:81", "ServerAlias": ["a.test", "b.test"], "Directory": directory}
+    config = [
+        {"ServerName": "localhost"},
+        {"Listen": 81},
+        {"KeepAlive": False},
+        {"VirtualHost": site},
+    ]
+    host.three_step("apache.configfile", path, config=config, probe=lambda: host.read(path))
+    assert host.read(path) == (
+        "ServerName localhost\nListen 81\nKeepAlive Off\n"
+        "<VirtualHost *:81>\nServerAlias a.test\nServerAlias b.test\n\n"
+        "<Directory /var/www>\nRequire all granted\n</Directory>\n\n</VirtualHost>\n\n"
+    )
+    assert host.function("apache.signal", "configtest") == "Syntax OK"
+    assert "core_module" in host.function("apache.modules")["static"]
