@@ -1,0 +1,45 @@
+"""The settings of logrotate."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.modules import _lines, logrotate
+from localsalt.outcome import Converged, Outcome, Pending
+from localsalt.registry import state
+
+
+@state
+def set_(
+    ctx: Context,
+    name: str,
+    key: str,
+    value: Any,
+    setting: Any = None,
+    conf_file: str = logrotate.MAIN_FILE,
+) -> Outcome:
+    """Set the directive `key` to `value`, or `value` to `setting` in the block of the log `key`.
+
+    True sets a flag, such as `compress`, and False removes a directive. A script, such as
+    `postrotate`, is a list of lines. Of `conf_file` and the files that it includes, the one that
+    has the key is edited.
+    """
+    if setting is None:
+        subject, old, new = (
+            key,
+            logrotate.get(ctx, key, None, conf_file),
+            logrotate.checked(key, value),
+        )
+    else:
+        subject = f"{value} of {key}"
+        old = logrotate.get(ctx, key, str(value), conf_file)
+        new = logrotate.checked(str(value), setting)
+    if (type(old), old) == (type(new), new):  # `rotate 0` is not False
+        return Converged(f"{subject} is {new}")
+
+    def apply() -> None:
+        logrotate.set_(ctx, key, value, setting, conf_file)
+
+    changes = _lines.discreet(ctx, {"old": old, "new": new})
+    return Pending(changes, apply, f"set {subject} to {new}")
