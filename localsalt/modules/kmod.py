@@ -60,7 +60,11 @@ def lsmod(ctx: Context) -> list[dict[str, Any]]:
     """The name, size and users of each loaded module."""
 
     def ask() -> str:
-        return commands.check(["lsmod"]) if commands.which("lsmod") else ""
+        if not commands.which("lsmod"):
+            return ""
+        # It fails on a kernel that has no module support, where none is loaded.
+        modular = os.path.exists("/proc/modules")
+        return commands.check(["lsmod"]) if modular else commands.run(["lsmod"]).stdout
 
     rows = [line.split() for line in ctx.fact("lsmod", ask).splitlines()[1:]]
     return [
