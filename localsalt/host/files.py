@@ -144,8 +144,12 @@ def write(
     content: str | bytes | Iterable[bytes],
     attributes: Attributes = KEEP,
     follow_symlinks: bool = True,
+    in_place: bool = False,
 ) -> None:
-    """Replace the file, or what it links to, so that no reader sees half of it."""
+    """Replace the file, or what it links to, so that no reader sees half of it.
+
+    `in_place` gives that up, to keep the inode and so any hard links.
+    """
     if isinstance(content, str):
         content = content.encode(errors="surrogateescape")
     chunks = [content] if isinstance(content, bytes) else content
@@ -156,7 +160,10 @@ def write(
                 old = None
             if old is not None and not stat.S_ISREG(old.st_mode):
                 raise HostError(f"cannot write {path}: it is not a regular file")
-            _write(folder, name, chunks, old, attributes)
+            if in_place and old is not None:
+                _overwrite(folder, name, _spooled(chunks), attributes)
+            else:
+                _write(folder, name, chunks, old, attributes)
     except OSError as error:
         raise HostError(f"cannot write {path}: {error.strerror or error}") from None
 
@@ -417,16 +424,24 @@ def rename(source: str, path: str, across_devices: bool = True) -> None:
         _move_across(source, path)
 
 
-def _move_across(source: str, path: str) -> None:
-    staged = os.path.join(os.path.dirname(path), _staged_name(os.path.basename(path)))
+@contextlib.contextmanager
+def staged_beside(path: str) -> Iterator[str]:
+    """A free name in the same folder. Whatever is left under it is removed."""
+    folder, name = os.path.split(path.rstrip("/"))
+    staged = os.path.join(folder, _staged_name(name))
     try:
+        yield staged
+    finally:
+        remove(staged)
+
+
+def _move_across(source: str, path: str) -> None:
+    with staged_beside(path) as staged:
         copy(source, staged)
         if os.geteuid() == 0:
             for below in ["", *(entry.removeprefix(source) for entry, _ in walk(source))]:
                 set_attributes(staged + below, attributes_of(os.lstat(source + below)), False)
         rename(staged, path, across_devices=False)
-    finally:
-        remove(staged)
     remove(source)
 
 

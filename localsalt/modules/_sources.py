@@ -47,6 +47,14 @@ def is_remote(url: str) -> bool:
     return url.startswith(_REMOTE)
 
 
+def is_cacheable(url: str) -> bool:
+    return url.startswith(("salt://", *_REMOTE))
+
+
+def in_saltenv(ctx: Context, saltenv: str | None) -> Context:
+    return ctx._replace(saltenv=saltenv) if saltenv else ctx
+
+
 def open_source(ctx: Context, source: Any, **fetching: Any) -> SourceFile:
     """Raises `SourceError` if it is missing, cannot be fetched or has the wrong checksum."""
     return find_source(ctx, source, Fetching(**fetching)).file
@@ -173,14 +181,18 @@ def _verified(url: str, chunks: Iterator[bytes], expected: Checksum) -> Iterator
         )
 
 
-def _remote(
-    ctx: Context, url: str, how: Fetching, target: str | None, reuse: bool, misses: list[str]
-) -> SourceFile | None:
-    if not (how.source_hash or how.skip_verify or how.use_etag):
+def require_verification(url: str, how: Fetching) -> None:
+    if is_remote(url) and not (how.source_hash or how.skip_verify or how.use_etag):
         raise SourceError(
             f"{without_credentials(url)} cannot be verified: "
             "give source_hash, or set skip_verify or use_etag"
         )
+
+
+def _remote(
+    ctx: Context, url: str, how: Fetching, target: str | None, reuse: bool, misses: list[str]
+) -> SourceFile | None:
+    require_verification(url, how)
     path = cache_path(ctx, url)
     cached = disk_file(path)
     try:
@@ -214,7 +226,7 @@ def _download(
             if not (etag and got.status == 304):
                 downloads.require_success(url, got)
                 offered = True
-                _store(ctx, path, _verified(url, got.chunks, expected) if expected else got.chunks)
+                store(ctx, path, _verified(url, got.chunks, expected) if expected else got.chunks)
                 files.write(note, got.headers.get("etag", ""))
     except SourceError as error:
         if offered:
@@ -243,16 +255,17 @@ def cache(ctx: Context, found: Found) -> str:
         return found.file.origin
     path = cache_path(ctx, found.url)
     if not holds(path, found.file):
-        _store(ctx, path, found.file.chunks())
+        store(ctx, path, found.file.chunks())
     return path
 
 
 def drop_cached(ctx: Context, url: str) -> None:
-    if is_remote(url) or url.startswith("salt://"):
+    if is_cacheable(url):
         files.remove(cache_path(ctx, url))
 
 
-def _store(ctx: Context, path: str, chunks: Iterator[bytes]) -> None:
+def store(ctx: Context, path: str, content: str | Iterator[bytes]) -> str:
+    """Write a file in the cache, which only its owner can enter."""
     folder = os.path.dirname(path)
     blocker = folder
     while not os.path.lexists(blocker):
@@ -264,7 +277,8 @@ def _store(ctx: Context, path: str, chunks: Iterator[bytes]) -> None:
         files.remove(path)
     files.make_folders(os.path.dirname(ctx.config.cache_dir))
     files.make_folders(folder, files.Attributes(mode=0o700))
-    files.write(path, chunks)
+    files.write(path, content)
+    return path
 
 
 def holds(path: str, content: bytes | SourceFile, status: os.stat_result | None = None) -> bool:

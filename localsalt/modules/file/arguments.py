@@ -37,6 +37,18 @@ def mode_text(mode: int) -> str:
     return f"{stat.S_IMODE(mode):04o}"
 
 
+def words(options: Any) -> list[str]:
+    """The options of a program, given as a list or as a shell would split them."""
+    import shlex
+
+    try:
+        return list(
+            map(str, options if isinstance(options, list) else shlex.split(str(options or "")))
+        )
+    except ValueError as error:
+        raise UsageError(f"{options!r} cannot be split into words: {error}") from None
+
+
 def umask() -> int:
     current = os.umask(0o077)
     os.umask(current)

@@ -36,7 +36,9 @@ def is_binary(content: Content, sample: int = _SAMPLE) -> bool:
     return b"\0" in start or len(start.translate(None, unprintable)) < 0.7 * len(start)
 
 
-def content_diff(ctx: Context, old: Content, new: Content, show: bool = True) -> str:
+def content_diff(
+    ctx: Context, old: Content, new: Content, show: bool = True, names: tuple[str, str] = ("", "")
+) -> str:
     if ctx.config.get("obfuscate_templates"):
         return "<Obfuscated Template>"
     if not show:
@@ -47,19 +49,27 @@ def content_diff(ctx: Context, old: Content, new: Content, show: bool = True) ->
     if max(size_of(old), size_of(new)) > LARGEST_DIFFED:
         return f"Replace a file of {size_of(old)} bytes with one of {size_of(new)}"
     old_lines, new_lines = ([_shown(line) for line in _lines(bytes_of(c))] for c in (old, new))
-    return lines_diff(ctx, old_lines, new_lines)
+    return lines_diff(ctx, old_lines, new_lines, names)
 
 
 def lines_diff(
-    ctx: Context, old: Sequence[str], new: Sequence[str], names: tuple[str, str] = ("", "")
+    ctx: Context,
+    old: Sequence[str],
+    new: Sequence[str],
+    names: tuple[str, str] = ("", ""),
+    joiner: str = "",
 ) -> str:
     """A unified diff, withheld whole if either side holds a secret."""
     from difflib import unified_diff
 
-    if ctx.secrets.found_in("".join(old)) or ctx.secrets.found_in("".join(new)):
+    if any(ctx.secrets.found_in(joiner.join(side)) for side in (old, new)):
         return WITHHELD
-    diff = "".join(unified_diff(old, new, *names))
-    return diff.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return printable(joiner.join(unified_diff(old, new, *names)))
+
+
+def printable(text: str) -> str:
+    """With escapes for any bytes that were not UTF-8."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
 
 
 def _lines(content: bytes) -> list[bytes]:

@@ -1,5 +1,31 @@
 """States for files, folders and links."""
 
-from localsalt.states.file import directory, links, managed, presence, recurse, serialize
+from localsalt.states.file import (
+    caching,
+    directory,
+    edits,
+    insertions,
+    keyvalue,
+    links,
+    managed,
+    moving,
+    presence,
+    recurse,
+    serialize,
+    tidying,
+)
 
-__all__ = ["directory", "links", "managed", "presence", "recurse", "serialize"]
+__all__ = [
+    "caching",
+    "directory",
+    "edits",
+    "insertions",
+    "keyvalue",
+    "links",
+    "managed",
+    "moving",
+    "presence",
+    "recurse",
+    "serialize",
+    "tidying",
+]

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 import stat
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from localsalt.context import Context
@@ -14,6 +12,7 @@ from localsalt.data import as_list
 from localsalt.errors import SourceError, UsageError
 from localsalt.fileserver.snapshot import Entry, normalise, parse_url
 from localsalt.host import files
+from localsalt.modules.file.patterns import is_selected, matches
 from localsalt.states.file.common import folder_path
 
 
@@ -30,8 +29,7 @@ class Selection(NamedTuple):
     def takes(self, relative: str) -> bool:
         if self.maxdepth is not None and relative.count("/") > int(self.maxdepth):
             return False
-        included = not self.include_pat or matches(relative, self.include_pat)
-        return included and not matches(relative, self.exclude_pat)
+        return is_selected(relative, self.include_pat, self.exclude_pat)
 
 
 class Selected(NamedTuple):
@@ -43,18 +41,6 @@ class Selected(NamedTuple):
 
     def paths(self) -> set[str]:
         return {*self.files, *self.links, *self.folders}
-
-
-def matches(relative: str, patterns: Any) -> bool:
-    try:
-        return any(
-            re.search(pattern[2:], relative)
-            if pattern[:2] == "E@"
-            else fnmatchcase(relative, pattern)
-            for pattern in map(str, as_list(patterns or None))
-        )
-    except re.error as error:
-        raise UsageError(f"{error.pattern!r} is not a regular expression: {error}") from None
 
 
 def parents_of(path: str) -> Iterator[str]:

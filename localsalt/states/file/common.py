@@ -7,9 +7,11 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from localsalt.context import Context
+from localsalt.data import MISSING, as_list, traverse
 from localsalt.errors import HostError, UsageError
-from localsalt.host import files
-from localsalt.modules.file.arguments import Permissions
+from localsalt.host import accounts, files
+from localsalt.modules.file.arguments import Permissions, parse_mode
+from localsalt.outcome import Failed, Pending
 
 WINDOWS = dict.fromkeys(
     ("win_owner", "win_perms", "win_deny_perms", "win_inheritance", "win_perms_reset"),
@@ -66,3 +68,47 @@ def ensure_parent(path: str, makedirs: bool, permissions: Permissions | None = N
 
 def folder_path(path: str) -> str:
     return path.rstrip("/") or "/"
+
+
+def folder_mode(dir_mode: Any, file_mode: int | None) -> int | None:
+    """Unless it is given, whoever may do anything with a file may enter its new folders."""
+    given = parse_mode(dir_mode)
+    if given is not None or file_mode is None:
+        return given
+    return file_mode & 0o777 | sum(1 << shift for shift in (0, 3, 6) if file_mode >> shift & 7)
+
+
+def with_default_owner(permissions: Permissions, like: os.stat_result | None = None) -> Permissions:
+    """What is not given is taken from `like`, or else is the running user and the user's group."""
+    user, group, mode = permissions
+    if user is None:
+        user = accounts.user_name(like.st_uid if like else os.geteuid())
+    if group is None and like:
+        group = accounts.group_name(like.st_gid)
+    elif group is None:
+        uid = accounts.find_uid(user)
+        known = uid is not None and accounts.user_name(uid) != uid
+        group = accounts.group_name(accounts.user(user).pw_gid if known else os.getegid())
+    return Permissions(user, group, mode)
+
+
+def pillar_value(ctx: Context, key: str | None) -> Any:
+    if (value := traverse(ctx.pillar, key, MISSING)) is MISSING:
+        raise UsageError(f"there is no pillar {key!r}")
+    return value
+
+
+def when_present(lack: HostError, action: str) -> Pending:
+    """Fails for a lack that, in a dry run, an earlier state may be about to mend."""
+    return Pending({}, lambda: Failed(str(lack)), action)
+
+
+def text_pieces(ctx: Context, path: str, value: Any) -> list[str]:
+    pieces = as_list(value)
+    if any(isinstance(piece, Mapping) for piece in pieces):
+        ctx.warn(f"the text for {path} holds a mapping: quote a line that has `: `, or serialize")
+    return [str(piece) for piece in pieces]
+
+
+def as_lines(pieces: list[str]) -> str:
+    return "".join(f"{line}\n" for piece in pieces for line in piece.splitlines())

@@ -12,7 +12,7 @@ from localsalt.host import accounts, files
 from localsalt.modules.file.arguments import Owner, Permissions, absolute
 from localsalt.outcome import Changes, Converged, Failed, Outcome, Pending
 from localsalt.registry import state
-from localsalt.states.file.common import WINDOWS, ensure_parent, folder_path
+from localsalt.states.file.common import WINDOWS, ensure_parent, folder_path, with_default_owner
 
 
 class Linking(NamedTuple):
@@ -59,7 +59,7 @@ def plan_symlink(
             return Failed(f"{path} exists and is not a link; set force or backupname")
 
     def apply() -> Changes:
-        owned = _with_default_owner(permissions, inherited)
+        owned = with_default_owner(permissions, inherited)
         attributes = owned.attributes()
         ensure_parent(path, linking.makedirs, owned)
         if backup:
@@ -82,29 +82,16 @@ def _plan_link_owner(
     permissions: Permissions,
     inherited: os.stat_result | None,
 ) -> Outcome:
-    if not _with_default_owner(permissions, inherited).differences(ctx, link):
+    if not with_default_owner(permissions, inherited).differences(ctx, link):
         return Converged(f"Symlink {path} is in the correct state")
 
     def apply() -> Changes:
-        owned = _with_default_owner(permissions, inherited)
+        owned = with_default_owner(permissions, inherited)
         files.set_attributes(path, owned.attributes(), follow_symlinks=False)
         return {"ownership": f"{owned.user}:{owned.group}"}
 
     present = f"{accounts.user_name(link.st_uid)}:{accounts.group_name(link.st_gid)}"
     return Pending({"ownership": present}, apply, f"change the owner of the link {path}")
-
-
-def _with_default_owner(permissions: Permissions, inherited: os.stat_result | None) -> Permissions:
-    user, group, mode = permissions
-    if user is None:
-        user = accounts.user_name(inherited.st_uid if inherited else os.geteuid())
-    if group is None and inherited:
-        group = accounts.group_name(inherited.st_gid)
-    elif group is None:
-        uid = accounts.find_uid(user)
-        known = uid is not None and accounts.user_name(uid) != uid
-        group = accounts.group_name(accounts.user(user).pw_gid if known else os.getegid())
-    return Permissions(user, group, mode)
 
 
 def _backup_path(path: str, backupname: str | None) -> str | None:
@@ -113,3 +100,41 @@ def _backup_path(path: str, backupname: str | None) -> str | None:
     if "/" in backupname and not backupname.startswith("/"):
         raise UsageError(f"backupname must be an absolute path or a bare name, not {backupname!r}")
     return os.path.join(os.path.dirname(path), backupname)
+
+
+@state
+def hardlink(
+    ctx: Context,
+    name: str,
+    target: str,
+    *,
+    force: bool = False,
+    makedirs: bool = False,
+    dir_mode: Any = None,
+    owner: Owner,
+) -> Outcome:
+    """Make `name` a hard link to `target`. Only `force` replaces a file that has no other name.
+
+    `user`, `group` and `dir_mode` are for the folders that `makedirs` makes.
+    """
+    path, original = absolute(name), absolute(target)
+    status, wanted = files.status(path, follow_symlinks=False), files.status(original)
+    if wanted is None:
+        return Failed(f"the target {original} does not exist")
+    if os.path.isdir(path) or os.path.isdir(original):
+        return Failed(f"{path if os.path.isdir(path) else original} is a folder")
+    if status and os.path.samestat(status, wanted):
+        return Converged(f"{path} is a hard link to {original}")
+    lone = status is not None and status.st_nlink == 1
+    if lone and not force:
+        return Failed(f"{path} exists and is not a hard link; set force to replace it")
+
+    def apply() -> Changes:
+        ensure_parent(path, makedirs, with_default_owner(owner.with_mode(dir_mode)))
+        files.hardlink(path, original)
+        return ({"forced": "File for hard link was forcibly replaced"} if lone else {}) | {
+            "new": path
+        }
+
+    predicted = {} if lone else {"change" if status else "new": path}
+    return Pending(predicted, apply, f"link {path} to {original}")

@@ -22,6 +22,8 @@ from localsalt.states.file.common import (
     Templating,
     accumulator_variables,
     accumulators,
+    as_lines,
+    text_pieces,
 )
 from localsalt.states.file.writing import Encoding, Wanted, Writing, plan_file
 
@@ -189,7 +191,7 @@ def _with_contents(
         return wanted
     if value == []:
         raise UsageError(f"the contents of {wanted.path} are an empty list")
-    text = "".join(f"{line}\n" for part in as_list(value) for line in str(part).splitlines())
+    text = as_lines(text_pieces(ctx, wanted.path, value))
     if not contents.contents_newline:
         text = text.rstrip("\n")
     if templating.template:

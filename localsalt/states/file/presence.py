@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import os
+import stat
+from typing import Any
 
 from localsalt.context import Context
 from localsalt.host import files
-from localsalt.modules.file.arguments import absolute
+from localsalt.modules.file import changing
+from localsalt.modules.file.arguments import Owner, absolute
 from localsalt.outcome import Converged, Failed, Outcome, Pending
 from localsalt.registry import state
+from localsalt.states.file.common import ensure_parent
 
 
 @state
@@ -36,3 +40,60 @@ def missing(ctx: Context, name: str) -> Outcome:
     if os.path.exists(os.path.expanduser(name)):
         return Failed(f"{name} exists")
     return Converged(f"Path {name} is missing")
+
+
+@state
+def touch(
+    ctx: Context, name: str, atime: Any = None, mtime: Any = None, makedirs: bool = False
+) -> Outcome:
+    """Make a file if need be, and set its times (seconds since 1970).
+
+    With neither time given, every run sets both to the present.
+    """
+    path, status = absolute(name), files.status(absolute(name))
+    wanted = [changing.parse_time(atime), changing.parse_time(mtime)]
+    if status and wanted != [None, None]:
+        present = (status.st_atime, status.st_mtime)
+        if all(at in (None, now) for at, now in zip(wanted, present, strict=True)):
+            return Converged(f"File {path} has the times asked for")
+
+    def apply() -> None:
+        ensure_parent(path, makedirs)
+        changing.touch(ctx, path, atime, mtime)
+
+    return Pending({"touched" if status else "new": path}, apply, f"touch {path}")
+
+
+@state
+def mknod(
+    ctx: Context,
+    name: str,
+    ntype: str,
+    major: int = 0,
+    minor: int = 0,
+    *,
+    mode: Any = "0600",
+    owner: Owner,
+) -> Outcome:
+    """Make a named pipe (`ntype: p`), a character device (`c`) or a block device (`b`)."""
+    path, permissions = absolute(name), owner.with_mode(mode)
+    kind, noun = changing.node_kind(ntype)
+    status = files.status(path)
+    if status is None:
+        arguments = (path, ntype, major, minor, permissions.user, permissions.group, mode)
+        return Pending({}, lambda: changing.mknod(ctx, *arguments)["changes"], f"make {path}")
+    if stat.S_IFMT(status.st_mode) != kind:
+        return Failed(f"{path} exists, and is not a {noun.lower()}")
+    if ntype != "p" and status.st_rdev != os.makedev(int(major), int(minor)):
+        return Failed(f"{path} is device {os.major(status.st_rdev)}:{os.minor(status.st_rdev)}")
+    if changes := permissions.differences(ctx, status):
+        return Pending(
+            changes, lambda: files.set_attributes(path, permissions.attributes()), f"update {path}"
+        )
+    return Converged(f"{noun} {path} is in the correct state")
+
+
+@state
+def shortcut(ctx: Context, name: str, **arguments: Any) -> Outcome:
+    """Not supported: shortcuts are for Windows. Use file.symlink."""
+    return Failed("file.shortcut is for Windows; use file.symlink")

@@ -7,12 +7,13 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from localsalt.context import Context
-from localsalt.data import MISSING, as_list, merge, traverse
+from localsalt.data import as_list, merge
 from localsalt.errors import UsageError
 from localsalt.modules.file import diffs
 from localsalt.modules.file.arguments import Owner, absolute
 from localsalt.outcome import Applied, Converged, Outcome, Pending
 from localsalt.registry import state
+from localsalt.states.file.common import pillar_value
 from localsalt.states.file.writing import Encoding, Wanted, Writing, plan_file
 
 _ABSENT = "<_null_>"
@@ -80,8 +81,8 @@ def serialize(
 def _dataset(ctx: Context, dataset: Any, key: str | None) -> Any:
     if dataset and key:
         raise UsageError("give only one of dataset and dataset_pillar")
-    if key and (dataset := traverse(ctx.pillar, key, MISSING)) is MISSING:
-        raise UsageError(f"there is no pillar {key!r}")
+    if key:
+        dataset = pillar_value(ctx, key)
     if dataset is None:
         raise UsageError("give dataset or dataset_pillar")
     return dataset

@@ -14,10 +14,10 @@ from localsalt.fileserver.roots import DiskFile
 from localsalt.host import files
 from localsalt.modules._sources import holds
 from localsalt.modules.file import backups, diffs, flags
-from localsalt.modules.file.arguments import Permissions, mode_text, parse_mode, umask
+from localsalt.modules.file.arguments import Permissions, mode_text, umask, words
 from localsalt.modules.file.diffs import Content
 from localsalt.outcome import Changes, Converged, Failed, Outcome, Pending
-from localsalt.states.file.common import ensure_parent
+from localsalt.states.file.common import ensure_parent, folder_mode
 
 _LINK_REPLACED = "Replace symbolic link with regular file"
 
@@ -107,7 +107,9 @@ def _create(ctx: Context, wanted: Wanted) -> Changes:
     attributes = permissions.attributes()
     if content is not None:
         _check(ctx, wanted, content)
-    ensure_parent(path, how.makedirs, permissions._replace(mode=_folder_mode(wanted)))
+    ensure_parent(
+        path, how.makedirs, permissions._replace(mode=folder_mode(how.dir_mode, permissions.mode))
+    )
     _put(path, content or b"", attributes, how)
 
     # Salt reports how the file differs from the private one that it starts out with.
@@ -121,14 +123,6 @@ def _create(ctx: Context, wanted: Wanted) -> Changes:
     if (from_source or permissions.mode is not None) and stat.S_IMODE(status.st_mode) != 0o600:
         changes["mode"] = mode_text(status.st_mode)
     return changes | _set_flags(path, how.attrs)
-
-
-def _folder_mode(wanted: Wanted) -> int | None:
-    """Unless it is given, whoever may do anything with the file may enter its new folders."""
-    given, mode = parse_mode(wanted.how.dir_mode), wanted.permissions.mode
-    if given is not None or mode is None:
-        return given
-    return mode & 0o777 | sum(1 << shift for shift in (0, 3, 6) if mode >> shift & 7)
 
 
 def _update(ctx: Context, wanted: Wanted, content: Content | None, changes: Changes) -> Changes:
@@ -222,16 +216,10 @@ def _check(ctx: Context, wanted: Wanted, content: Content) -> None:
 
 
 def _run_check(ctx: Context, command: str, trial: str) -> None:
-    import shlex
-
     from localsalt.host import commands
 
     try:
-        argv = [*shlex.split(command), trial]
-    except ValueError as error:
-        raise UsageError(f"check_cmd {command!r} cannot be read: {error}") from None
-    try:
-        done = commands.run(argv, runas=ctx.runas, merge_stderr=True)
+        done = commands.run([*words(command), trial], runas=ctx.runas, merge_stderr=True)
     except CommandError as error:
         raise HostError(f"check_cmd failed: {error}") from None
     if done.retcode:

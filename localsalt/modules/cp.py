@@ -1,0 +1,289 @@
+"""Lists and copies files from the state tree, and from other URLs."""
+
+from __future__ import annotations
+
+import os
+import stat
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.data import as_list
+from localsalt.errors import SourceError
+from localsalt.fileserver.snapshot import Entry, normalise, parse_url
+from localsalt.host import files
+from localsalt.modules import _checksums, _sources
+from localsalt.modules._sources import Fetching, Found, in_saltenv
+from localsalt.modules.file.arguments import mode_text
+from localsalt.modules.file.patterns import is_selected
+from localsalt.registry import function
+
+_LOCAL = {"gzip": "files are read on this host, so there is no transfer to compress"}
+
+
+def _find(ctx: Context, url: str, how: Fetching | None = None) -> Found | None:
+    """None for a file that the tree or the host lacks, as Salt has it; a failed download raises."""
+    if url.startswith("salt://"):
+        file = ctx.files.find(*parse_url(url, ctx.saltenv))
+        return Found(url, file) if file else None
+    if not _sources.is_remote(url) and not os.path.isfile(url.removeprefix("file://")):
+        return None
+    how = how or Fetching()
+    return _sources.find_source(ctx, url, how._replace(skip_verify=not how.source_hash))
+
+
+def _entries(ctx: Context, saltenv: str | None, prefix: str) -> list[Entry]:
+    prefix = prefix.strip("/")
+    entries = ctx.files.walk(os.path.dirname(prefix), saltenv or ctx.saltenv)
+    return [entry for entry in entries if entry.path.startswith(prefix)]
+
+
+@function
+def envs(ctx: Context) -> list[str]:
+    """The configured environments."""
+    return sorted(ctx.files.saltenvs)
+
+
+@function
+def list_states(ctx: Context, saltenv: str | None = None) -> list[str]:
+    """The name of every SLS."""
+    return ctx.files.sls_names(saltenv or ctx.saltenv)
+
+
+@function
+def list_master(ctx: Context, saltenv: str | None = None, prefix: str = "") -> list[str]:
+    """The files in the state tree whose paths start with `prefix`."""
+    return [entry.path for entry in _entries(ctx, saltenv, prefix) if entry.kind == "file"]
+
+
+@function
+def list_master_dirs(ctx: Context, saltenv: str | None = None, prefix: str = "") -> list[str]:
+    """The folders in the state tree whose paths start with `prefix`."""
+    return [entry.path for entry in _entries(ctx, saltenv, prefix) if entry.kind == "folder"]
+
+
+@function
+def list_master_symlinks(ctx: Context, saltenv: str | None = None, prefix: str = "") -> Any:
+    """The symlinks in the state tree whose paths start with `prefix`, with their targets."""
+    return {entry.path: entry.link for entry in _entries(ctx, saltenv, prefix) if entry.link}
+
+
+def _put(ctx: Context, found: Found, dest: str, makedirs: bool, text: str | None = None) -> str:
+    if dest.endswith("/") or os.path.isdir(dest):
+        dest = os.path.join(dest, os.path.basename(found.url.partition("?")[0]))
+    if makedirs:
+        files.make_folders(os.path.dirname(dest))
+    if text is None:
+        files.write(dest, found.file.chunks())
+    else:
+        files.write(dest, text, files.Attributes(mode=0o600))  # it may hold pillar data
+    ctx.forget_facts()
+    return dest
+
+
+def _rendered_paths(
+    ctx: Context, template: str | None, variables: dict[str, Any], *paths: str
+) -> list[str]:
+    if not template:
+        return list(paths)
+    from localsalt.render.pipeline import render_template
+
+    return [render_template(ctx, path, template, origin=path, context=variables) for path in paths]
+
+
+@function(refuses=_LOCAL)
+def get_file(
+    ctx: Context,
+    path: str,
+    dest: str,
+    saltenv: str | None = None,
+    makedirs: bool = False,
+    template: str | None = None,
+    **variables: Any,
+) -> str:
+    """Copy a file to `dest` and return its new path, or empty text if there is no such file.
+
+    `template` renders the two paths, not the content: see `get_template` for that.
+    """
+    ctx = in_saltenv(ctx, saltenv)
+    path, dest = _rendered_paths(ctx, template, variables, path, dest)
+    if (found := _find(ctx, path)) is None:
+        return ""
+    return _put(ctx, found, dest, makedirs) if dest else _sources.cache(ctx, found)
+
+
+@function
+def get_template(
+    ctx: Context,
+    path: str,
+    dest: str,
+    template: str = "jinja",
+    saltenv: str | None = None,
+    makedirs: bool = False,
+    context: Any = None,
+    **variables: Any,
+) -> str:
+    """Render a file to `dest` and return its path, or empty text if there is no such file.
+
+    Other arguments, and the mapping `context`, are the template's variables.
+    """
+    ctx = in_saltenv(ctx, saltenv)
+    if (found := _find(ctx, path)) is None:
+        return ""
+    text = _sources.render(ctx, found, template, variables | dict(context or {}))
+    if dest:
+        return _put(ctx, found, dest, makedirs, text)
+    if ctx.secrets.found_in(text):
+        raise SourceError(f"{path} renders to a secret, which is never cached: give dest")
+    name = _checksums.digest_of([text.encode(errors="surrogateescape")])
+    return _sources.store(ctx, os.path.join(ctx.config.cache_dir, "rendered", name), text)
+
+
+def _below(ctx: Context, url: str) -> tuple[str, str, list[Entry]]:
+    path, saltenv = parse_url(url, ctx.saltenv)
+    return normalise(path), f"?saltenv={saltenv}", ctx.files.walk(path, saltenv)
+
+
+def _empty_folders(entries: list[Entry]) -> list[str]:
+    parents = {os.path.dirname(entry.path) for entry in entries}
+    return [entry.path for entry in entries if entry.kind == "folder" and entry.path not in parents]
+
+
+@function(refuses=_LOCAL)
+def get_dir(
+    ctx: Context,
+    path: str,
+    dest: str,
+    saltenv: str | None = None,
+    template: str | None = None,
+    **variables: Any,
+) -> list[str]:
+    """Copy a salt:// folder into the folder `dest`; returns the new paths."""
+    ctx = in_saltenv(ctx, saltenv)
+    path, dest = _rendered_paths(ctx, template, variables, path, dest)
+    folder, query, entries = _below(ctx, path)
+
+    def placed(inside: str) -> str:
+        return os.path.join(dest, inside.removeprefix(os.path.dirname(folder)).lstrip("/"))
+
+    made = [placed(empty) for empty in _empty_folders(entries)]
+    for empty in made:
+        files.make_folders(empty)
+    for entry in entries:
+        if entry.kind == "file":
+            made.append(
+                get_file(ctx, f"salt://{entry.path}{query}", placed(entry.path), None, True)
+            )
+    return sorted(made)
+
+
+@function
+def get_url(
+    ctx: Context,
+    path: str,
+    dest: str | None = "",
+    saltenv: str | None = None,
+    makedirs: bool = False,
+    source_hash: str | None = None,
+) -> str | bool:
+    """Fetch a URL to `dest`, or by default to the cache, and return the path.
+
+    With `dest=None`, return the content. False if the tree has no such file.
+    """
+    ctx = in_saltenv(ctx, saltenv)
+    if (found := _find(ctx, path, Fetching(source_hash))) is None:
+        return False
+    if dest is None:
+        content = found.file.read().decode(errors="surrogateescape")
+        _sources.drop_cached(ctx, path)
+        return content
+    return _put(ctx, found, dest, makedirs) if dest else _sources.cache(ctx, found)
+
+
+@function
+def get_file_str(ctx: Context, path: str, saltenv: str | None = None) -> str | bool:
+    """A file's content; False if there is no such file."""
+    found = _find(in_saltenv(ctx, saltenv), path)
+    return found.file.read().decode(errors="surrogateescape") if found else False
+
+
+@function
+def cache_file(
+    ctx: Context,
+    path: str,
+    saltenv: str | None = None,
+    source_hash: str | None = None,
+    verify_ssl: bool = True,
+    use_etag: bool = False,
+) -> str | bool:
+    """The path of a copy in the cache; False if there is no such file."""
+    ctx = in_saltenv(ctx, saltenv)
+    found = _find(ctx, path, Fetching(source_hash, verify_ssl=verify_ssl, use_etag=use_etag))
+    return _sources.cache(ctx, found) if found else False
+
+
+@function
+def cache_files(ctx: Context, paths: Any, saltenv: str | None = None) -> list[str | bool]:
+    """`cache_file` for a list, or for paths with commas between them."""
+    listed = paths.split(",") if isinstance(paths, str) else as_list(paths)
+    return [cache_file(ctx, str(path), saltenv) for path in listed]
+
+
+@function
+def cache_dir(
+    ctx: Context,
+    path: str,
+    saltenv: str | None = None,
+    include_empty: bool = False,
+    include_pat: Any = None,
+    exclude_pat: Any = None,
+) -> list[str | bool]:
+    """`cache_file` for each file below a salt:// folder that the patterns select."""
+    ctx = in_saltenv(ctx, saltenv)
+    _, query, entries = _below(ctx, path)
+    cached = [
+        cache_file(ctx, f"salt://{entry.path}{query}")
+        for entry in entries
+        if entry.kind == "file" and is_selected(entry.path, include_pat, exclude_pat)
+    ]
+    for empty in _empty_folders(entries) if include_empty else ():
+        files.make_folders(folder := _sources.cache_path(ctx, f"salt://{empty}{query}"))
+        cached.append(folder)
+    return cached
+
+
+@function
+def cache_master(ctx: Context, saltenv: str | None = None) -> list[str | bool]:
+    """`cache_file` for the whole state tree."""
+    return cache_dir(ctx, "salt://", saltenv)
+
+
+@function
+def cache_dest(ctx: Context, url: str, saltenv: str | None = None) -> str:
+    """Where the cache keeps, or would keep, a URL."""
+    if not _sources.is_cacheable(url):
+        return url.removeprefix("file://")
+    return _sources.cache_path(in_saltenv(ctx, saltenv), url)
+
+
+@function
+def is_cached(ctx: Context, path: str, saltenv: str | None = None) -> str:
+    """The path of a URL's copy in the cache; empty text if it has none."""
+    copy = cache_dest(ctx, path, saltenv)
+    return copy if _sources.is_cacheable(path) and os.path.isfile(copy) else ""
+
+
+@function
+def hash_file(ctx: Context, path: str, saltenv: str | None = None) -> Any:
+    """A file's checksum, by the option `hash_type`; something empty if there is no such file."""
+    if (found := _find(in_saltenv(ctx, saltenv), path)) is None:
+        return "" if path.startswith("salt://") else {}
+    kind = ctx.config["hash_type"]
+    return {"hash_type": kind, "hsum": _checksums.digest_of(found.file.chunks(), kind)}
+
+
+@function
+def stat_file(ctx: Context, path: str, saltenv: str | None = None, octal: bool = True) -> Any:
+    """A file's mode as text, or without `octal` as `st_mode`; null if there is no such file."""
+    if (found := _find(in_saltenv(ctx, saltenv), path)) is None:
+        return None
+    return mode_text(found.file.mode) if octal else stat.S_IFREG | found.file.mode

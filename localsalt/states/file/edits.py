@@ -1,0 +1,230 @@
+"""States that change some lines of a file and leave the rest."""
+
+from __future__ import annotations
+
+import os
+import re
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.errors import HostError, UsageError
+from localsalt.host import files
+from localsalt.modules import _sources
+from localsalt.modules._checksums import digest_of
+from localsalt.modules._sources import Fetching
+from localsalt.modules.file import patching, text
+from localsalt.modules.file.arguments import Owner, absolute
+from localsalt.modules.file.diffs import WITHHELD
+from localsalt.modules.file.editing import Edit, dated_suffix, edited, open_text
+from localsalt.modules.file.lines import LineEdit
+from localsalt.modules.file.text import Substitution
+from localsalt.outcome import Applied, Changes, Converged, Failed, Outcome, Pending
+from localsalt.registry import state
+from localsalt.states.file.common import Templating, pillar_value, when_present
+
+
+def plan_edit(ctx: Context, edit: Edit, backup: Any, show_changes: bool) -> Outcome:
+    if not edit.changed:
+        return Converged(f"File {edit.path} is in the correct state")
+    changes = {"diff": edit.diff(ctx) if show_changes else True}
+    return Pending(changes, lambda: edit.save(ctx, backup), f"edit {edit.path}")
+
+
+@state
+def replace(
+    ctx: Context,
+    name: str,
+    pattern: str,
+    repl: Any,
+    *,
+    substitution: Substitution,
+    backup: Any = ".bak",
+    show_changes: bool = True,
+    ignore_if_missing: bool = False,
+) -> Outcome:
+    r"""Replace what the regular expression `pattern` matches with `repl`.
+
+    `repl` may name groups (`\1`) unless `backslash_literal` is set. `count` limits how often.
+    `flags` is a number or a list of names, by default MULTILINE. If nothing matches,
+    `append_if_not_found` or `prepend_if_not_found` adds `not_found_content`, or else `repl`, as a
+    line, once. The old file is kept with the suffix `backup`.
+    """
+    path = absolute(name)
+    if ignore_if_missing and not os.path.exists(path):
+        return Converged(f"File {path} does not exist")
+    edit = open_text(path, substitution.encoding)
+    edit = edited(edit, lambda old: substitution.apply(pattern, repl, old))
+    return plan_edit(ctx, edit, backup, show_changes)
+
+
+@state
+def line(
+    ctx: Context,
+    name: str,
+    *,
+    change: LineEdit,
+    owner: Owner,
+    file_mode: Any = None,
+    create: bool = False,
+    show_changes: bool = True,
+    backup: bool = False,
+    quiet: bool = False,
+) -> Outcome:
+    """Manage one line, by `mode`.
+
+    `replace` and `delete` act on the first line that matches `match` (by default `content`).
+    `ensure` and `insert` put `content` next to the one line that matches `before` or `after`;
+    `ensure` with both makes it the line between them; `insert` also takes `location: start` or
+    `end`. Each pattern is text or a regular expression. `indent` indents as the neighbour is.
+    A missing file is made by `create`, or passed over with `quiet`.
+    """
+    path, permissions = absolute(name), owner.with_mode(file_mode)
+    status = files.status(path)
+    if status is None and quiet and not create:
+        return Converged(f"File {path} does not exist")
+    edit = edited(open_text(path, missing_ok=create), change.apply)
+    others = permissions.differences(ctx, status) if status else {"newfile": path}
+    outcome = plan_edit(ctx, edit, None, show_changes)
+    if not others and not edit.changed:
+        return outcome
+
+    def apply() -> None:
+        attributes = permissions.attributes()
+        if status is None:
+            files.write(path, edit.new, attributes)
+        else:
+            files.set_attributes(path, attributes)
+            edit.save(ctx, dated_suffix(backup))
+
+    return Pending(
+        outcome.changes if isinstance(outcome, Pending) else others, apply, f"edit {path}"
+    )
+
+
+def _plan_commenting(ctx: Context, edit: Edit, backup: Any) -> Pending:
+    def apply() -> Changes:
+        edit.save(ctx, backup)
+        return {"diff": edit.diff(ctx)}
+
+    return Pending({edit.path: "updated"}, apply, f"edit {edit.path}")
+
+
+@state
+def comment(
+    ctx: Context,
+    name: str,
+    regex: str,
+    char: str = "#",
+    backup: Any = ".bak",
+    ignore_missing: bool = False,
+) -> Outcome:
+    """Put `char` before each line whose start matches `regex`.
+
+    It fails if no line matches, commented or not, unless `ignore_missing` is set.
+    """
+    edit = edited(open_text(absolute(name)), lambda old: text.commented(old, regex, char))
+    mark = re.escape(char)
+    if edit.changed and text.after_prefix(rf"^(?!\s*{mark})\s*", regex, False).search(edit.old):
+        return _plan_commenting(ctx, edit, backup)
+    if ignore_missing or text.after_prefix(mark, regex, False).search(edit.old):
+        return Converged(f"No uncommented line of {edit.path} matches")
+    return Failed(f"no line of {edit.path} matches {regex!r}")
+
+
+@state
+def uncomment(
+    ctx: Context, name: str, regex: str, char: str = "#", backup: Any = ".bak"
+) -> Outcome:
+    """Take `char` off the start of each line whose rest matches `regex`.
+
+    It fails if no line matches, commented or not.
+    """
+    edit = edited(open_text(absolute(name)), lambda old: text.uncommented(old, regex, char))
+    if edit.changed:
+        return _plan_commenting(ctx, edit, backup)
+    if text.after_prefix(r"^[ \t]*", regex).search(edit.old):
+        return Converged(f"No commented line of {edit.path} matches")
+    return Failed(f"no line of {edit.path} matches {regex!r}")
+
+
+@state
+def patch(
+    ctx: Context,
+    name: str,
+    source: Any,
+    *,
+    options: Any = "",
+    strip: int | None = None,
+    reject_file: str | None = None,
+    fetching: Fetching,
+    templating: Templating,
+) -> Outcome:
+    """Apply the patch `source` to a file or folder, wholly or not at all, unless it is applied.
+
+    `strip` is patch(1)'s `-p`, and `options` are others of its options. Hunks that do not fit are
+    saved in `reject_file`.
+    """
+    from localsalt.host import commands
+
+    path, argv = absolute(name), patching.options_for(options, strip)
+    if not os.path.exists(path):
+        return Failed(f"{path} does not exist")
+    patch_text = _sources.source_text(
+        ctx, source, templating.template, templating.variables(), **fetching._asdict()
+    ).encode(errors="surrogateescape")
+    if not commands.which("patch"):
+        return when_present(HostError("the program patch is not installed"), f"patch {path}")
+    trial = patching.try_patch(path, patch_text, argv)
+    if not trial.report["retcode"]:
+        return Pending(trial.report, trial.commit, f"patch {path}")
+    if not patching.try_patch(path, patch_text, [*argv, "-R", "-f"]).report["retcode"]:
+        return Converged(f"The patch is already applied to {path}")
+    said = "\n".join(filter(None, (trial.report["stdout"], trial.report["stderr"])))
+    failure = Failed(f"the patch does not fit {path}, which is unchanged:\n{said}")
+    if reject_file is None:
+        return failure
+
+    def save_rejects() -> Applied:
+        files.write(absolute(reject_file), trial.rejects)
+        return failure
+
+    return Pending({}, save_rejects, predict=lambda: failure)
+
+
+@state
+def decode(
+    ctx: Context,
+    name: str,
+    encoded_data: str | None = None,
+    contents_pillar: str | None = None,
+    encoding_type: str = "base64",
+    checksum: str = "md5",
+) -> Outcome:
+    """Give a file the bytes that `encoded_data`, or the pillar at `contents_pillar`, encodes.
+
+    The changes are the old and new checksums, of the type `checksum`.
+    """
+    import base64
+
+    path = absolute(name)
+    if bool(encoded_data) == bool(contents_pillar):
+        raise UsageError("give one of encoded_data and contents_pillar")
+    if encoding_type != "base64":
+        raise UsageError(f"encoding_type must be base64, not {encoding_type!r}")
+    encoded = str(encoded_data or pillar_value(ctx, contents_pillar))
+    try:
+        content = base64.b64decode("".join(encoded.split()), validate=True)
+    except ValueError as error:
+        raise UsageError(f"the data for {path} is not base64: {error}") from None
+    if _sources.holds(path, content):
+        return Converged(f"File {path} is in the correct state")
+    old = digest_of(files.read_chunks(path), checksum) if os.path.isfile(path) else None
+    changes = {"old": old, "new": digest_of([content], checksum)}
+    if ctx.secrets.found_in(encoded):  # a checksum lets a weak secret be guessed
+        changes = {"old": old and WITHHELD, "new": WITHHELD}
+
+    def apply() -> Changes:
+        files.write(path, content)
+        return changes
+
+    return Pending(changes if old else {}, apply, f"write {path}")
