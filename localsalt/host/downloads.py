@@ -11,7 +11,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlsplit
 
@@ -50,18 +50,21 @@ def request(
     headers: Mapping[str, str] | None = None,
     body: bytes | None = None,
     verify_ssl: bool = True,
+    ca_bundle: str | None = None,
+    cert: Sequence[str] = (),
     timeout: float | None = None,
 ) -> Iterator[Response]:
     """The server's answer, whatever its status. Any failure is a `SourceError`.
 
     The transfer has `timeout` seconds (by default `fetch_timeout`), more while data keeps coming
-    at a useful rate, and never more than `run_timeout`.
+    at a useful rate, and never more than `run_timeout`. `ca_bundle` replaces the trusted
+    authorities; `cert` is the file of our own certificate, and that of its key if it is apart.
     """
     settings = config.settings
     transfer = _Transfer(url, timeout or settings.fetch_timeout, settings.run_timeout)
     try:
         prepared = _prepare(url, method, headers or {}, body)
-        transfer.start(_opener(config, verify_ssl), prepared)
+        transfer.start(_opener(config, _tls(verify_ssl, ca_bundle, cert)), prepared)
     except (ValueError, OSError) as error:
         raise transfer.failure(_cause(error)) from None
     try:
@@ -197,12 +200,18 @@ class _ConfiguredProxy(urllib.request.ProxyHandler):
         return super().proxy_open(req, proxy, type)
 
 
-def _opener(config: Config, verify_ssl: bool) -> urllib.request.OpenerDirector:
-    """Put together by hand, so that nothing can lead it to a file: or data: URL."""
-    tls = ssl.create_default_context()
+def _tls(verify_ssl: bool, ca_bundle: str | None, cert: Sequence[str]) -> ssl.SSLContext:
+    tls = ssl.create_default_context(cafile=ca_bundle)
+    if cert:
+        tls.load_cert_chain(cert[0], cert[1] if cert[1:] else None, password="")  # never prompts
     if not verify_ssl:
         tls.check_hostname = False
         tls.verify_mode = ssl.CERT_NONE
+    return tls
+
+
+def _opener(config: Config, tls: ssl.SSLContext) -> urllib.request.OpenerDirector:
+    """Put together by hand, so that nothing can lead it to a file: or data: URL."""
     opener = urllib.request.OpenerDirector()
     for handler in (
         _ConfiguredProxy(config) if config.get("proxy_host") else urllib.request.ProxyHandler(),

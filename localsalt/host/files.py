@@ -1,8 +1,4 @@
-"""The one door through which a file on the host changes.
-
-Every change resolves its path with `resolve` and then opens it one folder at a time without
-following links, so a user who owns one of those folders cannot steer root elsewhere.
-"""
+"""The one door through which a file on the host changes. Each path is opened by `paths.place`."""
 
 from __future__ import annotations
 
@@ -14,11 +10,16 @@ from collections.abc import Iterable, Iterator
 from typing import IO, NamedTuple
 
 from localsalt.errors import HostError
+from localsalt.host.paths import CHUNK as CHUNK
+from localsalt.host.paths import NO_FOLLOW, closing, open_regular, place
+from localsalt.host.paths import read_chunks as read_chunks
+from localsalt.host.paths import read_regular as read_regular
+from localsalt.host.paths import read_text as read_text
+from localsalt.host.paths import resolve as resolve
+from localsalt.host.paths import status as status
+from localsalt.host.paths import walk as walk
 
-CHUNK = 1 << 20
-_MOST_LINKS = 40
 _ACCESS_ACL = "system.posix_acl_access"
-_NO_FOLLOW = os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 # The folder takes no new file, but the old one may be writable: /sys, or a read-only /etc.
 _CANNOT_STAGE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT)
 
@@ -36,96 +37,6 @@ KEEP = Attributes()
 
 def attributes_of(status: os.stat_result) -> Attributes:
     return Attributes(status.st_uid, status.st_gid, stat.S_IMODE(status.st_mode))
-
-
-def status(path: str, follow_symlinks: bool = True) -> os.stat_result | None:
-    """None if there is nothing at `path`."""
-    try:
-        return os.stat(path, follow_symlinks=follow_symlinks)
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
-def read_text(path: str) -> str | None:
-    """None if there is no such file. `write` restores any bytes that were not UTF-8."""
-    try:
-        with open(path, encoding="utf-8", errors="surrogateescape", newline="") as stream:
-            return stream.read()
-    except (FileNotFoundError, NotADirectoryError):
-        return None
-
-
-def read_chunks(path: str) -> Iterator[bytes]:
-    with open(path, "rb", buffering=0) as stream:
-        while chunk := stream.read(CHUNK):
-            yield chunk
-
-
-def resolve(path: str, follow_symlinks: bool = True, _depth: int = 0) -> str:
-    """Like `realpath`, but root refuses another user's link to what that user does not own.
-
-    Without `follow_symlinks` the last part of the path is left as it is.
-    """
-    if "\0" in path:
-        raise HostError(f"the path {path!r} holds a NUL character")
-    if _depth > _MOST_LINKS:
-        raise HostError(f"{path}: the symlinks form a loop")
-    parts = [
-        part for part in (path if path[:1] == "/" else f"{os.getcwd()}/{path}").split("/") if part
-    ]
-    real = "/"
-    for number, part in enumerate(parts, 1):
-        real = os.path.normpath(os.path.join(real, part))
-        if (follow_symlinks or number < len(parts)) and os.path.islink(real):
-            real = _follow(real, _depth + 1)
-    return real
-
-
-def _follow(link: str, depth: int) -> str:
-    with _closing(os.open(link, os.O_PATH | os.O_NOFOLLOW)) as descriptor:
-        owner, text = os.fstat(descriptor).st_uid, os.readlink("", dir_fd=descriptor)
-    target = resolve(os.path.join(os.path.dirname(link), text), True, depth)
-    if owner == 0 or os.geteuid() != 0:
-        return target
-    folder = os.stat(os.path.dirname(link))
-    if folder.st_uid == 0 and not folder.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
-        return target  # whoever owns it, only root can have put it there
-    nearest = target
-    while (found := status(nearest)) is None:
-        nearest = os.path.dirname(nearest)
-    if found.st_uid != owner:
-        raise HostError(
-            f"not following {link}: user {owner} owns the symlink, but not {nearest}, "
-            "to which it leads"
-        )
-    return target
-
-
-@contextlib.contextmanager
-def _closing(descriptor: int) -> Iterator[int]:
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextlib.contextmanager
-def _place(path: str, follow_symlinks: bool = False) -> Iterator[tuple[int, str]]:
-    """A descriptor of the folder that holds `path`, and its name in there."""
-    *folders, name = resolve(path, follow_symlinks).split("/")
-    flags = os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW
-    descriptor = os.open("/", flags)
-    try:
-        for folder in folders[1:]:
-            above, descriptor = descriptor, os.open(folder, flags, dir_fd=descriptor)
-            os.close(above)
-        yield descriptor, name or "."
-    except OSError as error:
-        if error.filename is not None and not os.path.isabs(str(error.filename)):
-            error.filename = path
-        raise
-    finally:
-        os.close(descriptor)
 
 
 def _look(folder: int, name: str) -> os.stat_result | None:
@@ -154,7 +65,7 @@ def write(
         content = content.encode(errors="surrogateescape")
     chunks = [content] if isinstance(content, bytes) else content
     try:
-        with _place(path, follow_symlinks) as (folder, name):
+        with place(path, follow_symlinks) as (folder, name):
             old = _look(folder, name)
             if old is not None and stat.S_ISLNK(old.st_mode):
                 old = None
@@ -224,7 +135,7 @@ def _copy_xattrs(folder: int, name: str, target: int) -> None:
     """ACLs and SELinux labels are extended attributes too."""
     with contextlib.suppress(OSError):
         os.removexattr(target, _ACCESS_ACL)  # handed down by the folder; the old file's counts
-    with _if_allowed(), _closing(os.open(name, _NO_FOLLOW, dir_fd=folder)) as source:
+    with _if_allowed(), closing(os.open(name, NO_FOLLOW, dir_fd=folder)) as source:
         for key in os.listxattr(source):
             with _if_allowed():
                 os.setxattr(target, key, os.getxattr(source, key))
@@ -249,7 +160,7 @@ def _spooled(chunks: Iterable[bytes]) -> IO[bytes]:
 
 
 def _overwrite(folder: int, name: str, source: IO[bytes], wanted: Attributes) -> None:
-    with source, open(os.open(name, os.O_WRONLY | _NO_FOLLOW, dir_fd=folder), "wb") as stream:
+    with source, open(os.open(name, os.O_WRONLY | NO_FOLLOW, dir_fd=folder), "wb") as stream:
         _reserve(stream.fileno(), source.seek(0, os.SEEK_END))
         _set_open(stream.fileno(), wanted)
         source.seek(0)
@@ -295,7 +206,7 @@ def _set(folder: int, name: str, wanted: Attributes) -> None:
     if stat.S_ISREG(kind) or stat.S_ISDIR(kind):
         with (
             contextlib.suppress(PermissionError),  # its owner may change a file that it cannot read
-            _closing(os.open(name, _NO_FOLLOW, dir_fd=folder)) as descriptor,
+            closing(os.open(name, NO_FOLLOW, dir_fd=folder)) as descriptor,
         ):
             _set_open(descriptor, wanted)
             return
@@ -312,12 +223,12 @@ def _set(folder: int, name: str, wanted: Attributes) -> None:
 
 def set_attributes(path: str, attributes: Attributes, follow_symlinks: bool = True) -> None:
     """A new owner leaves the mode as it was. A link has no mode of its own."""
-    with _place(path, follow_symlinks) as (folder, name):
+    with place(path, follow_symlinks) as (folder, name):
         _set(folder, name, attributes)
 
 
 def set_times(path: str, accessed: float, modified: float, follow_symlinks: bool = True) -> None:
-    with _place(path, follow_symlinks) as (folder, name):
+    with place(path, follow_symlinks) as (folder, name):
         os.utime(name, (accessed, modified), dir_fd=folder, follow_symlinks=False)
 
 
@@ -326,8 +237,8 @@ def set_flags(path: str, request: int, flags: bytes) -> None:
     import fcntl
 
     with (
-        _place(path, follow_symlinks=True) as (folder, name),
-        _closing(os.open(name, _NO_FOLLOW, dir_fd=folder)) as descriptor,
+        place(path, follow_symlinks=True) as (folder, name),
+        closing(os.open(name, NO_FOLLOW, dir_fd=folder)) as descriptor,
     ):
         fcntl.ioctl(descriptor, request, flags)
 
@@ -340,7 +251,7 @@ def make_folders(path: str, attributes: Attributes = KEEP) -> None:
         missing.append(path)
         path = os.path.dirname(path)
     for made in reversed(missing):
-        with _place(made) as (folder, name):
+        with place(made) as (folder, name):
             try:
                 os.mkdir(name, 0o777 if attributes.mode is None else 0o700, dir_fd=folder)
             except FileExistsError:
@@ -351,22 +262,22 @@ def make_folders(path: str, attributes: Attributes = KEEP) -> None:
 
 def make_node(path: str, kind: int, device: int, attributes: Attributes = KEEP) -> None:
     """Make a named pipe or a device; `kind` is `stat.S_IFIFO`, `S_IFCHR` or `S_IFBLK`."""
-    with _place(path) as (folder, name):
+    with place(path) as (folder, name):
         os.mknod(name, kind | 0o600, device, dir_fd=folder)
         _set(folder, name, attributes)
 
 
 def symlink(path: str, target: str) -> None:
     """Point `path` at `target`, replacing a file or link in one step."""
-    with _place(path) as (folder, name), _staging(folder, name) as staged:
+    with place(path) as (folder, name), _staging(folder, name) as staged:
         os.symlink(target, staged, dir_fd=folder)
 
 
 def hardlink(path: str, target: str) -> None:
     """Make `path` another name of `target`, replacing a file or link in one step."""
     with (
-        _place(target, follow_symlinks=True) as (source, original),
-        _place(path) as (folder, name),
+        place(target, follow_symlinks=True) as (source, original),
+        place(path) as (folder, name),
         _staging(folder, name) as staged,
     ):
         os.link(original, staged, src_dir_fd=source, dst_dir_fd=folder, follow_symlinks=False)
@@ -402,21 +313,21 @@ def copy(source: str, path: str, attributes: Attributes = KEEP) -> None:
     else:
         own = attributes if attributes.mode is not None else attributes._replace(mode=mode)
         if stat.S_ISREG(found.st_mode):
-            write(path, _read_placed(source), own, follow_symlinks=False)
+            write(path, _chunks_of(source), own, follow_symlinks=False)
         else:
             make_node(path, stat.S_IFMT(found.st_mode), found.st_rdev, own)
     set_times(path, found.st_atime, found.st_mtime, follow_symlinks=False)
 
 
-def _read_placed(path: str) -> Iterator[bytes]:
-    with _place(path) as (folder, name), _closing(os.open(name, _NO_FOLLOW, dir_fd=folder)) as file:
-        yield from iter(lambda: os.read(file, CHUNK), b"")
+def _chunks_of(path: str) -> Iterator[bytes]:
+    with open_regular(path, follow_symlinks=False) as stream:
+        yield from iter(lambda: stream.read(CHUNK), b"")
 
 
 def rename(source: str, path: str, across_devices: bool = True) -> None:
     """Move `source` to `path`, replacing a file or link there."""
     try:
-        with _place(source) as (old_folder, old), _place(path) as (folder, name):
+        with place(source) as (old_folder, old), place(path) as (folder, name):
             os.replace(old, name, src_dir_fd=old_folder, dst_dir_fd=folder)
     except OSError as error:
         if error.errno != errno.EXDEV or not across_devices:
@@ -445,30 +356,11 @@ def _move_across(source: str, path: str) -> None:
     remove(source)
 
 
-def walk(top: str, depth: int | None = None) -> Iterator[tuple[str, os.stat_result]]:
-    """Everything up to `depth` levels below a folder, parents first. No link is followed."""
-    waiting = [(top, 0)] if os.path.isdir(top) and not os.path.islink(top) else []
-    while waiting:
-        folder, level = waiting.pop()
-        if depth is not None and level >= depth:
-            continue
-        try:
-            names = sorted(os.listdir(folder))
-        except (FileNotFoundError, NotADirectoryError):
-            continue
-        for name in names:
-            path = os.path.join(folder, name)
-            if found := status(path, follow_symlinks=False):
-                yield path, found
-                if stat.S_ISDIR(found.st_mode):
-                    waiting.append((path, level + 1))
-
-
 def remove(path: str) -> None:
     """Remove a file, a link or a whole folder, if it exists."""
     if not os.path.lexists(path):
         return
-    with _place(path) as (folder, name):
+    with place(path) as (folder, name):
         if name == ".":
             raise HostError(f"will not remove {path}: it is the root folder")
         found = _look(folder, name)
@@ -482,5 +374,5 @@ def remove(path: str) -> None:
 
 
 def remove_empty_folder(path: str) -> None:
-    with _place(path) as (folder, name):
+    with place(path) as (folder, name):
         os.rmdir(name, dir_fd=folder)

@@ -80,13 +80,20 @@ def source_text(
     return found.file.read().decode(errors="surrogateescape")
 
 
-def render(ctx: Context, found: Found, template: str, context: Mapping[str, Any]) -> str:
+def render(
+    ctx: Context,
+    found: Found,
+    template: str,
+    context: Mapping[str, Any],
+    content: bytes | None = None,
+) -> str:
+    """`content` is the source's, if it has been read already."""
     from localsalt.render.pipeline import render_template
 
     in_tree = found.url.startswith("salt://")
     path = normalise(parse_url(found.url, ctx.saltenv)[0]) if in_tree else None
     origin = without_credentials(found.url) if is_remote(found.url) else found.file.origin
-    content = found.file.read()
+    content = found.file.read() if content is None else content
     return render_template(ctx, content, template, origin=origin, path=path, context=context)
 
 

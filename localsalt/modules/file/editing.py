@@ -13,6 +13,7 @@ from localsalt.context import Context
 from localsalt.data import as_list
 from localsalt.errors import HostError, UsageError
 from localsalt.host import files
+from localsalt.host.paths import open_regular
 from localsalt.modules.file import diffs, text
 from localsalt.modules.file.lines import LineEdit
 from localsalt.modules.file.text import Block, Substitution
@@ -55,7 +56,8 @@ class Edit(NamedTuple):
         attributes = files.attributes_of(status)
         if os.geteuid() != 0:
             attributes = files.Attributes(mode=attributes.mode)
-        files.write(real + suffix, files.read_chunks(real), attributes, follow_symlinks=False)
+        with open_regular(real) as old:
+            files.write(real + suffix, old.read(), attributes, follow_symlinks=False)
         if os.path.islink(self.path):
             files.symlink(self.path + suffix, os.readlink(self.path) + suffix)
 
@@ -67,7 +69,8 @@ def open_text(path: str, encoding: str | None = None, missing_ok: bool = False) 
         if missing_ok and not os.path.exists(path):
             return Edit(path, "", "", encoding)
         raise HostError(f"{path} {'is not a file' if os.path.exists(path) else 'does not exist'}")
-    content = b"".join(files.read_chunks(files.resolve(path)))
+    with open_regular(path) as stream:
+        content = stream.read()
     if not encoding and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         encoding = "utf-16"
     if not encoding and diffs.is_binary(content):

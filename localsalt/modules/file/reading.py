@@ -358,3 +358,26 @@ def grep(ctx: Context, path: str, pattern: str, *options: Any) -> dict[str, Any]
     done = commands.run(["grep", *given, "-e", pattern, "--", *paths])
     streams = {"stdout": done.stdout.rstrip(), "stderr": done.stderr.rstrip()}
     return {"pid": done.pid, "retcode": done.retcode, **streams}
+
+
+@function
+def source_list(ctx: Context, source: Any, source_hash: Any, saltenv: str | None) -> list[Any]:
+    """The first of a list of sources that exists, and its checksum."""
+    if not isinstance(source, list):
+        return [source, source_hash]
+    how = _sources.Fetching(skip_verify=True)
+    url = _sources.find_source(_sources.in_saltenv(ctx, saltenv), source, how).url
+    own = (item[url] for item in source if isinstance(item, dict) and item.get(url))
+    return [url, next(own, source_hash)]
+
+
+@function
+def apply_template_on_contents(
+    ctx: Context, contents: str, template: str, context: Any, defaults: Any, saltenv: str | None
+) -> str:
+    """Render text, with the variables of `context` over those of `defaults`."""
+    from localsalt.render.pipeline import render_template
+
+    variables = {**(defaults or {}), **(context or {})}
+    ctx = _sources.in_saltenv(ctx, saltenv)
+    return render_template(ctx, contents, template, origin="contents", context=variables)

@@ -130,6 +130,8 @@ def walk_through(top: str, depth: int | None = None) -> Iterator[tuple[str, str,
 def strays(ctx: Context, top: str, kept: Iterable[str], exclude_pat: Any) -> list[str]:
     """Everything under `top` that is neither kept, nor excluded, nor a folder of either."""
     top = os.path.normpath(top)
+    if files.resolve(top) == "/":
+        raise UsageError("the root folder will not be cleaned")
     present = [path for path, _, _ in walk_through(top)]
     spared = {os.path.normpath(path) for path in kept} | kept_for_requirements(ctx, top)
     spared.update(path for path in present if matches(os.path.relpath(path, top), exclude_pat))

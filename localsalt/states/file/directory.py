@@ -10,6 +10,7 @@ from localsalt.context import Context
 from localsalt.errors import HostError, UsageError, suggestion
 from localsalt.host import files
 from localsalt.modules.file.arguments import Owner, Permissions, absolute, parse_mode
+from localsalt.modules.file.changing import require_apart
 from localsalt.outcome import Changes, Converged, Failed, Outcome, Pending
 from localsalt.registry import state
 from localsalt.states.file import cleaning
@@ -179,6 +180,7 @@ def _plan_replacement(path: str, permissions: Permissions, replacing: Replacing)
     made: Changes = {path: {"directory": "new"}}
     backup = replacing.backupname and os.path.join(os.path.dirname(path), replacing.backupname)
     if backup:
+        require_apart(path, backup, follow_symlinks=False)
         predicted = {"backup": f"{path} would be renamed to {backup}"}
         if os.path.lexists(backup):
             if not replacing.force:

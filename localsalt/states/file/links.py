@@ -10,6 +10,7 @@ from localsalt.context import Context
 from localsalt.errors import UsageError
 from localsalt.host import accounts, files
 from localsalt.modules.file.arguments import Owner, Permissions, absolute
+from localsalt.modules.file.changing import require_apart
 from localsalt.outcome import Changes, Converged, Failed, Outcome, Pending
 from localsalt.registry import state
 from localsalt.states.file.common import WINDOWS, ensure_parent, folder_path, with_default_owner
@@ -99,7 +100,9 @@ def _backup_path(path: str, backupname: str | None) -> str | None:
         return None
     if "/" in backupname and not backupname.startswith("/"):
         raise UsageError(f"backupname must be an absolute path or a bare name, not {backupname!r}")
-    return os.path.join(os.path.dirname(path), backupname)
+    backup = os.path.join(os.path.dirname(path), backupname)
+    require_apart(path, backup, follow_symlinks=False)
+    return backup
 
 
 @state

@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 from localsalt.context import Context
 from localsalt.data import MISSING, as_list, traverse
 from localsalt.errors import UsageError, suggestion
+from localsalt.fileserver.snapshot import SourceFile
+from localsalt.host import files
 from localsalt.modules import _sources
 from localsalt.modules._sources import Fetching, Found
 from localsalt.modules.file import diffs
 from localsalt.modules.file.arguments import Owner, absolute, mode_text
 from localsalt.outcome import Applied, Converged, Failed, Outcome, Pending
+from localsalt.redact import without_credentials
 from localsalt.registry import state
 from localsalt.states.file.common import (
     SIGNATURES,
@@ -142,11 +145,11 @@ def with_source(
 ) -> Wanted:
     path, _, permissions, how, _, _ = wanted
     content: diffs.Content = found.file
-    if templating.template and not _is_binary_data(found):
+    if templating.template and (raw := _template_of(found.file)) is not None:
         user, group, mode = permissions
         known = {
             "name": path,
-            "source": found.url,
+            "source": without_credentials(found.url),
             "user": user,
             "group": group,
             "attrs": how.attrs,
@@ -158,20 +161,22 @@ def with_source(
             **templating.variables(),
             **accumulator_variables(ctx, path),
         }
-        content = Encoding().encode(_sources.render(ctx, found, templating.template, context))
+        content = Encoding().encode(_sources.render(ctx, found, templating.template, context, raw))
     if keep_mode and not _sources.is_remote(found.url):
         permissions = permissions._replace(mode=found.file.mode)
     return Wanted(path, content, permissions, how, from_source=True)
 
 
-def _is_binary_data(found: Found) -> bool:
-    """An image in a folder of templates is copied as it is."""
+def _template_of(file: SourceFile) -> bytes | None:
+    """None for binary data: an image in a folder of templates is copied as it is."""
+    if file.size > files.CHUNK and diffs.is_binary(file):
+        return None
+    content = file.read()
     try:
-        for chunk in found.file.chunks():
-            chunk.decode()
+        content.decode()
     except UnicodeDecodeError:
-        return diffs.is_binary(found.file, 2048)
-    return False
+        return None if diffs.is_binary(content, 2048) else content
+    return content
 
 
 def _with_contents(

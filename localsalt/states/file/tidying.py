@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 # Each rule keeps the first backup of its latest periods.
 _PERIODS: dict[str, Callable[[datetime], Any]] = {
-    "most_recent": lambda made: made,
+    "most_recent": lambda made: object(),  # each is a period of its own
     "first_of_hour": lambda made: (made.date(), made.hour),
     "first_of_day": lambda made: made.date(),
     "first_of_week": lambda made: made.isocalendar()[:2],
@@ -47,6 +47,8 @@ class Limits(NamedTuple):
         field = _one_of("time_comparison", self.time_comparison, "atime", "ctime", "mtime")
         operator = _one_of("age_size_logical_operator", self.age_size_logical_operator, "or", "and")
         only = self.age_size_only and _one_of("age_size_only", self.age_size_only, "age", "size")
+        if not isinstance(self.age, int | float):
+            raise UsageError(f"age must be a number of days, not {self.age!r}")
         size, today = _bytes(self.size), date.today()
         # A limit that is not given must not select everything.
         only = only or ("age" if not size else "size" if not self.age else None)
@@ -185,7 +187,7 @@ def _kept_by(rule: Any, count: Any, dated: Mapping[str, datetime]) -> list[str]:
         raise UsageError(f"retain: {rule} must be a count or `all`, not {count!r}")
     firsts: dict[Any, str] = {}
     for entry in sorted(dated, key=lambda entry: (dated[entry], entry)):
-        firsts.setdefault(entry if rule == "most_recent" else _PERIODS[rule](dated[entry]), entry)
+        firsts.setdefault(_PERIODS[rule](dated[entry]), entry)
     # Salt keeps one week more than it is asked to; fewer would lose backups that users count on.
     limit = None if count == "all" else int(count) + (rule == "first_of_week")
     return list(reversed(firsts.values()))[:limit]

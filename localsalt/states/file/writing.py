@@ -95,6 +95,8 @@ def _diff(ctx: Context, wanted: Wanted, old: Content, new: Content) -> str:
 
 def _plan_new(ctx: Context, wanted: Wanted) -> Outcome:
     path, content = wanted.path, wanted.content
+    if path.endswith("/"):
+        return Failed(f"{path} ends with a slash, so it cannot be a file")
     predicted: Changes = {"newfile": path}
     made: Changes = {"new": f"file {path} created"} if content is None else {"diff": "New file"}
     if wanted.how.new_file_diff and content is not None and diffs.size_of(content):

@@ -33,6 +33,8 @@ reading:
                        f.contains_regex(a, "^Beta"), f.contains_regex(a, "^Beta", "# "),
                        f.contains_glob(a, "*Beta*"), f.search(a, "beta", flags=["IGNORECASE"]),
                        f.search("/none", "a", ignore_if_missing=true), grep.stdout, grep.retcode],
+            "sources": f.source_list(["salt://none", a], "h", "base"),
+            "rendered": f.apply_template_on_contents("{{ x }}", "jinja", {"x": 1}, {"x": 2}, "base"),
             "diff": f.get_diff(a, "@WORK@/link"),
             "find": [f.find(tree), f.find(tree, type="f", name="*.txt"), f.find(tree, iname="b.*"),
                      f.find(tree, maxdepth=1, mindepth=1), f.find(tree, type="f", size="+1k"),
