@@ -50,6 +50,10 @@ class Run:
         self.events: list[tuple[str, dict[str, Any]]] = []  # tags and data, from `fire_event`
         self.planned: dict[str, list[str]] = {}  # by state module, the names that will be run
         self.stop_requested = False  # the engine finishes the current state and starts no other
+        # Called with a state's low data just before it changes the host.
+        self.before_change: Callable[[dict[str, Any]], None] | None = None
+        # Tags of states that an interrupted run changed; what watches them has yet to react.
+        self.changed_earlier: set[str] = set()
         # Told of each state: (states done, states in all, its tag, its result or None at the start)
         self.on_progress: Callable[[int, int, str, dict[str, Any] | None], None] | None = None
 

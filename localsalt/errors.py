@@ -44,6 +44,10 @@ class SourceError(LocalsaltError):
     """A remote, a ref, a download or a file in the tree cannot be read."""
 
 
+class TrustError(SourceError):
+    """A commit is not signed by a trusted key, or rewrites trusted history."""
+
+
 class RenderError(LocalsaltError):
     """A file is not valid Jinja, YAML, JSON or Python."""
 

@@ -14,7 +14,10 @@ if TYPE_CHECKING:
     from localsalt.fileserver.sources import Sources
 
 
-def new_context(config: Config, secrets: Secrets, fetch: bool = True) -> Context:
+def new_context(
+    config: Config, secrets: Secrets, fetch: bool = True, chosen: Sources | None = None
+) -> Context:
+    """Its revision is `chosen`, or else found by the rule; without `fetch`, the applied one."""
     catalog = UserCatalog()
 
     def grains() -> MutableMapping[str, Any]:
@@ -25,9 +28,9 @@ def new_context(config: Config, secrets: Secrets, fetch: bool = True) -> Context
         return loaded
 
     def sources() -> Sources:
-        from localsalt.fileserver.sources import open_sources
+        from localsalt.revisions.rule import sources_for_a_call
 
-        opened = open_sources(config, secrets, fetch)
+        opened = chosen or sources_for_a_call(config, secrets, fetch)
         for pin in opened.revision:
             if pin.stale:
                 ctx.warn(pin.stale)

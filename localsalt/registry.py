@@ -32,7 +32,8 @@ class Function:
     The first parameter is the context. A parameter annotated with a `NamedTuple` that its module
     imports at run time is a *group*: callers give its fields as ordinary arguments. A parameter
     annotated `str` takes numbers as text and refuses lists. A trailing underscore is dropped from
-    a parameter's name, so that `from_` is given as `from`.
+    a parameter's name, so that `from_` is given as `from`. `**variables` takes unknown arguments
+    for a template's sake, and they still get their warning.
     """
 
     def __init__(
@@ -60,7 +61,7 @@ class Function:
 
     def unknown(self, arguments: Iterable[str]) -> list[str]:
         """Those of `arguments` that mean nothing to this function."""
-        if self.signature.any_keywords:
+        if self.signature.any_keywords and not self.signature.takes_variables:
             return []
         known = self.signature.parameters
         return [key for key in arguments if key not in known and key not in self.refuses]
@@ -88,6 +89,8 @@ class Function:
 class Signature:
     """A function's parameters, read from its code object: `inspect` is slow to import."""
 
+    takes_variables = False
+
     def __init__(self, run: Callable[..., Any]) -> None:
         code = run.__code__
         declared = code.co_varnames[1 : code.co_argcount + code.co_kwonlyargcount]
@@ -97,6 +100,7 @@ class Signature:
 
         self.any_positional = bool(code.co_flags & _TAKES_STAR_ARGS)
         self.any_keywords = bool(code.co_flags & _TAKES_STAR_KWARGS)
+        self.takes_variables = self.any_keywords and "variables" in run.__annotations__
         self.defaults: dict[str, Any] = {}
         self.positional: list[str] = []
         # The name that users give -> the group that holds it, if any, and its name in Python.

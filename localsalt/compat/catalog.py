@@ -8,7 +8,7 @@ from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
 from localsalt.context import Context, log
-from localsalt.errors import SourceError
+from localsalt.errors import LocalsaltError
 from localsalt.registry import Catalog, Function, Kind
 
 if TYPE_CHECKING:
@@ -79,16 +79,16 @@ class UserCatalog(Catalog):
             code.extensions = None
 
     def custom_grains(self, ctx: Context) -> Mapping[str, Any]:
-        """From the tree as last fetched, if this run has not opened it."""
+        """From the applied revision, if this run has not opened it."""
         code = self._in_use(ctx)
         if _uses_git(ctx) and not ctx.lazy_sources.loaded:
-            from localsalt.fileserver.sources import open_sources
+            from localsalt.revisions.rule import sources_for_a_call
 
             try:
-                cached = _UserCode(ctx, open_sources(ctx.config, ctx.secrets, False).states)
+                cached = _UserCode(ctx, sources_for_a_call(ctx.config, ctx.secrets, False).states)
                 cached.files("grains")
                 code = cached
-            except SourceError as error:
+            except LocalsaltError as error:
                 log.debug("no custom grains from Git yet: %s", error)
         return code.loader().grains(ctx) if code.files("grains") else {}
 

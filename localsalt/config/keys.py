@@ -28,6 +28,8 @@ DEFAULTS: dict[str, Any] = {
     "module_dirs": [],
     "states_dirs": [],
     "grains_dirs": [],
+    "pillar_dirs": [],
+    "utils_dirs": [],
     "hash_type": "sha256",
     "backup_mode": "",
     # Pillar

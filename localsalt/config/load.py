@@ -9,6 +9,7 @@ from typing import Any
 from localsalt import data
 from localsalt.config import DEFAULT_DIR, Config
 from localsalt.config.keys import DEFAULTS, OTHER_KEYS, OTHER_TYPES
+from localsalt.config.settings import SAFEGUARDS
 from localsalt.errors import ConfigError, Location, RenderError
 
 _KINDS = {dict: "a mapping", list: "a list", str: "text", bool: "True or False"}
@@ -40,6 +41,8 @@ def read_mapping(file: str) -> dict[str, Any]:
         with open(file, "rb") as stream:
             content = stream.read()
     except (FileNotFoundError, NotADirectoryError):
+        if os.path.islink(file):
+            raise ConfigError("it is a link to a file that is missing", Location(file)) from None
         return {}
     except OSError as error:
         raise ConfigError(f"cannot be read: {error.strerror}", Location(file)) from None
@@ -82,6 +85,8 @@ def _check(config: Config) -> None:
     for key, value in config.given.items():
         if key in DEFAULTS:
             _check_type(config, key, value)
+        elif key in SAFEGUARDS and key != "keyring":  # that one could be the user's own
+            raise config.error(f"{key} has no effect here; indent it under `localsalt:`", key)
         elif key not in OTHER_KEYS:
             _warn_if_misspelt(config, str(key))
     for key in ("file_roots", "pillar_roots"):

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATIONS = ("poll", "interval", "splay", "fetch_timeout", "run_timeout")
+SAFEGUARDS = ("allowed_signers", "revoked_keys", "keyring", "on_rewrite")
 # With Salt's own keys and no `repo`, a host has its `schedule` and gets no timers unasked.
 _TIMERS_WITH_REPO = {"poll": 60.0, "interval": 1800.0, "splay": 300.0}
 
@@ -27,6 +28,19 @@ class Settings(NamedTuple):
     fetch_timeout: float = 60
     run_timeout: float = 3600
     age_identity: str | None = None
+    allowed_signers: str | None = None
+    revoked_keys: str | None = None
+    keyring: str | None = None
+    on_rewrite: str | None = None
+    metrics_file: str | None = None
+
+    @property
+    def wants_signatures(self) -> bool:
+        return bool(self.allowed_signers or self.keyring)
+
+    @property
+    def follows_rewrites(self) -> bool:
+        return self.on_rewrite == "follow" if self.on_rewrite else not self.wants_signatures
 
 
 def parse_duration(value: Any) -> float:
@@ -48,11 +62,13 @@ def parse_settings(config: Config) -> Settings:
         if key not in Settings._fields:
             hint = suggestion(str(key), Settings._fields)
             raise config.error(f"localsalt has no setting {key!r}{hint}", "localsalt", key)
-        if value is not None:
+        if value is not None or key in SAFEGUARDS:
             try:
                 values[key] = _parse(key, value)
             except ValueError as error:
                 raise config.error(f"{key}: {error}", "localsalt", key) from None
+    if "revoked_keys" in values and "allowed_signers" not in values:
+        raise config.error("revoked_keys needs allowed_signers", "localsalt", "revoked_keys")
     return Settings(**values)
 
 
@@ -62,6 +78,10 @@ def _parse(key: str, value: Any) -> Any:
         if not seconds and key.endswith("_timeout"):
             raise ValueError("a timeout must be more than 0")
         return seconds
+    if key == "on_rewrite" and value not in ("refuse", "follow"):
+        raise ValueError(f"it must be refuse or follow, not {value!r}")
+    if key in SAFEGUARDS and not value:
+        raise ValueError("it is empty; name a file, or remove the setting")
     if not isinstance(value, str):
         raise ValueError(f"expected text, not {value!r}; put it in quotes")
     return value

@@ -145,6 +145,8 @@ class Runner:
         ctx, arguments = self._ctx, chunk.arguments
         number = self._results.get(chunk.tag, {}).get("__run_num__", len(self._results))
         result |= {"__sls__": chunk.declaration.sls, "__run_num__": number, "__id__": chunk.id}
+        if chunk.tag in ctx.run.changed_earlier and result["result"] and not result["changes"]:
+            result["changes"] = {"resumed": "changed by the run that was interrupted"}
         if arguments.get("no_log"):
             changes = dict.fromkeys(result["changes"], MASK)
             result |= {"name": MASK, "comment": MASK, "changes": changes}

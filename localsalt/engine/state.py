@@ -76,6 +76,8 @@ def _check_arguments(ctx: Context, chunk: Chunk, function: Function) -> Iterator
     for key in function.unknown(key for key in arguments if key not in GLOBAL):
         if key not in REFUSED and not (guarded and key in GUARD_OPTIONS):
             hint = suggestion(key, [*function.signature.parameters, *GLOBAL])
+            if not hint and function.signature.takes_variables and arguments.get("template"):
+                continue  # the template may well read it
             cause = f"{function.name} has no argument {key!r}{hint}"
             warning = str(chunk.declaration.error(cause, key))
             ctx.warn(warning)
@@ -173,6 +175,8 @@ def _settle(ctx: Context, name: Any, outcome: Outcome) -> Result:
     if isinstance(outcome, Deferred):
         return new_result(name, True, f"Deferred: {outcome.comment}") | {"deferred": True}
     if isinstance(outcome, Reported):
+        if outcome.changes:  # a user's state cannot say so any earlier
+            _announce(ctx)
         ctx.forget_facts()
         return new_result(name, outcome.result, outcome.comment, outcome.changes)
     result = _predict(ctx, name, outcome) if ctx.test else _apply(ctx, name, outcome)
@@ -189,7 +193,13 @@ def _predict(ctx: Context, name: Any, pending: Pending) -> Result:
     return new_result(name, None, f"Would {pending.action}", changes)
 
 
+def _announce(ctx: Context) -> None:
+    if ctx.run.before_change and ctx.low and not ctx.test:
+        ctx.run.before_change(ctx.low)
+
+
 def _apply(ctx: Context, name: Any, pending: Pending) -> Result:
+    _announce(ctx)
     try:
         applied = pending.apply()
     finally:

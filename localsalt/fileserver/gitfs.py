@@ -76,7 +76,7 @@ def _check_refs(remotes: Sequence[Remote], revision: Revision, warnings: list[st
             if ref is None or ref == saltenv:
                 continue
             if revision.tip(remote, ref, remote.fallback):
-                warnings += _doubts(remote, saltenv, ref, revision)
+                warnings += _missing_root(remote, saltenv, revision)
                 continue
             absence = revision.absence(remote, ref)
             if saltenv == "base":
@@ -86,16 +86,9 @@ def _check_refs(remotes: Sequence[Remote], revision: Revision, warnings: list[st
             warnings.append(f"{absence}, so it adds nothing to the environment {saltenv}")
 
 
-def _doubts(remote: Remote, saltenv: str, ref: str, revision: Revision) -> list[str]:
-    doubts = []
-    refs = revision.refs(remote)
-    if not ref and refs.head != "master" and "refs/heads/master" in refs.live:
-        doubts.append(
-            f"{remote.url}: using its default branch {refs.head!r}, where Salt would use "
-            "'master'; set gitfs_base to choose"
-        )
+def _missing_root(remote: Remote, saltenv: str, revision: Revision) -> list[str]:
     root = remote.saltenvs.get(saltenv, {}).get("root", remote.root)
     commit = commit_for(remote, saltenv, revision)
     if commit and not commit.is_folder(root):
-        doubts.append(f"{remote.url} has no folder {root!r} (its root) in {commit.pin.ref}")
-    return doubts
+        return [f"{remote.url} has no folder {root!r} (its root) in {commit.pin.ref}"]
+    return []

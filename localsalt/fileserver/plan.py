@@ -21,6 +21,7 @@ class Plan(NamedTuple):
     warnings: list[str]
     gitfs: list[Remote]
     git_pillar: dict[int, list[Remote]]  # by index in `ext_pillar`
+    secrets: Secrets  # for the credentials of formulas, which only a commit names
     repo: Remote | None = None
     folder: str | None = None  # `repo`, when it is read from disk
 
@@ -32,7 +33,7 @@ class Plan(NamedTuple):
 
 def read_plan(config: Config, secrets: Secrets) -> Plan:
     """Checks every option, and registers the credentials with `secrets`."""
-    plan = Plan(_backends(config), [], [], {})
+    plan = Plan(_backends(config), [], [], {}, secrets)
     repo, ref = config.settings.repo, config.settings.ref
     if repo and is_plain_folder(path := os.path.abspath(os.path.expanduser(repo))):
         if ref:

@@ -6,17 +6,19 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from localsalt.config import Config
-from localsalt.errors import SourceError
+from localsalt.errors import ConfigError, SourceError
+from localsalt.fileserver.manifest import Manifest, read_manifest
 from localsalt.fileserver.plan import Plan, read_plan
 from localsalt.fileserver.repo import Content, OnDisk, pillar_layers, state_layers
 from localsalt.fileserver.roots import file_roots_snapshot, roots_snapshot
-from localsalt.fileserver.snapshot import Pin, Snapshot, SourceFile, Tree, normalise, stacked
+from localsalt.fileserver.snapshot import Pin, Snapshot, Tree, stacked
 from localsalt.redact import Secrets
 
 if TYPE_CHECKING:
-    from localsalt.fileserver.git.revision import Revision
+    from localsalt.fileserver.git.options import Remote
+    from localsalt.fileserver.git.revision import Choose, Revision
 
-__all__ = ["Pin", "Sources", "build_sources", "open_sources"]
+__all__ = ["Pin", "Sources", "build_sources", "open_revision", "open_sources"]
 
 
 class Sources(NamedTuple):
@@ -26,25 +28,30 @@ class Sources(NamedTuple):
     # has its own top file, in its one environment. Raises if any of them cannot be read.
     git_pillar: Callable[[int, str | None], list[Snapshot]]
     revision: list[Pin]  # grows when an environment that is not configured is asked for by name
-    repository: Tree | None = None  # the top of `repo`, or else of the first gitfs remote
+    manifest: Manifest = Manifest()  # from `repo`, or else from the first gitfs remote
     warnings: Sequence[str] = ()
-
-    def repository_file(self, path: str) -> SourceFile | None:
-        """A file that travels with the commit but is no state, such as `localsalt.yaml`."""
-        return self.repository.find(normalise(path)) if self.repository else None
 
 
 def open_sources(config: Config, secrets: Secrets, fetch: bool = True) -> Sources:
-    """Fetch each remote at most once (or, without `fetch`, read the cache alone)."""
+    """The tips as they are, with no check of trust. Runs get theirs from `localsalt.revisions`."""
     plan = read_plan(config, secrets)
-    if not plan.remotes:
-        return build_sources(config, plan, None)
+    in_git = plan.remotes or plan.folder
+    return build_sources(
+        config, plan, open_revision(config, secrets, plan, fetch) if in_git else None
+    )
 
-    from localsalt.fileserver.git.mirror import open_mirrors
+
+def open_revision(
+    config: Config, secrets: Secrets, plan: Plan, fetch: bool, choose: Choose | None = None
+) -> Revision:
+    """Fetch each remote at most once (or, without `fetch`, read the cache alone)."""
+    from localsalt.fileserver.git.mirror import Mirror, open_mirrors
     from localsalt.fileserver.git.revision import Revision
 
-    mirrors = open_mirrors(plan.remotes, config, secrets, fetch)
-    return build_sources(config, plan, Revision(mirrors))
+    def open_more(remotes: Sequence[Remote], fetch_these: bool) -> dict[str, Mirror]:
+        return open_mirrors(remotes, config, secrets, fetch and fetch_these)
+
+    return Revision(open_more(plan.remotes, True), choose, open_more)
 
 
 def build_sources(config: Config, plan: Plan, revision: Revision | None) -> Sources:
@@ -66,14 +73,35 @@ def build_sources(config: Config, plan: Plan, revision: Revision | None) -> Sour
         git_pillar = GitPillar(plan.git_pillar, revision, config)
         if plan.gitfs and base is None:
             base = commit_for(plan.gitfs[0], "base", revision)
+    manifest = read_manifest(base.tree() if base else None)
+    others = [backends[name] for name in plan.backends if name in backends]
+    if revision and manifest.formulas:
+        own = states or others
+        own.append(_formulas(config, plan, revision, manifest, stacked(list(own))))
     return Sources(
-        stacked([*states, *(backends[name] for name in plan.backends if name in backends)]),
+        stacked([*states, *others]),
         stacked([*pillars, roots_snapshot(config["pillar_roots"])]),
         git_pillar,
         revision.pins if revision else [],
-        base.tree() if base else None,
+        manifest,
         list(dict.fromkeys(warnings)),
     )
+
+
+def _formulas(
+    config: Config, plan: Plan, revision: Revision, manifest: Manifest, own: Snapshot
+) -> Snapshot:
+    """The pinned formulas, in each environment that the repository serves."""
+    from localsalt.fileserver.git.options import RemoteReader
+
+    reader, remotes = RemoteReader(config, plan.secrets, []), []
+    for name, url, commit in manifest.formulas:
+        try:
+            remotes.append(reader.repo(url, commit))
+        except ConfigError as error:
+            raise manifest.error(error.cause.removeprefix("repo: "), "formulas", name) from None
+    trees = [commit.tree() for commit in revision.pin_formulas(remotes)]
+    return Snapshot([], lambda saltenv: trees if own.layers(saltenv) else [])
 
 
 def _no_git_pillar(index: int, pillarenv: str | None) -> list[Snapshot]:

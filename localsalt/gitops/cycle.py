@@ -33,7 +33,7 @@ def converge(config: Config, secrets: Secrets, request: Request) -> Report:
     started = time.monotonic()
     report = Report([], {}, ctx.run.warnings, ctx.run.events, 0, _is_dry(config, request))
     try:
-        with exclusive_run(ctx, f"a highstate ({request.trigger})", request.queue):
+        with exclusive_run(ctx.config, f"a highstate ({request.trigger})", request.queue):
             report = report._replace(revision=ctx.sources.revision)
             polled = _identity(report)  # before the top file can name more environments
             last = records.last_run(config)

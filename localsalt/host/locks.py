@@ -8,8 +8,10 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from localsalt.context import Context
+from localsalt.config import Config
 from localsalt.errors import HostError, LockedError
+
+_held_here: set[str] = set()
 
 
 @contextmanager
@@ -29,17 +31,18 @@ def locked(path: str, purpose: str, wait: float | None = 0) -> Iterator[None]:
 
 
 @contextmanager
-def exclusive_run(ctx: Context, purpose: str, queue: bool) -> Iterator[None]:
-    """One run at a time on a host. A state may start a run inside its own."""
-    if ctx.run.notes.get("holds the state lock"):
+def exclusive_run(config: Config, purpose: str, queue: bool) -> Iterator[None]:
+    """One run at a time on a host. A run may start another inside itself."""
+    path = os.path.join(config.run_dir, "state.lock")
+    if path in _held_here:
         yield
         return
-    with locked(os.path.join(ctx.config.run_dir, "state.lock"), purpose, None if queue else 0):
-        ctx.run.notes["holds the state lock"] = True
+    with locked(path, purpose, None if queue else 0):
+        _held_here.add(path)
         try:
             yield
         finally:
-            ctx.run.notes["holds the state lock"] = False
+            _held_here.remove(path)
 
 
 def _acquire(descriptor: int, wait: float | None) -> None:

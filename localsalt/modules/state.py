@@ -104,7 +104,7 @@ def _running(
 ) -> Any:
     def run(ctx: Context) -> Any:
         queue = ctx.config["state_queue"] if options.queue is None else options.queue
-        lock = nullcontext() if options.concurrent else exclusive_run(ctx, "states", bool(queue))
+        lock = nullcontext() if options.concurrent else exclusive_run(ctx.config, "states", bool(queue))
         with lock:
             graph = _compile_graph(ctx, gather(ctx), options)
             results = engine.execute(ctx, graph, choose(graph) if choose else None)
@@ -339,7 +339,7 @@ def id_exists(ctx: Context, ids: Any, mods: Any, *, options: RunOptions) -> bool
 def running(ctx: Context) -> list[str]:
     """A line about the run that is under way, if there is one."""
     try:
-        with exclusive_run(ctx, "state.running", queue=False):
+        with exclusive_run(ctx.config, "state.running", queue=False):
             return []
     except LockedError as error:
         return [str(error)]

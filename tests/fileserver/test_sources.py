@@ -90,15 +90,15 @@ def test_submodules_and_lfs_pointers(site, repo, other):
 @pytest.mark.parametrize("kind", ["url", "work"])
 @pytest.mark.parametrize("root", ["", "salt/", "states/"])
 def test_repository_layout(site, other, root, kind):
-    files = ["pillar/top.sls", f"{root}top.sls", "formulas/f/web/init.sls", "localsalt.yaml"]
-    other.commit({path: path for path in files})
+    files = ["pillar/top.sls", f"{root}top.sls", "formulas/f/web/init.sls"]
+    other.commit({path: path for path in files} | {"localsalt.yaml": "health: [cmd: 'true']"})
     site.write("states/top.sls", "shadowed")
     site.write("states/extra", "extra")
     sources = sources_of(site, localsalt={"repo": str(getattr(other, kind))})
     asked = ["top.sls", "web/init.sls", "extra", "pillar/top.sls", ".git/HEAD"]
     assert [text(sources.states, path) for path in asked] == [*files[1:3], "extra", None, None]
     assert text(sources.pillar_roots, "top.sls") == "pillar/top.sls"
-    assert sources.repository_file("localsalt.yaml").read() == b"localsalt.yaml"
+    assert sources.manifest.health == ({"cmd": "true"},)
     assert len(sources.revision) == (kind == "url")
 
 

@@ -30,12 +30,13 @@ _PER_REMOTE = {
 
 
 class Remote(NamedTuple):
-    """One listed remote, with the global options filled in. An empty ref is the remote's HEAD."""
+    """One listed remote, with the global options filled in. An empty ref is the default branch."""
 
     access: Access
     lookup: Lookup = Lookup()
     base: str = ""
     own_base: bool = False  # set for this remote, and so certainly meant to exist in it
+    prefers_master: bool = True  # as Salt does, where no base is set and there is one
     root: str = ""
     mountpoint: str = ""
     fallback: str = ""
@@ -83,7 +84,7 @@ class RemoteReader:
         """The shorthand takes its credentials and proxy from the `gitfs_` options."""
         try:
             options = self._globals("gitfs", _ACCESS_AND_PROXY)
-            return Remote(self._access(url, options), base=ref, own_base=True)
+            return Remote(self._access(url, options), base=ref, own_base=True, prefers_master=False)
         except ValueError as error:
             raise self._config.error(f"repo: {error}", "localsalt", "repo") from None
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from localsalt.errors import SourceError, suggestion
@@ -13,60 +13,95 @@ from localsalt.fileserver.git.store import Store
 from localsalt.fileserver.git.tree import Commit
 from localsalt.fileserver.snapshot import Pin
 
-# Given the tip of a ref, returns the pin to run, or raises. It is asked once for each pin, before
-# any file of that commit is read.
-Choose = Callable[[Pin, Store], Pin]
+# Given the tip of a ref, and the ref as it was asked for, returns the pin to run, or raises. It is
+# called once for each pin, before any file of that commit is read. The ref is None for a formula.
+Choose = Callable[[Pin, Store, str | None], Pin]
+# Opens more remotes, fetching them or not.
+OpenMirrors = Callable[[Sequence[Remote], bool], Mapping[str, Mirror]]
 
 
 class Tip(NamedTuple):
     ref: str
     commit: str
     deleted: bool = False
+    asked: str | None = None
 
 
 class Revision:
     """Resolves names against frozen refs. `pins` lists every commit that it has handed out."""
 
-    def __init__(self, mirrors: Mapping[str, Mirror], choose: Choose | None = None) -> None:
+    def __init__(
+        self,
+        mirrors: Mapping[str, Mirror],
+        choose: Choose | None = None,
+        open_more: OpenMirrors | None = None,
+    ) -> None:
         self.pins: list[Pin] = []
-        self._mirrors = mirrors
+        self.mirrors = dict(mirrors)
         self._choose = choose
-        self._commits: dict[tuple[str, Tip], Commit] = {}
+        self._open_more = open_more
+        self._remotes: dict[str, Remote] = {}
+        self._commits: dict[tuple[str, str, str], Commit] = {}
 
     def refs(self, remote: Remote) -> Refs:
         self._store(remote)
-        return self._mirrors[remote.url].refs
+        return self.mirrors[remote.url].refs
 
     def tip(self, remote: Remote, ref: str, fallback: str = "") -> Tip | None:
-        """Where `ref` (if empty, the remote's HEAD) points, or else `fallback`, or where it did."""
+        """Where `ref` (if empty, the default branch) or else `fallback` points, or once did."""
         refs = self.refs(remote)
-        names = [name for name in (ref or refs.head, fallback) if name]
+        self._remotes.setdefault(remote.url, remote)
+        has_master = "refs/heads/master" in {**refs.live, **refs.deleted}
+        default = "master" if remote.prefers_master and has_master else refs.head
+        names = [name for name in (ref or default, fallback) if name]
         for deleted, table in ((False, refs.live), (True, refs.deleted)):
             for name in names:
                 if commit := self._look_up(remote, name, table):
-                    return Tip(name, commit, deleted)
+                    return Tip(name, commit, deleted, ref)
         return None
 
     def pin(self, remote: Remote, tip: Tip) -> Commit:
         """Make `tip` part of the revision."""
-        if (remote.url, tip) not in self._commits:
+        if not self.is_pinned(remote, tip):
             store = self._store(remote)
-            notes = [self._mirrors[remote.url].problem]
+            notes = [self.mirrors[remote.url].problem]
             if tip.deleted:
                 kept = f"keeping its last commit, {tip.commit[:10]}"
                 notes.append(f"{tip.ref!r} has been deleted from {remote.url}; {kept}")
             pin = Pin(remote.url, tip.ref, tip.commit, "; ".join(filter(None, notes)) or None)
-            pin = self._choose(pin, store) if self._choose else pin
+            pin = self._choose(pin, store, tip.asked) if self._choose else pin
             self.pins.append(pin)
-            self._commits[remote.url, tip] = Commit(store, pin)
-        return self._commits[remote.url, tip]
+            self._commits[remote.url, tip.ref, tip.commit] = Commit(store, pin)
+        return self._commits[remote.url, tip.ref, tip.commit]
+
+    def commit_at(self, url: str, ref: str) -> str | None:
+        """Where a ref of a remote in use points. It does not join the revision."""
+        tip = self.tip(self._remotes[url], ref) if url in self._remotes else None
+        return tip.commit if tip else None
+
+    def pin_formulas(self, remotes: Sequence[Remote]) -> list[Commit]:
+        """The `base` of each is a commit, so a remote is fetched only if the cache lacks it."""
+        unopened = [remote for remote in remotes if remote.url not in self.mirrors]
+        for fetch in (False, True):
+            if unopened and self._open_more:
+                self.mirrors.update(self._open_more(unopened, fetch))
+                unopened = [remote for remote in unopened if not self._has_base(remote)]
+        commits = []
+        for remote in remotes:
+            if (tip := self.tip(remote, remote.base)) is None:
+                raise SourceError(self.absence(remote, remote.base))
+            commits.append(self.pin(remote, tip._replace(asked=None)))
+        return commits
+
+    def _has_base(self, remote: Remote) -> bool:
+        return bool(self.mirrors[remote.url].store and self.tip(remote, remote.base))
 
     def is_pinned(self, remote: Remote, tip: Tip) -> bool:
-        return (remote.url, tip) in self._commits
+        return (remote.url, tip.ref, tip.commit) in self._commits
 
     def absence(self, remote: Remote, ref: str) -> str:
         """What to say when `ref` has no tip."""
-        refs, problem = self.refs(remote), self._mirrors[remote.url].problem
+        refs, problem = self.refs(remote), self.mirrors[remote.url].problem
         names = [name.split("/", 2)[-1] for name in refs.live]
         if not names:
             cause = f"{remote.url} has no branches"
@@ -78,7 +113,7 @@ class Revision:
         return f"{cause} ({problem})" if problem else cause
 
     def _store(self, remote: Remote) -> Store:
-        mirror = self._mirrors[remote.url]
+        mirror = self.mirrors.get(remote.url, Mirror(Refs(), None, f"{remote.url} is not open"))
         if mirror.store is None:
             raise SourceError(str(mirror.problem))
         return mirror.store

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import errno
 import hashlib
 import os
 import re
 import weakref
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from localsalt.errors import SourceError
@@ -78,6 +80,33 @@ class Store:
             return self._sound_store().find_commit(prefix)
         stored = b"commit %d\0%b" % (len(content), content)
         return hashlib.sha1(stored, usedforsecurity=False).hexdigest() if kind == _COMMIT else None
+
+    def descends(self, commit: str, ancestor: str) -> bool:
+        """Whether `ancestor` is `commit` or in its history."""
+        seen, waiting = {commit}, deque([commit])
+        while waiting and ancestor not in seen:
+            headers = self.read(waiting.popleft())[1].partition(b"\n\n")[0].decode(errors="replace")
+            parents = set(re.findall("^parent ([0-9a-f]{40})$", headers, re.MULTILINE)) - seen
+            seen |= parents
+            waiting.extend(parents)
+        return ancestor in seen
+
+    def write_pack(self, commits: Iterable[str], folder: str) -> None:
+        """Write these commits and their trees, without their history, as a pack in `folder`."""
+        import pygit2
+
+        commits = list(commits)
+        try:
+            repository = pygit2.Repository()
+            repository.set_odb(self._objects)
+            builder = pygit2.PackBuilder(repository)
+            for commit in commits:
+                builder.add_recur(pygit2.Oid(hex=commit))
+            builder.write(folder)
+        except self._faults as error:
+            if not os.access(folder, os.W_OK) or os.strerror(errno.ENOSPC) in str(error):
+                raise SourceError(f"cannot write to {folder}: {error}") from None
+            self._sound_store().write_pack(commits, folder)
 
     def top(self, commit: str) -> Node:
         return Node(0o040000, self.read(commit)[1][5:45].decode())

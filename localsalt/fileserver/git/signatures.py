@@ -1,0 +1,129 @@
+"""Checks a commit's signature with the system's ssh-keygen or gpg."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from localsalt.config.settings import Settings
+from localsalt.errors import CommandError, TrustError, describe
+from localsalt.host import commands
+
+_SIGNATURE = re.compile(rb"^gpgsig(-sha256)? (.*\n(?: .*\n)*)", re.MULTILINE)
+_TIMEOUT = 30
+_GPG_FAULTS = {
+    "REVKEYSIG": "its key has been revoked",
+    "EXPKEYSIG": "its key has expired",
+    "EXPSIG": "its signature has expired",
+    "BADSIG": "its signature does not match its content",
+    "NO_PUBKEY": "its key is not in the keyring",
+}
+
+
+def check_readable(settings: Settings) -> None:
+    """Settings that are there but cannot be read refuse everything."""
+    for key in ("allowed_signers", "revoked_keys", "keyring"):
+        if path := getattr(settings, key):
+            _read(_keyring_file(path) if key == "keyring" else path, key)
+
+
+def verify(commit: bytes, settings: Settings) -> None:
+    """Raise a `TrustError` with the cause, unless a key that is trusted now has signed `commit`."""
+    check_readable(settings)
+    signature, payload = _split(commit)
+    try:
+        if signature.startswith(b"-----BEGIN SSH SIGNATURE-----"):
+            _verify_ssh(signature, payload, settings)
+        elif signature.startswith(b"-----BEGIN PGP SIGNATURE-----"):
+            _verify_openpgp(signature, payload, settings)
+        else:
+            raise TrustError("its signature is neither SSH nor OpenPGP")
+    except (CommandError, OSError) as error:
+        raise TrustError(f"its signature cannot be checked: {describe(error)}") from None
+
+
+def _split(commit: bytes) -> tuple[bytes, bytes]:
+    headers, gap, message = commit.partition(b"\n\n")
+    signatures = [text for other, text in _SIGNATURE.findall(headers + b"\n") if not other]
+    if len(signatures) != 1:
+        raise TrustError("it has more than one signature" if signatures else "it is not signed")
+    payload = _SIGNATURE.sub(b"", headers + b"\n") + gap[1:] + message
+    return signatures[0].replace(b"\n ", b"\n"), payload
+
+
+def _read(path: str, setting: str) -> bytes:
+    try:
+        with open(path, "rb") as stream:
+            return stream.read()
+    except OSError as error:
+        raise TrustError(f"{setting} cannot be read: {describe(error)}") from None
+
+
+@contextmanager
+def _in_memory(content: bytes) -> Iterator[int]:
+    """A file that needs no disk, which may be full."""
+    with open(os.memfd_create("signature"), "wb") as stream:
+        stream.write(content)
+        stream.flush()
+        yield stream.fileno()
+
+
+def _verify_ssh(signature: bytes, payload: bytes, settings: Settings) -> None:
+    if not settings.allowed_signers:
+        raise TrustError("it is signed with SSH, and allowed_signers is not set")
+    # As an editor on Windows may have saved it.
+    signers = _read(settings.allowed_signers, "allowed_signers").removeprefix(b"\xef\xbb\xbf")
+    with _in_memory(signature) as signed, _in_memory(signers.replace(b"\r\n", b"\n")) as allowed:
+
+        def keygen(*args: str) -> commands.Completed:
+            argv = [
+                "ssh-keygen",
+                "-Y",
+                *args,
+                "-f",
+                f"/dev/fd/{allowed}",
+                "-s",
+                f"/dev/fd/{signed}",
+            ]
+            return commands.run(argv, stdin=payload, timeout=_TIMEOUT, pass_fds=(signed, allowed))
+
+        principals = keygen("find-principals")
+        if principals.retcode or not principals.stdout.strip():
+            raise TrustError(f"its key is not in {settings.allowed_signers}, or not valid today")
+        for principal in principals.stdout.splitlines():
+            check = ("verify", "-n", "git", "-I", principal)
+            if not keygen(*check).retcode:
+                if settings.revoked_keys and keygen(*check, "-r", settings.revoked_keys).retcode:
+                    raise TrustError(f"its key is revoked, or {settings.revoked_keys} is not valid")
+                return
+    raise TrustError("its signature does not match its content, or its key may not sign for git")
+
+
+def _keyring_file(path: str) -> str:
+    return os.path.join(path, "pubring.kbx") if os.path.isdir(path) else path
+
+
+def _verify_openpgp(signature: bytes, payload: bytes, settings: Settings) -> None:
+    import tempfile
+
+    if not settings.keyring:
+        raise TrustError("it is signed with OpenPGP, and keyring is not set")
+    keys = _read(_keyring_file(settings.keyring), "keyring")
+    with tempfile.TemporaryDirectory() as home, _in_memory(signature) as signed:
+        gpg = ["gpg", "--homedir", home, "--batch", "--no-autostart", "--disable-dirmngr"]
+        gpg += ["--no-auto-key-retrieve", "--trust-model", "always", "--weak-digest", "SHA1"]
+        if keys[8:12] == b"KBXf":
+            with open(os.path.join(home, "pubring.kbx"), "wb") as stream:
+                stream.write(keys)
+        else:  # importing merges copies of a key, so a revocation counts wherever it stands
+            commands.run([*gpg, "--import"], stdin=keys, timeout=_TIMEOUT)
+        argv = [*gpg, "--status-fd", "1", "--verify", f"/dev/fd/{signed}", "-"]
+        done = commands.run(argv, stdin=payload, timeout=_TIMEOUT, pass_fds=(signed,))
+    said = set(re.findall(r"^\[GNUPG:\] (\w+)", done.stdout, re.MULTILINE))
+    for word in said & _GPG_FAULTS.keys():
+        raise TrustError(f"{_GPG_FAULTS[word]} ({settings.keyring})")
+    # gpg exits with 0, and says VALIDSIG, for a revoked key too.
+    if done.retcode or not said >= {"GOODSIG", "VALIDSIG"}:
+        raise TrustError(f"gpg does not accept its signature: {done.stderr.strip()}")

@@ -1,0 +1,67 @@
+"""`localsalt.yaml`: what a repository says about itself. It travels with the commit."""
+
+from __future__ import annotations
+
+import re
+from typing import Any, NamedTuple
+
+from localsalt.errors import CompileError, Location, suggestion
+from localsalt.fileserver.snapshot import Tree
+
+NAME = "localsalt.yaml"
+_SECTIONS = {"formulas": (dict, "a mapping of names"), "health": (list, "a list of checks")}
+
+
+class Formula(NamedTuple):
+    name: str
+    url: str
+    commit: str
+
+
+class Manifest(NamedTuple):
+    origin: str = NAME
+    text: str = ""
+    formulas: tuple[Formula, ...] = ()
+    health: tuple[Any, ...] = ()  # as written
+
+    def error(self, cause: str, *path: Any) -> CompileError:
+        from localsalt import saltyaml
+
+        return CompileError(cause, Location(self.origin, saltyaml.line_of(self.text, path)))
+
+
+def read_manifest(repository: Tree | None) -> Manifest:
+    source = repository.find(NAME) if repository else None
+    if source is None:
+        return Manifest()
+    from localsalt import saltyaml
+
+    manifest = Manifest(source.origin, saltyaml.decode(source.read(), source.origin))
+    data = saltyaml.load(manifest.text, source.origin) or {}
+    if not isinstance(data, dict):
+        raise manifest.error("the file must hold `key: value` lines")
+    for key, value in data.items():
+        # An error, not a warning: a misspelt `health` must not mean that there are no checks.
+        if key not in _SECTIONS:
+            raise manifest.error(
+                f"there is no section {key!r}{suggestion(str(key), _SECTIONS)}", key
+            )
+        kind, words = _SECTIONS[key]
+        if not isinstance(value, kind | None):
+            raise manifest.error(f"{key} must be {words}", key)
+    formulas = (_formula(manifest, *item) for item in (data.get("formulas") or {}).items())
+    return manifest._replace(formulas=tuple(formulas), health=tuple(data.get("health") or ()))
+
+
+def _formula(manifest: Manifest, name: Any, pin: Any) -> Formula:
+    if (
+        not isinstance(pin, dict)
+        or pin.keys() != {"url", "commit"}
+        or not isinstance(pin["url"], str)
+    ):
+        raise manifest.error(f"the formula {name!r} takes a url and a commit", "formulas", name)
+    # Only a whole id is a promise about content; a short one could be matched by another commit.
+    if not re.fullmatch("[0-9a-fA-F]{40}", str(pin["commit"])):
+        cause = f"the formula {name!r} needs all 40 digits of a commit, not {pin['commit']!r}"
+        raise manifest.error(cause, "formulas", name, "commit")
+    return Formula(str(name), pin["url"], str(pin["commit"]).lower())

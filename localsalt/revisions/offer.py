@@ -1,0 +1,69 @@
+"""What the remotes offer now: the tip of each source, fetched and put through the gate."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from localsalt.config import Config
+from localsalt.errors import ConfigError, LocalsaltError, TrustError
+from localsalt.fileserver.git.revision import Choose, Revision
+from localsalt.fileserver.plan import Plan
+from localsalt.fileserver.sources import Sources, build_sources, open_revision
+from localsalt.redact import Secrets
+from localsalt.revisions.ledger import Pins, pins_of
+from localsalt.revisions.trust import Gate
+
+
+class Offer(NamedTuple):
+    revision: Revision
+    gate: Gate
+    sources: Sources | None = None
+    error: LocalsaltError | None = None  # why there are no sources
+
+    @property
+    def pins(self) -> Pins:
+        """With any that were refused. It grows if a top file names another environment."""
+        return pins_of(self.gate.seen)
+
+    @property
+    def fetch_problem(self) -> str | None:
+        problems = [mirror.problem for mirror in self.revision.mirrors.values()]
+        return "; ".join(dict.fromkeys(filter(None, problems))) or None
+
+    def usable_sources(self) -> Sources:
+        if self.error:
+            raise self.error
+        assert self.sources
+        return self.sources
+
+    def is_at(self, recorded: Pins) -> bool:
+        """Whether this is the recorded revision, also in the refs that it has not pinned yet."""
+        return set(self.pins) <= set(recorded) and all(
+            pin in self.pins or self.revision.commit_at(pin.url, pin.ref) == pin.commit
+            for pin in recorded
+        )
+
+
+def open_offer(
+    config: Config,
+    secrets: Secrets,
+    plan: Plan,
+    fetch: bool,
+    gate: Gate,
+    choose: Choose | None = None,
+) -> Offer:
+    """`choose` stands in for the gate where an operator has named a commit."""
+    offer = Offer(open_revision(config, secrets, plan, fetch, choose or gate), gate)
+    try:
+        if plan.folder and config.settings.wants_signatures:
+            raise TrustError(
+                f"refused {plan.folder}: a folder has no signature; use file://{plan.folder}"
+            )
+        sources = build_sources(config, plan, offer.revision)
+    except ConfigError:
+        raise
+    except LocalsaltError as error:
+        return offer._replace(error=error)
+    if gate.refusals:  # of a pillar source, which raises only once the pillar is wanted
+        return offer._replace(error=gate.refusals[0])
+    return offer._replace(sources=sources._replace(warnings=[*sources.warnings, *gate.rewrites]))
