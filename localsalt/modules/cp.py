@@ -98,14 +98,14 @@ def get_file(
     saltenv: str | None = None,
     makedirs: bool = False,
     template: str | None = None,
-    **variables: Any,
+    **arguments: Any,
 ) -> str:
     """Copy a file to `dest` and return its new path, or empty text if there is no such file.
 
     `template` renders the two paths, not the content: see `get_template` for that.
     """
     ctx = in_saltenv(ctx, saltenv)
-    path, dest = _rendered_paths(ctx, template, variables, path, dest)
+    path, dest = _rendered_paths(ctx, template, arguments, path, dest)
     if (found := _find(ctx, path)) is None:
         return ""
     return _put(ctx, found, dest, makedirs) if dest else _sources.cache(ctx, found)
@@ -120,7 +120,7 @@ def get_template(
     saltenv: str | None = None,
     makedirs: bool = False,
     context: Any = None,
-    **variables: Any,
+    **arguments: Any,
 ) -> str:
     """Render a file to `dest` and return its path, or empty text if there is no such file.
 
@@ -129,7 +129,7 @@ def get_template(
     ctx = in_saltenv(ctx, saltenv)
     if (found := _find(ctx, path)) is None:
         return ""
-    text = _sources.render(ctx, found, template, variables | dict(context or {}))
+    text = _sources.render(ctx, found, template, arguments | dict(context or {}))
     if dest:
         return _put(ctx, found, dest, makedirs, text)
     if ctx.secrets.found_in(text):
@@ -155,11 +155,11 @@ def get_dir(
     dest: str,
     saltenv: str | None = None,
     template: str | None = None,
-    **variables: Any,
+    **arguments: Any,
 ) -> list[str]:
     """Copy a salt:// folder into the folder `dest`; returns the new paths."""
     ctx = in_saltenv(ctx, saltenv)
-    path, dest = _rendered_paths(ctx, template, variables, path, dest)
+    path, dest = _rendered_paths(ctx, template, arguments, path, dest)
     folder, query, entries = _below(ctx, path)
 
     def placed(inside: str) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from localsalt.context import Context
 from localsalt.data import MISSING, as_list, traverse
-from localsalt.errors import UsageError, suggestion
+from localsalt.errors import UsageError
 from localsalt.fileserver.snapshot import SourceFile
 from localsalt.host import files
 from localsalt.modules import _sources
@@ -93,7 +93,6 @@ def managed(
     (see `file.list_backups`). The `ignore_*` arguments name changes that trigger no other state.
     """
     path = absolute(name)
-    warn_of_strays(ctx, "file.managed", variables, templating)
     keep_mode = is_keep(mode)
     given = sum(value is not None for value in contents[:3])
     if given + bool(source) > 1:
@@ -121,18 +120,6 @@ def managed(
 
 def is_keep(mode: Any) -> bool:
     return isinstance(mode, str) and mode.lower() == "keep"
-
-
-def warn_of_strays(
-    ctx: Context, function: str, variables: Mapping[str, Any], templating: Templating
-) -> None:
-    """A template may use an unknown argument, so with one only a likely slip gets a warning."""
-    for key in variables:
-        from localsalt.engine.keywords import GLOBAL, GUARD_OPTIONS
-
-        hint = suggestion(key, [*ctx.lookup("states", function).signature.parameters, *GLOBAL])
-        if (hint or not templating.template) and key not in GUARD_OPTIONS:
-            ctx.warn(f"{ctx.sls}: {ctx.state_id}: {function} has no argument {key!r}{hint}")
 
 
 def with_source(

@@ -19,7 +19,7 @@ from localsalt.states.file.cleaning import Selected, Selection
 from localsalt.states.file.common import Templating
 from localsalt.states.file.directory import Descending, plan_folder
 from localsalt.states.file.links import Linking, plan_symlink
-from localsalt.states.file.managed import REFUSED, is_keep, warn_of_strays, with_source
+from localsalt.states.file.managed import REFUSED, is_keep, with_source
 from localsalt.states.file.writing import Wanted, Writing, plan_file
 
 
@@ -106,7 +106,6 @@ def recurse(
     folder, except what `exclude_pat` matches or a required file state manages.
     """
     top = os.path.normpath(absolute(name))
-    warn_of_strays(ctx, "file.recurse", variables, templating)
     if os.path.exists(top) and not os.path.isdir(top):
         raise UsageError(f"{top} exists and is not a folder")
     job = _Job(ctx, owner, copying, templating, writing._replace(makedirs=True), variables)
