@@ -1,0 +1,62 @@
+"""MySQL and MariaDB databases.
+
+In every `mysql_*` state, the `connection_*` arguments say how to connect. They default to the
+`mysql.*` keys of the config or pillar; see the `mysql` module.
+"""
+
+from __future__ import annotations
+
+import re
+from functools import partial
+
+from localsalt.context import Context
+from localsalt.modules.mysql import databases
+from localsalt.modules.mysql.client import Connection
+from localsalt.outcome import Changes, Outcome, Pending
+from localsalt.registry import state
+from localsalt.states._databases import creation, removal, unavailable
+
+
+def _differs(has: str, wanted: str | None) -> bool:
+    """Newer servers show utf8 as utf8mb3."""
+    names = {re.sub(r"^utf8(?=_|$)", "utf8mb3", name.lower()) for name in (has, wanted or has)}
+    return len(names) > 1
+
+
+@state
+def present(
+    ctx: Context,
+    name: str,
+    character_set: str | None = None,
+    collate: str | None = None,
+    *,
+    connection: Connection,
+) -> Outcome:
+    """A database exists, with these defaults for its new tables."""
+    if waiting := unavailable(ctx, connection):
+        return waiting
+    found = databases.db_get(ctx, name, connection=connection)
+    wanted = {"character_set": character_set, "collate": collate}
+    if not any(_differs(has, wanted[key]) for key, has in found.items()):
+        create = partial(databases.db_create, ctx, name, character_set, collate)
+        return creation("database", name, bool(found), lambda: create(connection=connection))
+
+    def alter() -> Changes:
+        databases.alter_db(ctx, name, character_set, collate, connection=connection)
+        now = databases.db_get(ctx, name, connection=connection)
+        return {
+            key: {"before": found[key], "now": now[key]} for key in now if now[key] != found[key]
+        }
+
+    return Pending({}, alter, f"alter the database {name}")
+
+
+@state
+def absent(ctx: Context, name: str, *, connection: Connection) -> Outcome:
+    """A database does not exist."""
+    return unavailable(ctx, connection) or removal(
+        "database",
+        name,
+        databases.db_exists(ctx, name, connection=connection),
+        lambda: databases.db_remove(ctx, name, connection=connection),
+    )

@@ -1,0 +1,123 @@
+"""Runs SQL on MySQL or MariaDB. See `mysql_database` for the arguments that say how to connect."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.errors import UsageError
+from localsalt.host import files
+from localsalt.modules import grains
+from localsalt.modules.mysql import databases, queries
+from localsalt.modules.mysql.client import Connection
+from localsalt.outcome import Applied, Changed, Converged, Failed, Outcome, Pending
+from localsalt.registry import state
+from localsalt.states._databases import unavailable
+
+Report = dict[str, Any]
+
+
+class Options(NamedTuple):
+    output: str | None = None
+    grain: str | None = None
+    key: str | None = None
+    overwrite: bool = True
+    check_db_exists: bool = True
+    client_flags: Any = None
+
+
+@state
+def run(
+    ctx: Context, name: str, database: str, query: str, options: Options, *, connection: Connection
+) -> Outcome:
+    """Run a query in every run, unless `overwrite` is False and its `output` exists.
+
+    `output` is a file, which gets a `column:value` line for each value, or the word `grain`, which
+    saves the answer in `grain`, under `key` if that is given.
+    """
+
+    def ask() -> Report:
+        report = queries.run_query(ctx, connection, database, query, options.client_flags)
+        return _with_named_rows(report, [report.get("columns", [])], [report.get("results", [])])
+
+    return _running(ctx, connection, database, options, ask)
+
+
+@state
+def run_file(
+    ctx: Context,
+    name: str,
+    database: str,
+    query_file: str,
+    options: Options,
+    saltenv: str | None = None,
+    *,
+    connection: Connection,
+) -> Outcome:
+    """Run a file of SQL, a path or URL, in one session; see `mysql_query.run`."""
+
+    def ask() -> Report:
+        report = queries.file_query(
+            ctx._replace(saltenv=saltenv or ctx.saltenv),
+            database,
+            query_file,
+            connection=connection,
+            client_flags=options.client_flags,
+        )
+        return _with_named_rows(report, report.get("columns", []), report.get("results", []))
+
+    return _running(ctx, connection, database, options, ask)
+
+
+def _with_named_rows(report: Report, columns: list[Any], tables: list[Any]) -> Report:
+    pairs = zip(columns, tables, strict=True)
+    named = [dict(zip(names, row, strict=True)) for names, table in pairs for row in table]
+    return report | {"results": named} if "results" in report else report
+
+
+def _running(
+    ctx: Context, connection: Connection, database: str, options: Options, ask: Callable[[], Report]
+) -> Outcome:
+    if options.output == "grain" and not options.grain:
+        raise UsageError("`output: grain` needs the argument 'grain'")
+    if not options.overwrite and _is_saved(ctx, options):
+        return Converged("The query's output exists")
+    if waiting := unavailable(ctx, connection):
+        return waiting
+
+    def apply() -> Applied:
+        checked = database and options.check_db_exists
+        if checked and not databases.db_exists(ctx, database, connection=connection):
+            return Failed(f"There is no database {database}")
+        report = ask()
+        return Changed(str(report), {"query": _save(ctx, options, report)})
+
+    return Pending({}, apply, "run the query")
+
+
+def _is_saved(ctx: Context, options: Options) -> bool:
+    if options.output != "grain":
+        return bool(options.output and os.path.isfile(options.output))
+    if options.key is None:
+        return options.grain in ctx.grains
+    return options.key in _keyed_grain(ctx, str(options.grain))
+
+
+def _keyed_grain(ctx: Context, grain: str) -> dict[str, Any]:
+    if not isinstance(value := ctx.grains.get(grain, {}), dict):
+        raise UsageError(f"the grain {grain} is not a mapping, so it cannot take a key")
+    return value
+
+
+def _save(ctx: Context, options: Options, report: Report) -> str:
+    output, grain, key = options.output, str(options.grain), options.key
+    if not output:
+        return "Executed"
+    if output != "grain":
+        rows = report.get("results", [report])
+        files.write(output, "".join(f"{k}:{v}\n" for row in rows for k, v in row.items()))
+        return f"Executed. Output into {output}"
+    grains.setval(ctx, grain, report if key is None else _keyed_grain(ctx, grain) | {key: report})
+    return f"Executed. Output into grain: {grain}" + ("" if key is None else f":{key}")

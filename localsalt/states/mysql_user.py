@@ -1,0 +1,62 @@
+"""MySQL and MariaDB accounts. See `mysql_database` for the arguments that say how to connect."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from localsalt.context import Context
+from localsalt.modules.mysql import users
+from localsalt.modules.mysql.client import Connection
+from localsalt.modules.mysql.users import Credentials
+from localsalt.outcome import Applied, Converged, Outcome, Pending
+from localsalt.registry import state
+from localsalt.states._databases import creation, removal, unavailable
+
+
+@state
+def present(
+    ctx: Context,
+    name: str,
+    host: str = "localhost",
+    *,
+    credentials: Credentials,
+    connection: Connection,
+) -> Outcome:
+    """The account `name` at `host` exists, and logs in as given.
+
+    It needs `password`, `password_hash`, `unix_socket` (as the system user of that name) or
+    `allow_passwordless`. `auth_plugin` defaults to the account's own, or mysql_native_password;
+    another plugin's password is checked by logging in. If the connecting user is `name` and is
+    denied, `password` is tried, so that a state can set root's first password.
+    """
+    credentials.check(host)
+    if ctx.live:
+        connection = users.after_own_change(ctx, connection, name, credentials.password)
+    if waiting := unavailable(ctx, connection):
+        return waiting
+    found = users.find(ctx, connection, name, host)
+    if found is None or users.matches(ctx, connection, found, credentials):
+        create = partial(users.user_create, ctx, name, host, credentials, connection=connection)
+        return creation("user", name, found is not None, create)
+
+    def update() -> Applied:
+        users.user_chpass(ctx, name, host, credentials, connection=connection)
+        if credentials.password and credentials.plugin(found) != users.NATIVE:
+            # A login from here cannot check an account at another host, but its hash may repeat.
+            asking = users.after_own_change(ctx, connection, name, credentials.password)
+            if users.find(ctx, asking, name, host) == found:
+                return Converged(f"The user {name} is present")
+        return {name: "Updated"}
+
+    return Pending({}, update, f"set the credentials of {name}@{host}")
+
+
+@state
+def absent(ctx: Context, name: str, host: str = "localhost", *, connection: Connection) -> Outcome:
+    """The account `name` at `host` does not exist."""
+    return unavailable(ctx, connection) or removal(
+        "user",
+        name,
+        users.find(ctx, connection, name, host) is not None,
+        lambda: users.user_remove(ctx, name, host, connection=connection),
+    )
