@@ -1,0 +1,99 @@
+"""Git's settings."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.host import commands
+from localsalt.modules.git.client import REFUSES
+from localsalt.modules.git.config import Settings, wanted_values
+from localsalt.outcome import Changes, Converged, Failed, Outcome, Pending
+from localsalt.registry import state
+from localsalt.states._postponing import lacks_user, postponed
+from localsalt.states.git.common import Acting
+
+
+class Scope(NamedTuple):
+    repo: str | None = None
+    global_: bool = False
+
+
+def _planned(
+    ctx: Context, scope: Scope, acting: Acting, plan: Callable[[Settings], Outcome], action: str
+) -> Outcome:
+    settings = Settings(ctx, scope.repo, scope.global_, acting.running)
+    has_place = scope.global_ or os.path.isdir(scope.repo or "")
+    if has_place and commands.which("git") and not lacks_user(acting.user):
+        return plan(settings)
+    return postponed(lambda: plan(settings), action)
+
+
+@state(refuses=REFUSES)
+def config_set(
+    ctx: Context,
+    name: str,
+    value: str | None = None,
+    multivar: Any = None,
+    *,
+    scope: Scope,
+    acting: Acting,
+) -> Outcome:
+    """Set a key to `value` or to the list `multivar`, in `repo` or with `global` for `user`."""
+    values = wanted_values(value, multivar)
+
+    def plan(settings: Settings) -> Outcome:
+        if (old := settings.values(name)) == values:
+            return Converged(f"{name} is set")
+        change = {"old": old, "new": values}
+
+        def apply() -> Changes:
+            settings.write(name, values)
+            return {name: change}
+
+        return Pending(change, apply, f"set {name}")
+
+    return _planned(ctx, scope, acting, plan, f"set {name}")
+
+
+@state(refuses=REFUSES)
+def config(
+    ctx: Context, name: str, value: str, is_global: bool = False, *, scope: Scope, acting: Acting
+) -> Outcome:
+    """The old name of `git.config_set`; it spells `global` as `is_global`."""
+    scope = scope._replace(global_=scope.global_ or is_global)
+    return config_set(ctx, name, value, scope=scope, acting=acting)
+
+
+@state(refuses=REFUSES)
+def config_unset(
+    ctx: Context,
+    name: str,
+    value_regex: str | None = None,
+    *,
+    all_: bool = False,
+    scope: Scope,
+    acting: Acting,
+) -> Outcome:
+    """Remove the keys that the regular expression `name` matches in full.
+
+    `value_regex` narrows that to some values. Removing several values of one key needs `all`.
+    """
+
+    def plan(settings: Settings) -> Outcome:
+        found = settings.matching(f"^{name.lstrip('^').rstrip('$')}$", value_regex)
+        if not found:
+            return Converged(f"{name} is not set")
+        several = [key for key, values in found.items() if len(values) > 1]
+        if several and not all_:
+            return Failed(f"{', '.join(several)}: several values match; set `all` to remove them")
+
+        def apply() -> None:
+            for key in found:
+                settings.unset(key, value_regex, all_)
+
+        return Pending(dict(found), apply, f"unset {', '.join(found)}")
+
+    return _planned(ctx, scope, acting, plan, f"unset {name}")
