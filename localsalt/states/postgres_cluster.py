@@ -1,0 +1,36 @@
+"""PostgreSQL clusters, as Debian's `postgresql-common` keeps them."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+
+from localsalt.context import Context
+from localsalt.modules.postgres import clusters
+from localsalt.modules.postgres.clusters import Layout
+from localsalt.outcome import Failed, Outcome
+from localsalt.registry import state
+from localsalt.states._databases import creation, removal
+
+
+@state
+def present(ctx: Context, version: str, name: str, layout: Layout) -> Outcome:
+    """A cluster exists; it is not started. A wrong `port` or `datadir` is a failure.
+
+    The other arguments are for a new cluster.
+    """
+    cluster = f"{version}/{name}"
+    found = clusters.cluster_list(ctx, verbose=True).get(cluster)
+    if found and layout.port and layout.port != str(found["port"]):
+        return Failed(f"The cluster {cluster} has the port {found['port']}")
+    if found and layout.datadir and os.path.normpath(layout.datadir) != found["datadir"]:
+        return Failed(f"The cluster {cluster} keeps its data in {found['datadir']}")
+    create = partial(clusters.cluster_create, ctx, version, name, layout=layout)
+    return creation("cluster", cluster, found is not None, create)
+
+
+@state
+def absent(ctx: Context, version: str, name: str) -> Outcome:
+    """A cluster does not exist. It is stopped, and its data is deleted."""
+    remove = partial(clusters.cluster_remove, ctx, version, name, stop=True)
+    return removal("cluster", name, clusters.cluster_exists(ctx, version, name), remove)

@@ -1,0 +1,34 @@
+"""PostgreSQL groups. See `postgres_database` for the arguments that say how to connect."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.modules.postgres.client import Login
+from localsalt.modules.postgres.roles import Abilities
+from localsalt.outcome import Outcome
+from localsalt.registry import state
+from localsalt.states import _postgres_roles
+from localsalt.states._postgres_roles import Password, Role
+
+
+@state
+def present(
+    ctx: Context,
+    name: str,
+    abilities: Abilities,
+    secret: Password,
+    access: Login,
+    groups: Any = None,
+    maintenance_db: str | None = None,
+) -> Outcome:
+    """A group exists: a role that by default cannot log in. See `postgres_user.present`."""
+    role = Role("group", name, abilities, secret, groups)
+    return _postgres_roles.present(ctx, access.to(maintenance_db), role)
+
+
+@state
+def absent(ctx: Context, name: str, login: Login, maintenance_db: str | None = None) -> Outcome:
+    """A group does not exist."""
+    return _postgres_roles.absent(ctx, login.to(maintenance_db), "group", name)

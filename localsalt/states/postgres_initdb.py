@@ -1,0 +1,22 @@
+"""PostgreSQL data folders."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from localsalt.context import Context
+from localsalt.modules.postgres import clusters
+from localsalt.modules.postgres.clusters import Initdb
+from localsalt.outcome import Outcome
+from localsalt.registry import state
+from localsalt.states._databases import creation
+
+
+@state
+def present(ctx: Context, name: str, options: Initdb) -> Outcome:
+    """`initdb` has been run on a folder, by `runas` (default postgres).
+
+    `user` and `password` are the superuser's, and `auth` is the method for local connections.
+    """
+    create = partial(clusters.datadir_init, ctx, name, options)
+    return creation("data folder", name, clusters.datadir_exists(ctx, name), create)

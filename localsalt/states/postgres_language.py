@@ -1,0 +1,32 @@
+"""PostgreSQL languages. See `postgres_database` for the arguments that say how to connect."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from localsalt.context import Context
+from localsalt.modules.postgres import languages
+from localsalt.modules.postgres.client import Login
+from localsalt.outcome import Outcome
+from localsalt.registry import state
+from localsalt.states._databases import creation, removal, unavailable
+
+
+@state
+def present(ctx: Context, name: str, maintenance_db: str, login: Login) -> Outcome:
+    """The database `maintenance_db` has a procedural language."""
+    database = languages.Database(**login.to(maintenance_db)._asdict())
+    create = partial(languages.language_create, ctx, name, database)
+    return unavailable(ctx, database.connection) or creation(
+        "language", name, languages.language_exists(ctx, name, database), create
+    )
+
+
+@state
+def absent(ctx: Context, name: str, maintenance_db: str, login: Login) -> Outcome:
+    """The database `maintenance_db` lacks a procedural language. One in use is a failure."""
+    database = languages.Database(**login.to(maintenance_db)._asdict())
+    remove = partial(languages.language_remove, ctx, name, database)
+    return unavailable(ctx, database.connection) or removal(
+        "language", name, languages.language_exists(ctx, name, database), remove
+    )

@@ -1,0 +1,37 @@
+"""PostgreSQL schemas. See `postgres_database` for the arguments that say how to connect."""
+
+from __future__ import annotations
+
+from functools import partial
+
+from localsalt.context import Context
+from localsalt.modules.postgres import schemas
+from localsalt.modules.postgres.client import Login
+from localsalt.outcome import Outcome
+from localsalt.registry import state
+from localsalt.states._databases import creation, removal, unavailable
+
+
+@state
+def present(
+    ctx: Context, dbname: str, name: str, login: Login, owner: str | None = None
+) -> Outcome:
+    """The database `dbname` has a schema. `owner` is for a new one; another owner is a warning."""
+    if waiting := unavailable(ctx, login.to(dbname)):
+        return waiting
+    found = schemas.schema_get(ctx, dbname, name, login)
+    if found and owner and found["owner"] != owner:
+        ctx.warn(f"the schema {name} in {dbname} stays with {found['owner']}, not {owner}")
+    create = partial(schemas.schema_create, ctx, dbname, name, owner, login=login)
+    return creation("schema", name, found is not None, create)
+
+
+@state
+def absent(ctx: Context, dbname: str, name: str, login: Login) -> Outcome:
+    """The database `dbname` lacks a schema. One that is not empty is a failure."""
+    return unavailable(ctx, login.to(dbname)) or removal(
+        "schema",
+        name,
+        schemas.schema_exists(ctx, dbname, name, login),
+        lambda: schemas.schema_remove(ctx, dbname, name, login),
+    )

@@ -1,0 +1,61 @@
+"""PostgreSQL tablespaces. See `postgres_database` for the arguments that say how to connect."""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.data import as_mapping
+from localsalt.modules.postgres import tablespaces
+from localsalt.modules.postgres.client import Login
+from localsalt.outcome import Changes, Converged, Failed, Outcome
+from localsalt.registry import state
+from localsalt.states._databases import change, creation, removal, unavailable
+
+
+@state
+def present(
+    ctx: Context,
+    name: str,
+    directory: str,
+    login: Login,
+    options: Any = None,
+    owner: str | None = None,
+    maintenance_db: str | None = None,
+) -> Outcome:
+    """A tablespace exists in `directory`, with this owner and these `options` among others."""
+    server = login.to(maintenance_db)
+    if waiting := unavailable(ctx, server):
+        return waiting
+    if (found := tablespaces.tablespace_list(ctx, server).get(name)) is None:
+        create = partial(tablespaces.tablespace_create, ctx, name, directory, options, owner)
+        return creation("tablespace", name, False, lambda: create(connection=server))
+    if os.path.normpath(found["Location"]) != os.path.normpath(directory):
+        return Failed(f"The tablespace {name} is in {found['Location']}, and cannot be moved")
+    update: Changes = {"owner": owner} if owner and owner != found["Owner"] else {}
+    has = found["Opts"].strip("{}").split(",")
+    if unset := {k: v for k, v in as_mapping(options).items() if f"{k}={v}".lower() not in has}:
+        update["options"] = unset
+    if not update:
+        return Converged(f"The tablespace {name} is present")
+    return change(
+        f"alter the tablespace {name}",
+        lambda: tablespaces.tablespace_alter(
+            ctx, name, server, new_owner=update.get("owner"), set_option=unset
+        ),
+        {name: update},
+    )
+
+
+@state
+def absent(ctx: Context, name: str, login: Login, maintenance_db: str | None = None) -> Outcome:
+    """A tablespace does not exist. One that is not empty is a failure."""
+    server = login.to(maintenance_db)
+    return unavailable(ctx, server) or removal(
+        "tablespace",
+        name,
+        tablespaces.tablespace_exists(ctx, name, server),
+        lambda: tablespaces.tablespace_remove(ctx, name, server),
+    )
