@@ -52,3 +52,44 @@ def test_apache_accepts_a_file_written_from_data(host):
     )
     assert host.function("apache.signal", "configtest") == "Syntax OK"
     assert "core_module" in host.function("apache.modules")["static"]
+
+
+def test_a_user_of_a_password_file_comes_changes_and_goes(host):
+    path, others = "/etc/apache2/users", "# staff\nann2:kept\n"
+    host.write(path, others)
+    host.sh(f"chgrp www-data {path}; chmod 640 {path}")
+    common = {"htpasswd_file": path, "probe": lambda: host.read(path)}
+
+    added = host.three_step("webutil.user_exists", "ann", password="one", options="B", **common)
+    assert added["changes"] == {"ann": True}
+    assert host.read(path).startswith(f"{others}ann:$2y$")
+    host.run("htpasswd", "-vb", path, "ann", "one")
+    assert not host.state("webutil.user_exists", "ann", htpasswd_file=path, password="x")["changes"]
+
+    host.three_step("webutil.user_exists", "ann", password="-tw o", update=True, **common)
+    host.run("htpasswd", "-vb", path, "ann", "-tw o")
+    host.three_step("webutil.user_absent", "ann", **common)
+    assert host.read(path) == others
+    assert host.sh(f"stat -c '%G %a' {path}") == "www-data 640\n"
+
+
+def test_a_new_password_file_belongs_to_runas(host):
+    arguments = {"htpasswd_file": "/tmp/users", "password": 1234, "runas": "www-data"}
+    assert host.state("webutil.user_exists", "bob", **arguments)["changes"]
+    assert host.state("webutil.user_exists", "bob", force=True, **arguments)["changes"]
+    assert host.sh("stat -c %U /tmp/users; cut -d: -f1 /tmp/users") == "www-data\nbob\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "cause"),
+    [
+        ("a:b", {"password": "x"}, "not a valid user name"),
+        ("eve", {"password": "x\ny"}, "single line"),
+        ("eve", {"password": "x", "options": "c"}, "not 'c'"),
+        ("eve", {}, "needs a password"),
+    ],
+)
+def test_a_bad_user_of_a_password_file_is_refused(host, name, arguments, cause):
+    result = host.state("webutil.user_exists", name, htpasswd_file="/tmp/bad", **arguments)
+    assert cause in result["comment"]
+    assert (result["result"], host.read("/tmp/bad")) == (False, None)
