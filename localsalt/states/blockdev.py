@@ -1,0 +1,37 @@
+"""File systems on block devices."""
+
+from __future__ import annotations
+
+import os
+
+from localsalt.context import Context
+from localsalt.modules import blockdev
+from localsalt.modules.blockdev import Layout
+from localsalt.outcome import Applied, Converged, Deferred, Failed, Outcome, Pending
+from localsalt.registry import state
+
+
+@state
+def formatted(ctx: Context, name: str, *, layout: Layout) -> Outcome:
+    """Have a file system of `fs_type` on a device, or in an image file.
+
+    force: destroy another file system or a partition table; without it, the state fails.
+    inode_size: mkfs's `-i`: the bytes per inode on ext, and the size of an inode on xfs.
+    lazy_itable_init: on ext, 1 leaves the inode tables for the kernel to clear.
+    fat: 12, 16 or 32.
+    """
+    layout.command()
+    if not ctx.live and name.startswith("/dev/"):
+        return Deferred(f"formatting {name} needs the machine's own disks")
+    found = blockdev.contents(name) if os.path.exists(name) else ""
+    if found == layout.probed_type:
+        return Converged(f"{name} holds {found}")
+    blockdev.refuse_to_overwrite(name, found, layout)
+
+    def apply() -> Applied:
+        blockdev.format_(ctx, name, layout)
+        if (made := blockdev.contents(name)) != layout.probed_type:
+            return Failed(f"mkfs succeeded, but {name} holds {made or 'nothing'}")
+        return {"old": found, "new": layout.fs_type}
+
+    return Pending({}, apply, f"make {layout.fs_type} on {name}")
