@@ -145,3 +145,12 @@ def test_a_dry_run_waits_for_the_user(site, repo):
         site.state("git.latest", repo.url, True, target=site.work, user="later")["result"] is None
     )
     assert site.state("git.latest", repo.url, target=site.work, user="later")["result"] is False
+
+
+def test_a_damaged_clone_never_stands_for_the_repository_around_it(site, repo):
+    site.state("git.cloned", repo.url, target=site.work)
+    site.write("work/a", "mine")
+    (site.work / "inner/.git").mkdir(parents=True)
+    result = site.state("git.latest", repo.url, target=site.work / "inner", force_reset=True)
+    assert "not a git repository" in result["comment"]
+    assert (site.work / "a").read_text() == "mine"

@@ -110,6 +110,7 @@ class Git:
     ) -> None:
         self.ctx, self.running, self.login = ctx, running, login
         self.cwd = absolute(cwd) if cwd is not None else None
+        self._env = dict(_NEVER_ASK)
         self.url, inline = split_login(url)
         self._user, _, self._password = map(unquote, inline.partition(":"))
         if login.https_user or login.https_pass:
@@ -122,10 +123,15 @@ class Git:
         if self._password:
             ctx.secrets.add(self._password)
 
+    def confined(self) -> Git:
+        """Keep git from taking a repository above the folder, should the folder's be damaged."""
+        self._env["GIT_CEILING_DIRECTORIES"] = os.path.dirname(os.path.realpath(self.cwd or "/"))
+        return self
+
     def run(self, *args: str, flags: Flags = NO_FLAGS, outside: bool = False) -> commands.Completed:
         """With `outside`, it runs in no repository: the folder may not exist yet."""
         settings = self.ctx.config.settings
-        env = _NEVER_ASK | {
+        env = self._env | {
             "GIT_HTTP_LOW_SPEED_LIMIT": "1",
             "GIT_HTTP_LOW_SPEED_TIME": str(int(settings.fetch_timeout) or 1),
         }

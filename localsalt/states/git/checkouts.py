@@ -47,7 +47,7 @@ def cloned(
     ctx: Context, name: str, target: str, branch: str | None = None, *, acting: Acting, login: Login
 ) -> Outcome:
     """Clone `name` into `target` once, and keep it on `branch`. It is never updated."""
-    git = Git(ctx, target, acting.running, login, name)
+    git = Git(ctx, target, acting.running, login, name).confined()
     operands(branch)
     if not os.path.exists(target) or (os.path.isdir(target) and not os.listdir(target)):
         changes = {"new": f"{git.url} => {target}"}
@@ -96,7 +96,7 @@ def detached(
     """
     if len(operands(wanted.rev, wanted.remote)) != 2:
         raise UsageError("`rev` and `remote` cannot be empty")
-    git = Git(ctx, wanted.target, acting.running, login, name)
+    git = Git(ctx, wanted.target, acting.running, login, name).confined()
     action = f"check out {wanted.rev} in {wanted.target}"
     if not common.is_repository(wanted.target):
         emptying = common.check_room(wanted.target, wanted.force_clone, "force_clone")

@@ -58,7 +58,7 @@ def latest(ctx: Context, name: str, *, wanted: Wanted, acting: Acting, login: Lo
     if wanted.bare and wanted.rev != "HEAD":
         raise UsageError("a bare repository or a mirror takes no `rev`")
     operands(wanted.rev, wanted.branch, wanted.remote)
-    git = Git(ctx, wanted.target, acting.running, login, name)
+    git = Git(ctx, wanted.target, acting.running, login, name).confined()
     if common.can_run(git):
         return _plan(git, wanted)
     predicted = {} if common.is_repository(wanted.target, wanted.bare) else _new(git, wanted)
