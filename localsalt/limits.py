@@ -2,3 +2,7 @@
 
 MAX_INCLUDE_DEPTH = 100
 MAX_FILE_SIZE = 64 << 20  # bytes in an SLS file or an imported template
+MAX_NESTING = 100  # lists and mappings inside one another, in YAML or JSON
+MAX_ALIASED_NODES = 1_000_000  # values that one file's YAML aliases expand to
+MAX_TARGET_NESTING = 50  # brackets, `not` and nodegroups in a compound target
+MAX_LISTED_ADDRESSES = 1 << 20  # in a subnet whose addresses a template asks for

@@ -15,9 +15,7 @@ import yaml
 from yaml import events
 
 from localsalt.errors import Location, RenderError
-
-MAX_DEPTH = 100
-MAX_ALIASED_NODES = 1_000_000
+from localsalt.limits import MAX_ALIASED_NODES, MAX_NESTING
 
 _Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _TAG = "tag:yaml.org,2002:"
@@ -264,8 +262,8 @@ class _Builder:
         self._add(data, height)
 
     def _check_depth(self, added: int) -> None:
-        if len(self.stack) + added > MAX_DEPTH:
-            raise ValueError(f"data is nested more than {MAX_DEPTH} levels deep")
+        if len(self.stack) + added > MAX_NESTING:
+            raise ValueError(f"data is nested more than {MAX_NESTING} levels deep")
 
     @staticmethod
     def _awaits_key(parent: _Open) -> bool:

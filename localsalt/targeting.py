@@ -14,11 +14,11 @@ from typing import Any
 from localsalt.context import Context
 from localsalt.data import MISSING, traverse
 from localsalt.errors import UsageError, suggestion
+from localsalt.limits import MAX_TARGET_NESTING
 
 Test = Callable[[], bool]
 Compare = Callable[[Any, str], bool]
 
-MAX_DEPTH = 50
 PREFIXES = {
     "G": "grain",
     "P": "grain_pcre",
@@ -101,8 +101,8 @@ class _Compiler:
     def alternatives(self, ahead: list[str]) -> Test:
         """Consumes words from the end of `ahead`, up to a `)` or the last one."""
         self.depth += 1
-        if self.depth > MAX_DEPTH:
-            raise _MalformedError(f"it is nested more than {MAX_DEPTH} levels deep")
+        if self.depth > MAX_TARGET_NESTING:
+            raise _MalformedError(f"it is nested more than {MAX_TARGET_NESTING} levels deep")
         branches = [[self.operand(ahead)]]
         while ahead and ahead[-1] != ")":
             if ahead[-1] not in ("and", "or", "not"):  # `a not b` means `a and not b`

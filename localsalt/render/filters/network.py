@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from jinja2 import pass_environment
 
 from localsalt.errors import RenderError, suggestion
+from localsalt.limits import MAX_LISTED_ADDRESSES
 
 if TYPE_CHECKING:
     from localsalt.render.jinja import Environment
 
-MAX_HOSTS = 1 << 20
+
 _CONNECT_TIMEOUT = 2
 _MANY = (list, tuple, Iterator)
 _KINDS = [
@@ -106,8 +107,10 @@ def _size(network: str) -> int:
 
 
 def _hosts(network: str) -> list[str]:
-    if _size(network) > MAX_HOSTS:
-        raise RenderError(f"{network} has more than {MAX_HOSTS:,} hosts, too many to list")
+    if _size(network) > MAX_LISTED_ADDRESSES:
+        raise RenderError(
+            f"{network} has more than {MAX_LISTED_ADDRESSES:,} hosts, too many to list"
+        )
     return [str(host) for host in ipaddress.ip_network(network, strict=False).hosts()]
 
 
