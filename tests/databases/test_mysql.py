@@ -214,3 +214,25 @@ def test_bad_input_is_explained(db):
     for state, cause in zip(applied.states.values(), causes, strict=True):
         assert (state["result"], cause in state["comment"]) == (False, True), state
     assert "hunter2" not in applied.output
+
+
+def test_functions_answer_a_template(db):
+    answers = db.host.function(
+        "slsutil.renderer",
+        default_renderer="jinja|json",
+        string="""{{ [
+            salt.mysql.version(),
+            salt.mysql.slave_lag(),
+            salt.mysql.get_slave_status(),
+            salt.mysql.plugin_status("innodb"),
+            "Uptime" in salt.mysql.status(),
+            "mysql" in salt.mysql.db_list(),
+            {"User": "root", "Host": "localhost"} in salt.mysql.user_list(),
+            salt.mysql.user_exists("root", password="wrong"),
+            salt.mysql.grant_exists("all", "*.*", "root", grant_option=True),
+            salt.mysql.user_grants("root")[0],
+        ] | json }}""",
+    )
+    root = "GRANT ALL PRIVILEGES ON *.* TO `root`@`localhost` WITH GRANT OPTION"
+    version = db.sql("SELECT VERSION()")
+    assert answers == [version, -1, [], "ACTIVE", True, True, True, False, True, root]

@@ -27,7 +27,7 @@ _SOCKET_PLUGINS = ("unix_socket", "auth_socket")  # MariaDB's name, and MySQL's
 
 
 class Credentials(NamedTuple):
-    """Of the first four, the first that is set counts, except that a socket beats no password."""
+    """A password comes before a hash, a hash before the socket, and that before no password."""
 
     password: str | None = None
     password_hash: str | None = None
