@@ -5,6 +5,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support", "tests.parity")
 
+from tests.support.edge import Edge  # noqa: E402
 from tests.support.host import Host, build_image  # noqa: E402
 from tests.support.keys import Keyring  # noqa: E402
 from tests.support.site import Site  # noqa: E402
@@ -39,6 +40,11 @@ def usual_umask():
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path)
+
+
+@pytest.fixture
+def edge(site):
+    return Edge(site)
 
 
 @pytest.fixture(scope="session")

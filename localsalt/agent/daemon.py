@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from localsalt.agent import records
+from localsalt.agent.gatekeeper import Gatekeeper
 from localsalt.agent.jobs import Exit, Job
 from localsalt.agent.journal import log, start_journal
 from localsalt.agent.notify import Notifier
@@ -22,9 +23,9 @@ from localsalt.agent.whens import Whens
 from localsalt.config import Config
 from localsalt.config.load import load_config
 from localsalt.errors import LocalsaltError, describe
-from localsalt.gitops.records import has_converged
 from localsalt.host.locks import locked
 from localsalt.redact import Secrets
+from localsalt.revisions.ledger import has_converged
 
 STOP_GRACE = 60.0
 # A sleep notices neither a change of the clock or zone, nor that the host was suspended.
@@ -72,6 +73,7 @@ class Agent:
         self._timetable = timetable
         self._notifier = notifier
         self._supervisor = Supervisor()
+        self._gatekeeper = Gatekeeper()
         self._memory = records.JsonFile(records.memory_path(setup.config))
         self._status = records.JsonFile(records.status_path(setup.config))
         self._stopping = False
@@ -133,7 +135,7 @@ class Agent:
         # Before they start: a job that reboots the host must not run again afterwards.
         memory = records.Memory(self._timetable.progress(), self._setup.whens)
         self._memory.write(records.memory_fields(memory))
-        for job in due:
+        for job in self._gatekeeper.admit(self._setup.config, due, self._supervisor.jobs):
             self._supervisor.start(job, self._setup.config, self._must_fetch(job))
         waits = self._publish(now)
         # Jobs that are due already are queued behind a child, whose end wakes the loop.

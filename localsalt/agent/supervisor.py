@@ -15,7 +15,8 @@ from localsalt.errors import describe
 
 
 class _Running:
-    def __init__(self, job: Job, child: Child, overdue: str) -> None:
+    def __init__(self, job: Job, child: Child, config: Config, overdue: str) -> None:
+        self.config = config
         self.job = job
         self.child = child
         self.overdue = overdue  # why its deadline is what it is
@@ -40,7 +41,9 @@ class Supervisor:
             log.error("%s: cannot start: %s", job.name, describe(error))
         else:
             log.debug("%s: started as process %s", job.name, child.process.pid)
-            self._running.append(_Running(job, child, f"it reached run_timeout ({timeout:g} s)"))
+            self._running.append(
+                _Running(job, child, config, f"it reached run_timeout ({timeout:g} s)")
+            )
 
     def stop(self, grace: float) -> None:
         """Ask every job to stop; it is killed if it has not within `grace` seconds."""
@@ -67,6 +70,10 @@ class Supervisor:
                 yield run.job, status
             elif not run.killed and time.monotonic() >= run.child.deadline:
                 run.killed = True
+                if not self._stopping:
+                    from localsalt.gitops import history
+
+                    history.note_kill(run.config, run.child.process.pid, "timed out")
                 run.child.kill()
                 log.error("%s: killed because %s", run.job.name, run.overdue)
 

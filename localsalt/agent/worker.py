@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import logging
 import signal
+from collections.abc import Mapping
 from typing import Any
 
 from localsalt.agent.children import receive_order
@@ -13,7 +14,7 @@ from localsalt.agent.journal import log, start_journal
 from localsalt.config import Config
 from localsalt.context import Context
 from localsalt.errors import describe
-from localsalt.job import run_job
+from localsalt.gitops.calls import run_recorded
 from localsalt.minion import new_context
 from localsalt.redact import Secrets
 
@@ -39,19 +40,22 @@ class Worker:
         except Exception as error:
             log.debug("%s: traceback", self._job.name, exc_info=True)
             self._say(logging.ERROR, f"{task.function} failed: {describe(error)}")
-            return Exit.NOT_FETCHED if task.is_highstate and not self._fetched() else Exit.FAILED
+            return Exit.NOT_FETCHED if task.is_highstate else Exit.FAILED
 
     def _highstate(self) -> Exit:
         from localsalt.gitops.cycle import Request, converge
+        from localsalt.gitops.report import FAILED, NOT_APPLIED
 
         task = self._job.task
         request = Request(task.trigger, arguments=task.kwargs, on_context=self._adopt)
         report = converge(self._config, self._secrets, request)
         if not report.skipped:
             failures = _shortened(_failures(self._secrets.mask_data(report.results)))
-            level = logging.INFO if report.succeeded and not report.error else logging.ERROR
+            for line in report.explanation():
+                self._say(logging.WARNING, line)
+            level = logging.ERROR if report.exit_status in (NOT_APPLIED, FAILED) else logging.INFO
             self._say(level, report.summary() + failures)
-        if not self._fetched():
+        if report.fetch_problem:
             return Exit.NOT_FETCHED
         return Exit.FAILED if report.exit_status else Exit.DONE
 
@@ -59,7 +63,7 @@ class Worker:
         task = self._job.task
         ctx = new_context(self._config, self._secrets, fetch=self._fetch)
         self._adopt(ctx)
-        returned = run_job(ctx, task.function, task.args, task.kwargs)
+        returned = run_recorded(ctx, task.trigger, task.function, task.args, task.kwargs)
         text = _shortened(_one_line(self._secrets.mask_data(returned.value)))
         if returned.retcode:
             self._say(logging.ERROR, f"{task.function} failed: {text}")
@@ -68,6 +72,7 @@ class Worker:
         return Exit.DONE
 
     def _adopt(self, ctx: Context) -> None:
+        ctx.run.stop_requested = bool(self._ctx and self._ctx.run.stop_requested)
         self._ctx = ctx
         ctx.run.on_progress = self._on_progress
 
@@ -79,12 +84,6 @@ class Worker:
             self._ctx.run.stop_requested = True
         else:  # it is fetching, rendering or queueing, so there is no state to finish
             raise SystemExit(Exit.FAILED)
-
-    def _fetched(self) -> bool:
-        ctx = self._ctx
-        if ctx is None or not ctx.lazy_sources.loaded:
-            return False
-        return not any(pin.stale for pin in ctx.sources.revision)
 
     def _say(self, level: int, text: str) -> None:
         note = f" ({self._job.note})" if self._job.note else ""
@@ -103,7 +102,7 @@ def _one_line(returned: Any) -> str:
     return f"{changed} of {len(returned)} states changed{_failures(returned)}"
 
 
-def _failures(results: dict[str, dict[str, Any]]) -> str:
+def _failures(results: Mapping[str, dict[str, Any]]) -> str:
     return "".join(
         f"; {result.get('__id__', tag)} failed: {' '.join(str(result.get('comment')).split())}"
         for tag, result in results.items()

@@ -1,12 +1,15 @@
-"""The `localsalt` command."""
+"""The `localsalt` command. Each of its commands imports what it needs when it runs."""
 
-from dataclasses import dataclass
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, NamedTuple, NoReturn
 
 import typer
+from typer import Argument, Option
 
 from localsalt import __version__
 from localsalt.cli.session import Session
+from localsalt.config import Config
+from localsalt.redact import Secrets
 
 app = typer.Typer(
     add_completion=False,
@@ -15,12 +18,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-@dataclass
-class _Common:
+class _Common(NamedTuple):
     config_dir: str | None
     overrides: dict[str, str]
+
+
+def _finish(
+    ctx: typer.Context, command: Callable[[Config, Secrets], int], on_error: int = 1
+) -> NoReturn:
+    session, (folder, overrides) = Session(), ctx.obj
+    raise typer.Exit(
+        session.guard(
+            lambda: command(session.configure(folder, **overrides), session.secrets), on_error
+        )
+    )
 
 
 def _show_version(wanted: bool) -> None:
@@ -33,15 +47,13 @@ def _show_version(wanted: bool) -> None:
 def _common(
     ctx: typer.Context,
     config_dir: Annotated[
-        str | None, typer.Option("--config-dir", "-c", metavar="DIR", help="Default: /etc/salt.")
+        str | None, Option("--config-dir", "-c", metavar="DIR", help="Default: /etc/salt.")
     ] = None,
     log_level: Annotated[
-        str | None,
-        typer.Option("--log-level", "-l", metavar="LEVEL", help="Such as info or debug."),
+        str | None, Option("--log-level", "-l", metavar="LEVEL", help="Such as info or debug.")
     ] = None,
     version: Annotated[
-        bool,
-        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
     ] = False,
 ) -> None:
     """Converge this host from Git, with Salt's states and pillar."""
@@ -52,33 +64,24 @@ def _common(
 def apply(
     ctx: typer.Context,
     repo: Annotated[
-        str | None,
-        typer.Argument(metavar="[URL or DIR]", help="Default: the sources in the config."),
+        str | None, Argument(metavar="[URL or DIR]", help="Default: the sources in the config.")
     ] = None,
-    ref: Annotated[str | None, typer.Option(help="A branch, tag or commit.")] = None,
-    test: Annotated[bool, typer.Option("--test", help="Only show what would change.")] = False,
-    json: Annotated[bool, typer.Option("--json", help="Print the report as JSON.")] = False,
-    queue: Annotated[bool, typer.Option("--queue", help="Wait for a run under way.")] = False,
-    show_secrets: Annotated[
-        bool, typer.Option("--show-secrets", help="Do not mask secrets in the output.")
-    ] = False,
+    ref: Annotated[str | None, Option(help="A branch, tag or commit.")] = None,
+    test: Annotated[bool, Option("--test", help="Only show what would change.")] = False,
+    json: Json = False,
+    queue: Annotated[bool, Option("--queue", help="Wait for a run under way.")] = False,
+    retry: Annotated[bool, Option("--retry", help="Try a quarantined revision again.")] = False,
+    show_secrets: Annotated[bool, Option("--show-secrets", help="Do not mask secrets.")] = False,
 ) -> None:
     """Fetch, and converge this host once.
 
-    Exits with 0 if it converged, 1 if nothing was applied, 2 if a state failed, and 3 if it
-    converged from the cache because a remote could not be read.
+    Exits with 0 if it converged, 1 if nothing was applied, 2 if a state or health check failed,
+    and 3 if it converged on an older revision: offline, refused, rolled back or held.
     """
     from localsalt.cli.apply import Options, run
 
-    session, options = Session(), Options(repo, ref, test, json, queue, show_secrets)
-    common: _Common = ctx.obj
-    raise typer.Exit(
-        session.guard(
-            lambda: run(
-                session.configure(common.config_dir, **common.overrides), session.secrets, options
-            )
-        )
-    )
+    options = Options(repo, ref, test, json, queue, retry, show_secrets)
+    _finish(ctx, lambda config, secrets: run(config, secrets, options))
 
 
 @app.command()
@@ -88,6 +91,80 @@ def agent(ctx: typer.Context) -> None:
 
     common: _Common = ctx.obj
     raise typer.Exit(Session().guard(lambda: daemon.run(common.config_dir, **common.overrides)))
+
+
+@app.command()
+def status(
+    ctx: typer.Context,
+    json: Json = False,
+    prometheus: Annotated[bool, Option("--prometheus", help="Print metrics.")] = False,
+) -> None:
+    """Show how this host is doing.
+
+    Exits as a monitoring check does: 0 ok, 1 warning, 2 critical, 3 unknown.
+    """
+    from localsalt.cli import host
+
+    _finish(ctx, lambda config, _: host.status(config, json, prometheus), on_error=3)
+
+
+@app.command()
+def history(
+    ctx: typer.Context,
+    run: Annotated[int | None, Argument(help="Show this run in full.")] = None,
+    limit: Annotated[int, Option("--limit", "-n", min=1, help="How many runs to list.")] = 20,
+    json: Json = False,
+) -> None:
+    """List the last runs, newest first."""
+    from localsalt.cli import host
+
+    _finish(ctx, lambda config, _: host.history(config, run, limit, json))
+
+
+@app.command()
+def pause(
+    ctx: typer.Context,
+    reason: Annotated[str, Option(help="Shown to whoever looks at this host next.")],
+    duration: Annotated[
+        str | None, Option("--for", metavar="2h", help="Default: until resumed.")
+    ] = None,
+) -> None:
+    """Stop every automatic run, also across restarts."""
+    from localsalt.cli import host
+
+    _finish(ctx, lambda config, _: host.pause(config, reason, duration))
+
+
+@app.command()
+def resume(ctx: typer.Context) -> None:
+    """End a pause, and the hold of a rollback."""
+    from localsalt.cli import host
+
+    _finish(ctx, lambda config, _: host.resume(config))
+
+
+@app.command()
+def rollback(
+    ctx: typer.Context,
+    revision: Annotated[
+        str | None, Argument(help="A commit. Default: the healthy one before.")
+    ] = None,
+) -> None:
+    """Apply an earlier revision, and hold it until `resume`."""
+    from localsalt.cli import host
+
+    _finish(ctx, lambda config, secrets: host.rollback(config, secrets, revision))
+
+
+@app.command()
+def accept_rewrite(
+    ctx: typer.Context,
+    commits: Annotated[list[str] | None, Argument(help="Accept only these new tips.")] = None,
+) -> None:
+    """Trust a branch whose history was rewritten. Signatures are still checked."""
+    from localsalt.cli import host
+
+    _finish(ctx, lambda config, secrets: host.accept_rewrite(config, secrets, commits or []))
 
 
 @app.command(

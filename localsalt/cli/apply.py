@@ -8,12 +8,13 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from localsalt.cli import output
-from localsalt.cli.output.highstate import color_of, function_of
+from localsalt.cli.output.highstate import color_of
 from localsalt.cli.output.nested import nested_lines
 from localsalt.config import Config
 from localsalt.context import Context
 from localsalt.errors import UsageError
 from localsalt.gitops.cycle import Request, converge
+from localsalt.outcome import function_of
 from localsalt.redact import Secrets
 
 _LABELS = {"cyan": "changed", "yellow": "would change", "red": "failed"}
@@ -21,15 +22,16 @@ _STATUS_COLORS = ("green", "red", "red", "yellow")
 
 
 class Options(NamedTuple):
-    repo: str | None
-    ref: str | None
-    test: bool
-    json: bool
-    queue: bool
-    show_secrets: bool
+    repo: str | None = None
+    ref: str | None = None
+    test: bool = False
+    json: bool = False
+    queue: bool = False
+    retry: bool = False
+    show_secrets: bool = False
 
 
-def run(config: Config, secrets: Secrets, options: Options) -> int:
+def run(config: Config, secrets: Secrets, options: Options, trigger: str = "apply") -> int:
     config = _with_repo(config, options)
     style = output.Style.of(config)
 
@@ -43,9 +45,8 @@ def run(config: Config, secrets: Secrets, options: Options) -> int:
 
     progress.show("Fetching and compiling")
     try:
-        report = converge(
-            config, secrets, Request("apply", options.test, {}, follow, options.queue)
-        )
+        request = Request(trigger, options.test, {}, follow, options.queue, options.retry)
+        report = converge(config, secrets, request)
     finally:
         progress.show("")
     if options.json:
@@ -53,7 +54,8 @@ def run(config: Config, secrets: Secrets, options: Options) -> int:
     elif report.error:
         print(style.paint("red", mask(report.summary())), file=sys.stderr)
     else:
-        output.emit(style.paint(_STATUS_COLORS[report.exit_status], mask(report.summary())))
+        lines = mask([*report.explanation(), report.summary()])
+        output.emit(style.paint(_STATUS_COLORS[report.exit_status], "\n".join(lines)))
     return report.exit_status
 
 

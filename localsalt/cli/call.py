@@ -13,7 +13,8 @@ from localsalt.cli.arguments import parse_arguments, parse_value
 from localsalt.cli.session import Session
 from localsalt.context import Context, Lazy
 from localsalt.errors import UnknownFunctionError, UsageError
-from localsalt.job import Return, run_job
+from localsalt.gitops.calls import run_recorded
+from localsalt.job import Return
 from localsalt.logs import LEVELS
 from localsalt.minion import new_context
 
@@ -144,7 +145,7 @@ def _call(session: Session, flags: argparse.Namespace) -> int:
     if style.outputter not in (None, *output.OUTPUTTERS):
         raise UsageError(f"there is no outputter {style.outputter!r}", config.locate("output"))
     try:
-        returned = run_job(ctx, name, args, kwargs)
+        returned = run_recorded(ctx, "salt-call", name, args, kwargs)
     except UnknownFunctionError as error:
         session.complain(error)
         return _UNKNOWN_FUNCTION

@@ -33,7 +33,7 @@ class Session:
             log.warning("%s", warning)
         return config
 
-    def guard(self, command: Callable[[], int]) -> int:
+    def guard(self, command: Callable[[], int], on_error: int = 1) -> int:
         """The command's exit status. Nothing escapes as a traceback, which could hold a secret."""
         start_logging(self.secrets)
         try:
@@ -47,7 +47,7 @@ class Session:
         except Exception as error:
             log.log(logging.CRITICAL if self._show_tracebacks else logging.DEBUG, "", exc_info=True)
             self.complain(error)
-            return 1
+            return on_error
 
     def complain(self, error: Exception) -> None:
         expected = isinstance(error, LocalsaltError | OSError)

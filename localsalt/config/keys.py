@@ -30,12 +30,17 @@ DEFAULTS: dict[str, Any] = {
     "grains_dirs": [],
     "pillar_dirs": [],
     "utils_dirs": [],
+    "disable_modules": [],
+    "disable_states": [],
+    "whitelist_state_modules": [],
+    "providers": {},
     "hash_type": "sha256",
     "backup_mode": "",
     # Pillar
     "pillar_roots": {"base": ["/srv/pillar", "/srv/spm/pillar"]},
     "ext_pillar": [],
     "ext_pillar_first": False,
+    "exclude_ext_pillar": [],
     "pillarenv": None,
     "pillarenv_from_saltenv": False,
     "pillar_source_merging_strategy": "smart",
@@ -48,6 +53,8 @@ DEFAULTS: dict[str, Any] = {
     "gpg_keydir": None,
     # Rendering
     "renderer": "jinja|yaml",
+    "renderer_blacklist": [],
+    "renderer_whitelist": [],
     "jinja_env": {},
     "jinja_sls_env": {},
     "jinja_trim_blocks": False,
@@ -55,6 +62,7 @@ DEFAULTS: dict[str, Any] = {
     "allow_undefined": False,
     # States
     "saltenv": None,
+    "lock_saltenv": False,
     "state_top": "top.sls",
     "state_top_saltenv": None,
     "top_file_merging_strategy": "merge",
@@ -62,6 +70,9 @@ DEFAULTS: dict[str, Any] = {
     "default_top": "base",
     "state_auto_order": True,
     "state_queue": False,
+    "state_max_parallel": 0,
+    "disabled_requisites": [],
+    "global_state_conditions": {},
     "failhard": False,
     "test": False,
     "mine_functions": {},
@@ -94,6 +105,7 @@ OTHER_TYPES: dict[str, tuple[type, ...]] = {
     "gpg_keydir": (str,),
     "backup_mode": (str, bool),
     "state_queue": (bool, int),
+    "disabled_requisites": (list, str),
 }
 
 _GIT_OPTIONS = "base fallback root user password insecure_auth privkey pubkey passphrase "

@@ -10,9 +10,16 @@ from localsalt import data
 from localsalt.config import DEFAULT_DIR, Config
 from localsalt.config.keys import DEFAULTS, OTHER_KEYS, OTHER_TYPES
 from localsalt.config.settings import SAFEGUARDS
+from localsalt.config.unsupported import check_unsupported
 from localsalt.errors import ConfigError, Location, RenderError
 
-_KINDS = {dict: "a mapping", list: "a list", str: "text", bool: "True or False"}
+_KINDS = {
+    dict: "a mapping",
+    list: "a list",
+    str: "text",
+    bool: "True or False",
+    int: "a whole number",
+}
 
 
 def load_config(folder: str | None = None, **overrides: Any) -> Config:
@@ -96,6 +103,7 @@ def _check(config: Config) -> None:
     key = "pillar_source_merging_strategy"
     if config[key] not in data.MERGE_STRATEGIES:
         raise config.error(f"{key} must be one of {', '.join(data.MERGE_STRATEGIES)}", key)
+    check_unsupported(config)
     _ = config.settings
 
 

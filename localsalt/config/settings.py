@@ -54,6 +54,12 @@ def parse_duration(value: Any) -> float:
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text))
 
 
+def duration_in_words(seconds: float) -> str:
+    units = (("days", 86400), ("hours", 3600), ("minutes", 60))
+    name, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("s", 1))
+    return f"{max(int(seconds // size), 0)} {name}"
+
+
 def parse_settings(config: Config) -> Settings:
     block = config["localsalt"] or {}
     values: dict[str, Any] = dict(_TIMERS_WITH_REPO) if block.get("repo") else {}

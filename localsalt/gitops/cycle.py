@@ -1,80 +1,205 @@
-"""One converge cycle: fetch, compile, run, record."""
+"""One converge cycle: fetch, verify, choose, run, check, roll back if need be, and record."""
 
 from __future__ import annotations
 
+import logging
 import time
-from collections.abc import Callable, Mapping
-from typing import Any, NamedTuple
 
 from localsalt.config import Config
-from localsalt.context import Context
 from localsalt.errors import LocalsaltError, describe
-from localsalt.gitops import records
-from localsalt.gitops.report import Report
+from localsalt.fileserver.plan import read_plan
+from localsalt.gitops import judging, lifeline
+from localsalt.gitops.health import Check, run_checks
+from localsalt.gitops.recording import Recorder
+from localsalt.gitops.report import Report, Rollback
+from localsalt.gitops.running import Request, RevisionRun, Stopped
 from localsalt.host.locks import exclusive_run
+from localsalt.host.undo import Journal
 from localsalt.minion import new_context
 from localsalt.redact import Secrets
+from localsalt.revisions import controls, rule, saved
+from localsalt.revisions.ledger import Attempt, Pins, name_of
+from localsalt.revisions.offer import Offer, open_offer
+from localsalt.revisions.trust import Gate
 
-_LONGEST_BACK_OFF = 3600
-
-
-class Request(NamedTuple):
-    trigger: str = "apply"  # or poll, interval, schedule, startup
-    test: bool = False
-    arguments: Mapping[str, Any] = {}  # for `state.highstate`
-    on_context: Callable[[Context], None] | None = None
-    queue: bool = True
+__all__ = ["Request", "converge"]
+log = logging.getLogger("localsalt")
 
 
 def converge(config: Config, secrets: Secrets, request: Request) -> Report:
-    ctx = new_context(config, secrets)
-    if request.on_context:
-        request.on_context(ctx)
-    started = time.monotonic()
-    report = Report([], {}, ctx.run.warnings, ctx.run.events, 0, _is_dry(config, request))
-    try:
-        with exclusive_run(ctx.config, f"a highstate ({request.trigger})", request.queue):
-            report = report._replace(revision=ctx.sources.revision)
-            polled = _identity(report)  # before the top file can name more environments
-            last = records.last_run(config)
-            if request.trigger == "poll" and not _is_due(config, last, polled):
-                return report._replace(skipped=True)
-            report = _run(ctx, request, report)
-            if not report.test and not ctx.run.stop_requested:
-                records.save_last_run(config, _recorded(last, polled, report))
-    except (LocalsaltError, OSError) as error:
-        report = report._replace(error=describe(error))
-    return report._replace(seconds=time.monotonic() - started)
-
-
-def _is_dry(config: Config, request: Request) -> bool:
     given = request.arguments.get("test")
-    return bool(request.test or (config["test"] if given is None else given))
+    request = request._replace(
+        test=bool(request.test or (config["test"] if given is None else given))
+    )
+    started = time.monotonic()
+    try:
+        with exclusive_run(config, f"a highstate ({request.trigger})", request.queue):
+            if pause := controls.read_pause(config):
+                if request.is_automatic:
+                    return Report(skipped=True, reason=str(pause))
+                log.warning("this host is %s", pause)
+            report = _Cycle(config, secrets, request).run()
+    except (LocalsaltError, OSError) as error:
+        report = Report(error=describe(error))
+    return report._replace(seconds=time.monotonic() - started, test=request.test)
 
 
-def _run(ctx: Context, request: Request, report: Report) -> Report:
-    returned = ctx.call("state.highstate", **{**request.arguments, "test": report.test})
-    if isinstance(returned, list):
-        return report._replace(error="; ".join(returned))
-    if nothing := returned.get("no_|-states_|-states_|-None"):
-        return report._replace(error=nothing["comment"])
-    return report._replace(results=returned, succeeded=not ctx.run.retcode)
+class _Cycle:
+    def __init__(self, config: Config, secrets: Secrets, request: Request) -> None:
+        self._config = config
+        self._secrets = secrets
+        self._request = request
+        self._plan = read_plan(config, secrets)
+        self._journal = Journal(config)
+        self._record = Recorder(config, secrets, request)
+        self._rollback: Rollback | None = None
 
+    def run(self) -> Report:
+        try:
+            report = self._converge()
+        except Stopped:
+            return Report(error="the run was told to stop; the next one takes it up")
+        except (LocalsaltError, OSError) as error:
+            report = Report(error=describe(error))
+        self._record.end(report)
+        return report._replace(rollback=self._rollback)
 
-def _identity(report: Report) -> list[list[str]]:
-    return [[pin.url, pin.ref, pin.commit] for pin in report.revision]
+    def _converge(self) -> Report:
+        record = self._record
+        only_if_due = self._request.trigger in ("poll", "resume")
+        if not only_if_due:  # a poll that finds nothing leaves no entry
+            record.begin()
+        if (attempt := self._unfinished()) and attempt.condemned_by is not None:
+            self._roll_back(attempt.condemned_by)  # first: it may bring the network back
+        offer = open_offer(self._config, self._secrets, self._plan, True, Gate(self._config))
+        verdict = self._judge(offer)
+        if only_if_due and not self._rollback and not self._poll_is_due(offer, verdict):
+            return record.nothing_new(offer)
+        if attempt := self._unfinished():
+            self._take_up(attempt, offer, verdict)
+            verdict = self._judge(offer)
+        record.offered(offer, verdict)
+        report = self._enforce(offer, verdict) if verdict.kind else self._try(offer)
+        return report._replace(wanted=offer.pins, fetch_problem=offer.fetch_problem)
 
+    def _unfinished(self) -> Attempt | None:
+        return None if self._request.test else self._record.ledger.attempt
 
-def _is_due(config: Config, last: records.LastRun, revision: list[list[str]]) -> bool:
-    """A poll runs what has not been run, and tries a failed revision again ever more rarely."""
-    if not last.finished or revision != last.revision:
-        return True
-    back_off = min(config.settings.poll * (2 ** min(last.failures - 1, 30) - 1), _LONGEST_BACK_OFF)
-    return last.failures > 0 and not 0 <= time.time() - last.finished < back_off
+    def _judge(self, offer: Offer) -> rule.Verdict:
+        ledger = self._record.ledger
+        ledger = ledger._replace(quarantine=()) if self._request.retry else ledger
+        return rule.judge(offer, ledger, controls.read_hold(self._config), time.time())
 
+    def _poll_is_due(self, offer: Offer, verdict: rule.Verdict) -> bool:
+        ledger = self._record.ledger
+        settled = ledger.last_run and not ledger.attempt and verdict.kind == ledger.verdict
+        return not (settled and offer.is_at(ledger.wanted)) or judging.retry_is_due(
+            ledger, self._config.settings.poll, time.time()
+        )
 
-def _recorded(last: records.LastRun, revision: list[list[str]], report: Report) -> records.LastRun:
-    if report.succeeded and not report.error:
-        return records.LastRun(revision, time.time(), 0, True)
-    earlier = last.failures if revision == last.revision else 0
-    return records.LastRun(revision, time.time(), earlier + 1, last.has_converged)
+    def _take_up(self, attempt: Attempt, offer: Offer, verdict: rule.Verdict) -> None:
+        """An interrupted revision runs again if it is still the one to run; else it is undone."""
+        silent = []
+        if offer.fetch_problem:
+            check = lifeline.remote_check(self._config, self._plan, attempt.answered)
+            checked = run_checks(new_context(self._config, self._secrets), [check])
+            silent = [str(result) for result in checked if result.problem]
+        if silent or verdict.kind or not offer.is_at(attempt.revision):
+            self._roll_back(silent)
+
+    def _start(self, offer: Offer) -> RevisionRun:
+        return RevisionRun(
+            self._config, self._secrets, self._request, offer.usable_sources(), offer.revision
+        )
+
+    def _start_saved(self, pins: Pins) -> RevisionRun:
+        opened = saved.open_saved(self._config, self._plan, pins)
+        return RevisionRun(self._config, self._secrets, self._request, *opened)
+
+    def _try(self, offer: Offer) -> Report:
+        """Run the newest revision. A new one is on probation if there is one to go back to."""
+        run, healthy = self._start(offer), self._record.ledger.last_healthy
+        if self._request.test or offer.is_at(healthy) or not self._can_return_to(healthy):
+            report = run.checked(run.apply())
+        else:
+            report = self._on_probation(run, offer)
+        if report.error:
+            if self._unfinished():
+                self._roll_back([])
+            return self._enforce(offer, rule.Verdict("", report.error, healthy), failed=True)
+        if self._unfinished() and (reasons := judging.condemning(self._record.ledger, report)):
+            self._record.condemned(report)
+            return self._roll_back(reasons, report.revision)
+        return self._record.ran(report, run.revision)
+
+    def _can_return_to(self, pins: Pins) -> bool:
+        """Not if the config now names other sources, or a folder, which has no past."""
+        urls = {pin.url for pin in pins}
+        main = [self._plan.repo] if self._plan.repo else self._plan.remotes
+        return not self._plan.folder and any(remote.url in urls for remote in main)
+
+    def _on_probation(self, run: RevisionRun, offer: Offer) -> Report:
+        from localsalt.gitops.rollback.undoing import capture_host, journalling
+
+        attempt = self._unfinished()
+        if attempt is None:
+            self._journal.drop()
+            answered = [url for url, mirror in offer.revision.mirrors.items() if not mirror.problem]
+            capture_host(self._journal)
+            self._record.note(attempt=Attempt(offer.pins, answered))
+        else:
+            answered = attempt.answered
+        built_in: list[Check] = [lifeline.remote_check(self._config, self._plan, answered)]
+        if (config_check := lifeline.config_check(self._config)).probe(0) is None or attempt:
+            built_in.append(config_check)
+        report = run.apply(journalling(self._journal, run.ctx))
+        if report.error and attempt is None:  # nothing ran, so there is nothing to undo
+            self._record.note(attempt=None)
+        return run.checked(report, built_in)
+
+    def _enforce(self, offer: Offer, verdict: rule.Verdict, failed: bool = False) -> Report:
+        """Run the held or the last healthy revision in place of the newest."""
+        nothing = Report(offer.pins, reason=verdict.reason, error=verdict.reason)
+        self._record.begin()
+        self._record.wanted_failed = failed
+        if not verdict.instead or (
+            verdict.kind != rule.HELD and not self._can_return_to(verdict.instead)
+        ):
+            return nothing
+        try:
+            run = self._start_saved(verdict.instead)
+            report = run.checked(run.apply())
+        except LocalsaltError as error:
+            report = Report(error=str(error))
+        if report.error is None:
+            return self._record.ran(report._replace(reason=verdict.reason), run.revision)
+        if report.error == verdict.reason:
+            return nothing
+        return nothing._replace(
+            error=f"{verdict.reason}; and {name_of(verdict.instead)} cannot run: {report.error}"
+        )
+
+    def _roll_back(self, reasons: list[str], revision: Pins = ()) -> Report:
+        """Undo the unfinished attempt. With `reasons`, it is quarantined too."""
+        from localsalt.gitops.rollback.undoing import Undoing
+
+        record = self._record
+        attempt = record.begin_rollback(reasons, revision)
+        undoing = Undoing(self._journal)
+        undoing.restore()
+        try:
+            run = self._start_saved(record.ledger.last_healthy)
+            report = run.apply()
+        except LocalsaltError as error:
+            run, report = None, Report(record.ledger.last_healthy, error=str(error))
+        restored, not_undone = undoing.finish()
+        if run and not report.error:
+            report = run.checked(
+                report, [lifeline.remote_check(self._config, self._plan, attempt.answered)]
+            )
+        else:
+            not_undone.append(f"{name_of(report.revision)} could not be applied: {report.error}")
+            report = report._replace(error=None, succeeded=False)
+        why = reasons or ["its run was interrupted, and it is no longer the one to run"]
+        self._rollback = Rollback(attempt.revision, why, restored, not_undone)
+        return record.rolled_back(report._replace(rollback=self._rollback), reasons)

@@ -2,74 +2,117 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
+from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from localsalt.revisions.ledger import Pins, name_of
+
 if TYPE_CHECKING:
-    from localsalt.fileserver.sources import Pin
+    from localsalt.gitops.health import Checked
 
 CONVERGED, NOT_APPLIED, FAILED, BEHIND = range(4)
+Results = Mapping[str, dict[str, Any]]
+
+
+class Rollback(NamedTuple):
+    revision: Pins  # the one that was undone
+    reasons: Sequence[str]
+    restored: Sequence[str]
+    not_undone: Sequence[str]
+
+    def as_data(self) -> dict[str, Any]:
+        return self._asdict() | {"revision": pins_as_data(self.revision)}
 
 
 class Report(NamedTuple):
     """Not masked: whoever prints it does that."""
 
-    revision: list[Pin]
-    results: dict[str, dict[str, Any]]
-    warnings: list[str]
-    events: list[tuple[str, dict[str, Any]]]
-    seconds: float
-    test: bool = False
+    revision: Pins = ()  # the one that ran, or could not
+    wanted: Pins = ()
+    reason: str | None = None  # why that is not the one wanted
+    fetch_problem: str | None = None
     error: str | None = None  # why no state ran
-    succeeded: bool = True
-    skipped: bool = False  # a poll that found nothing to do
+    results: Results = MappingProxyType({})
+    succeeded: bool = True  # as far as states go
+    checks: Sequence[Checked] = ()
+    rollback: Rollback | None = None
+    warnings: Sequence[str] = ()
+    events: Sequence[tuple[str, dict[str, Any]]] = ()
+    seconds: float = 0
+    test: bool = False
+    skipped: bool = False  # a poll that found nothing to do, or a trigger while paused
+
+    @property
+    def failed_checks(self) -> list[Checked]:
+        return [check for check in self.checks if check.problem]
 
     @property
     def exit_status(self) -> int:
         if self.error:
             return NOT_APPLIED
-        if not self.succeeded:
+        if not self.succeeded or self.failed_checks:
             return FAILED
-        return BEHIND if any(pin.stale for pin in self.revision) else CONVERGED
-
-    @property
-    def counts(self) -> dict[str, int]:
-        results = self.results.values()
-        failed = sum(result["result"] is False for result in results)
-        changed = sum(
-            result["result"] is None or bool(result["result"] and result["changes"])
-            for result in results
-        )
-        return {"changed": changed, "failed": failed, "unchanged": len(results) - changed - failed}
+        return BEHIND if self.reason or self.fetch_problem else CONVERGED
 
     def summary(self) -> str:
         """One line that names the revision."""
-        names = [f"{pin.commit[:10]} ({pin.ref} of {pin.url})" for pin in self.revision]
-        revision = ", ".join(dict.fromkeys(names)) or "local files"
-        if any(pin.stale for pin in self.revision):
-            revision += ", from the cache"
+        revision = name_of(self.revision) + (
+            ", from the cache" if self.fetch_problem and not self.reason else ""
+        )
         if self.error:
-            return f"Nothing was applied{f' at {revision}' if names else ''}: {self.error}"
+            return f"Nothing was applied{f' at {revision}' if self.revision else ''}: {self.error}"
         if self.skipped:
             return f"Nothing new at {revision}"
-        counts = self.counts
-        verdict = "Dry run" if self.test else "Converged" if self.succeeded else "Not converged"
+        verdict = "Not converged" if self.exit_status == FAILED else "Converged"
+        counts = counts_of(self.results)
         changed = f"{counts['changed']} {'would change' if self.test else 'changed'}"
         totals = f"{changed}, {counts['failed']} failed, {counts['unchanged']} unchanged"
+        verdict = "Dry run" if self.test else verdict
         return f"{verdict} at {revision}: {totals}, in {self.seconds:.1f} s"
+
+    def explanation(self) -> list[str]:
+        """What the summary leaves out: a rollback, failed checks, and why it is behind."""
+        lines = []
+        if rollback := self.rollback:
+            lines.append(f"Rolled back {name_of(rollback.revision)}: {'; '.join(rollback.reasons)}")
+            lines += [f"Restored: {_some(rollback.restored)}"] if rollback.restored else []
+            lines += [f"Could not be undone: {item}" for item in rollback.not_undone]
+        lines += [f"Health check failed: {check}" for check in self.failed_checks]
+        if self.reason and not self.error:
+            lines.append(f"Not on the newest revision: {self.reason}")
+        return lines
 
     def as_data(self) -> dict[str, Any]:
         return {
             "exit_status": self.exit_status,
             "summary": self.summary(),
             "test": self.test,
-            "revision": [
-                {"url": pin.url, "ref": pin.ref, "commit": pin.commit, "stale": pin.stale}
-                for pin in self.revision
-            ],
+            "revision": pins_as_data(self.revision),
+            "wanted": pins_as_data(self.wanted),
+            "reason": self.reason,
+            "fetch_problem": self.fetch_problem,
             "error": self.error,
-            "counts": self.counts,
+            "counts": counts_of(self.results),
+            "checks": [check._asdict() for check in self.checks],
+            "rollback": self.rollback.as_data() if self.rollback else None,
             "seconds": round(self.seconds, 3),
             "warnings": self.warnings,
             "events": [{"tag": tag, "data": data} for tag, data in self.events],
             "states": self.results,
         }
+
+
+def pins_as_data(pins: Pins) -> list[dict[str, str]]:
+    return [pin._asdict() for pin in pins]
+
+
+def counts_of(results: Results) -> dict[str, int]:
+    outcomes = [(result["result"], result["changes"]) for result in results.values()]
+    failed = sum(result is False for result, _ in outcomes)
+    changed = sum(result is None or bool(result and changes) for result, changes in outcomes)
+    return {"changed": changed, "failed": failed, "unchanged": len(outcomes) - changed - failed}
+
+
+def _some(items: Sequence[str], most: int = 10) -> str:
+    return ", ".join(items[:most]) + (f" and {len(items) - most} more" if len(items) > most else "")

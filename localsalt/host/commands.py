@@ -6,7 +6,7 @@ import contextlib
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from localsalt.errors import CommandError, describe
@@ -54,10 +54,12 @@ def run(
     merge_stderr: bool = False,
     background: bool = False,
     pass_fds: Sequence[int] = (),
+    dies_with_us: bool = False,
 ) -> Completed:
     """Run a program in the C locale, with `env` added to ours. No shell is involved.
 
     Without `inherit_env`, `env` is the whole environment. A `background` program is only started.
+    One that `dies_with_us` is killed, with all that it started, if this process ends first.
     """
     ours = {**os.environ, "PATH": search_path(), "LC_ALL": "C", **_identity_env(runas)}
     output = subprocess.DEVNULL if background else subprocess.PIPE
@@ -71,7 +73,7 @@ def run(
             cwd=cwd,
             umask=-1 if umask is None else umask,
             start_new_session=background,
-            process_group=0 if timeout and not background else None,
+            process_group=0 if (timeout or dies_with_us) and not background else None,
             pass_fds=pass_fds,
             **_credentials(runas, group),
         )
@@ -79,9 +81,22 @@ def run(
         raise CommandError(f"cannot run {argv[0]}: {describe(error)}") from None
     if background:
         return Completed(0, "", "", process.pid)
-    return _finish(
-        process, stdin.encode(errors=ERRORS) if isinstance(stdin, str) else stdin, timeout
-    )
+    with _tied_to_us(process.pid) if dies_with_us else contextlib.nullcontext():
+        return _finish(
+            process, stdin.encode(errors=ERRORS) if isinstance(stdin, str) else stdin, timeout
+        )
+
+
+@contextlib.contextmanager
+def _tied_to_us(group: int) -> Iterator[None]:
+    """A shell waits for our all-clear. If the pipe closes first, even by SIGKILL, it strikes."""
+    argv = ["/bin/sh", "-c", 'read -r _ || kill -s KILL -- "-$0"', str(group)]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(
+        argv, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
+    ) as guard:
+        yield
+        guard.communicate(b"\n")
 
 
 def _finish(

@@ -6,8 +6,8 @@ import contextlib
 import errno
 import os
 import stat
-from collections.abc import Iterable, Iterator
-from typing import IO, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 from localsalt.errors import HostError
 from localsalt.host.paths import CHUNK as CHUNK
@@ -18,6 +18,9 @@ from localsalt.host.paths import read_text as read_text
 from localsalt.host.paths import resolve as resolve
 from localsalt.host.paths import status as status
 from localsalt.host.paths import walk as walk
+
+if TYPE_CHECKING:
+    from localsalt.host.undo import Journal
 
 _ACCESS_ACL = "system.posix_acl_access"
 # The folder takes no new file, but the old one may be writable: /sys, or a read-only /etc.
@@ -33,6 +36,26 @@ class Attributes(NamedTuple):
 
 
 KEEP = Attributes()
+_journals: list[Journal] = []
+
+
+@contextlib.contextmanager
+def journalled(journal: Journal) -> Iterator[None]:
+    """Within the block, what a change replaces is first saved in `journal`."""
+    _journals.append(journal)
+    try:
+        yield
+    finally:
+        _journals.remove(journal)
+
+
+def _changing(
+    path: str, follow_symlinks: bool = False, content: bool = True
+) -> contextlib.AbstractContextManager[tuple[int, str]]:
+    """`place`, for a path that is about to change."""
+    for journal in _journals:
+        journal.note(resolve(path, follow_symlinks), content)
+    return place(path, follow_symlinks)
 
 
 def attributes_of(status: os.stat_result) -> Attributes:
@@ -65,7 +88,7 @@ def write(
         content = content.encode(errors="surrogateescape")
     chunks = [content] if isinstance(content, bytes) else content
     try:
-        with place(path, follow_symlinks) as (folder, name):
+        with _changing(path, follow_symlinks) as (folder, name):
             old = _look(folder, name)
             if old is not None and stat.S_ISLNK(old.st_mode):
                 old = None
@@ -223,13 +246,23 @@ def _set(folder: int, name: str, wanted: Attributes) -> None:
 
 def set_attributes(path: str, attributes: Attributes, follow_symlinks: bool = True) -> None:
     """A new owner leaves the mode as it was. A link has no mode of its own."""
-    with place(path, follow_symlinks) as (folder, name):
+    with _changing(path, follow_symlinks, content=False) as (folder, name):
         _set(folder, name, attributes)
 
 
 def set_times(path: str, accessed: float, modified: float, follow_symlinks: bool = True) -> None:
     with place(path, follow_symlinks) as (folder, name):
         os.utime(name, (accessed, modified), dir_fd=folder, follow_symlinks=False)
+
+
+def set_xattrs(path: str, wanted: Mapping[str, bytes]) -> None:
+    """Give `path` these extended attributes, and drop its others."""
+    with _changing(path, content=False) as (folder, name), _if_allowed():
+        here = f"/proc/self/fd/{folder}/{name}"
+        for key in set(os.listxattr(here, follow_symlinks=False)) - wanted.keys():
+            os.removexattr(here, key, follow_symlinks=False)
+        for key, value in wanted.items():
+            os.setxattr(here, key, value, follow_symlinks=False)
 
 
 def set_flags(path: str, request: int, flags: bytes) -> None:
@@ -251,7 +284,7 @@ def make_folders(path: str, attributes: Attributes = KEEP) -> None:
         missing.append(path)
         path = os.path.dirname(path)
     for made in reversed(missing):
-        with place(made) as (folder, name):
+        with _changing(made) as (folder, name):
             try:
                 os.mkdir(name, 0o777 if attributes.mode is None else 0o700, dir_fd=folder)
             except FileExistsError:
@@ -262,14 +295,14 @@ def make_folders(path: str, attributes: Attributes = KEEP) -> None:
 
 def make_node(path: str, kind: int, device: int, attributes: Attributes = KEEP) -> None:
     """Make a named pipe or a device; `kind` is `stat.S_IFIFO`, `S_IFCHR` or `S_IFBLK`."""
-    with place(path) as (folder, name):
+    with _changing(path) as (folder, name):
         os.mknod(name, kind | 0o600, device, dir_fd=folder)
         _set(folder, name, attributes)
 
 
 def symlink(path: str, target: str) -> None:
     """Point `path` at `target`, replacing a file or link in one step."""
-    with place(path) as (folder, name), _staging(folder, name) as staged:
+    with _changing(path) as (folder, name), _staging(folder, name) as staged:
         os.symlink(target, staged, dir_fd=folder)
 
 
@@ -277,7 +310,7 @@ def hardlink(path: str, target: str) -> None:
     """Make `path` another name of `target`, replacing a file or link in one step."""
     with (
         place(target, follow_symlinks=True) as (source, original),
-        place(path) as (folder, name),
+        _changing(path) as (folder, name),
         _staging(folder, name) as staged,
     ):
         os.link(original, staged, src_dir_fd=source, dst_dir_fd=folder, follow_symlinks=False)
@@ -326,8 +359,10 @@ def _chunks_of(path: str) -> Iterator[bytes]:
 
 def rename(source: str, path: str, across_devices: bool = True) -> None:
     """Move `source` to `path`, replacing a file or link there."""
+    for journal in _journals:
+        journal.note_move(resolve(source, False), resolve(path, False))
     try:
-        with place(source) as (old_folder, old), place(path) as (folder, name):
+        with _changing(source) as (old_folder, old), _changing(path) as (folder, name):
             os.replace(old, name, src_dir_fd=old_folder, dst_dir_fd=folder)
     except OSError as error:
         if error.errno != errno.EXDEV or not across_devices:
@@ -360,13 +395,15 @@ def remove(path: str) -> None:
     """Remove a file, a link or a whole folder, if it exists."""
     if not os.path.lexists(path):
         return
-    with place(path) as (folder, name):
+    with _changing(path) as (folder, name):
         if name == ".":
             raise HostError(f"will not remove {path}: it is the root folder")
         found = _look(folder, name)
         if found is not None and stat.S_ISDIR(found.st_mode):
             import shutil
 
+            for journal in _journals:
+                journal.note_tree(resolve(path, False))
             shutil.rmtree(name, dir_fd=folder)
         else:
             with contextlib.suppress(FileNotFoundError):
@@ -374,5 +411,5 @@ def remove(path: str) -> None:
 
 
 def remove_empty_folder(path: str) -> None:
-    with place(path) as (folder, name):
+    with _changing(path) as (folder, name):
         os.rmdir(name, dir_fd=folder)

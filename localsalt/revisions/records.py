@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import logging
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,7 +13,6 @@ from localsalt.errors import HostError, Location, describe
 
 FORMAT = 1
 T = TypeVar("T")
-log = logging.getLogger("localsalt")
 
 
 class RecordError(HostError):
@@ -39,21 +37,12 @@ def read_record(config: Config, name: str, parse: Callable[[dict[str, Any]], T])
 
 def write_record(config: Config, name: str, fields: dict[str, Any]) -> None:
     from localsalt.host import files
+    from localsalt.host.undo import sync_folder
 
     path = os.path.join(config.state_dir, name)
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
     files.write(path, json.dumps({"format": FORMAT, **fields}, indent=1) + "\n")
     sync_folder(os.path.dirname(path))
-
-
-def sync_folder(path: str) -> None:
-    """Make a new name in a folder outlast a power cut."""
-    with contextlib.suppress(OSError):
-        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def set_aside(config: Config, name: str) -> None:

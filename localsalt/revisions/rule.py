@@ -13,9 +13,10 @@ from localsalt.errors import SourceError
 from localsalt.fileserver.plan import read_plan
 from localsalt.fileserver.sources import Sources, build_sources
 from localsalt.redact import Secrets
+from localsalt.revisions import controls
+from localsalt.revisions.ledger import Ledger, Pins, Quarantine, name_of, read_ledger
 
 if TYPE_CHECKING:
-    from localsalt.revisions.ledger import Ledger, Pins, Quarantine
     from localsalt.revisions.offer import Offer
 
 HELD, UNUSABLE, QUARANTINED = "held", "unusable", "quarantined"
@@ -35,19 +36,22 @@ def quarantine_of(ledger: Ledger, offer: Offer) -> Quarantine | None:
 
 def judge(offer: Offer, ledger: Ledger, held: Pins, now: float) -> Verdict:
     """No I/O. A quarantine whose time to retry is not after `now` is over."""
-    from localsalt.revisions.controls import local_time
-    from localsalt.revisions.ledger import name_of
-
     if held:
         return Verdict(HELD, "an operator holds this revision until `localsalt resume`", held)
     if offer.error:
         return Verdict(UNUSABLE, str(offer.error), ledger.last_healthy)
     entry = quarantine_of(ledger, offer)
-    if entry is None or (entry.retry_at is not None and entry.retry_at <= now):
+    # Not while offline: there would be no telling whether the revision cuts the host off.
+    if entry is None or (entry.retry_at and entry.retry_at <= now and not offer.fetch_problem):
         return Verdict()
-    until = f"a retry at {local_time(entry.retry_at)}" if entry.retry_at else "a newer commit"
-    reason = f"{name_of(entry.revision)} is quarantined until {until}: {entry.reason}"
-    return Verdict(QUARANTINED, reason, ledger.last_healthy)
+    return Verdict(QUARANTINED, explain(entry), ledger.last_healthy)
+
+
+def explain(entry: Quarantine) -> str:
+    until = (
+        f"a retry at {controls.local_time(entry.retry_at)}" if entry.retry_at else "a newer commit"
+    )
+    return f"{name_of(entry.revision)} is quarantined until {until}: {entry.reason}"
 
 
 def sources_for_a_call(config: Config, secrets: Secrets, fetch: bool) -> Sources:
@@ -59,8 +63,7 @@ def sources_for_a_call(config: Config, secrets: Secrets, fetch: bool) -> Sources
     if not (plan.remotes or plan.folder):
         return build_sources(config, plan, None)
 
-    from localsalt.revisions import controls, saved
-    from localsalt.revisions.ledger import name_of, read_ledger
+    from localsalt.revisions import saved
     from localsalt.revisions.offer import open_offer
     from localsalt.revisions.trust import Gate
 

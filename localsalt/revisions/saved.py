@@ -22,8 +22,9 @@ from localsalt.fileserver.plan import Plan
 from localsalt.fileserver.snapshot import Pin
 from localsalt.fileserver.sources import Sources, build_sources
 from localsalt.host import files
+from localsalt.host.undo import sync_folder
 from localsalt.revisions.ledger import Pins, name_of
-from localsalt.revisions.records import read_record, sync_folder, write_record
+from localsalt.revisions.records import read_record, write_record
 from localsalt.revisions.trust import check_signature
 
 _FOLDER = "revisions"
@@ -61,12 +62,9 @@ def save(config: Config, pins: Pins, revision: Revision) -> None:
     try:
         os.makedirs(f"{staging}/objects/pack")
         remotes = {}
-        for url in dict.fromkeys(pin.url for pin in pins):
-            refs, store, _ = revision.mirrors[url]
-            assert store, "a pin comes from a store"
-            store.write_pack(
-                [pin.commit for pin in pins if pin.url == url], f"{staging}/objects/pack"
-            )
+        for url, (refs, store, _) in revision.mirrors.items():
+            if store and (commits := [pin.commit for pin in pins if pin.url == url]):
+                store.write_pack(commits, f"{staging}/objects/pack")
             remotes[url] = {"head": refs.head, "has_master": _MASTER in refs.live}
         fields = {"revision": pins, "remotes": remotes, "packs": _pack_sizes(staging)}
         write_record(config, f"{staged}/revision.json", fields)

@@ -80,7 +80,7 @@ def test_offline(site, repo):
     assert (result.status, list(site.listing())) == (3, ["a"])
     assert "from the cache" in result.stdout
 
-    shutil.rmtree(site.top / "root/var/cache")
+    shutil.rmtree(site.top / "root/var")
     result = site.localsalt("apply", repo.url)
     assert result.status == 1
     assert repo.url in result.stderr
@@ -109,5 +109,5 @@ def test_a_poll_runs_only_what_has_not_been_applied(site, repo):
     repo.commit({"states/web.sls": "a: test.nop"})
     assert [poll(), poll()] == [0, "skipped"]
 
-    site.write("root/var/lib/localsalt/last-run.json", "{")
+    site.write("root/var/lib/localsalt/ledger.json", "{")
     assert [poll(), poll()] == [0, "skipped"]

@@ -26,9 +26,7 @@ def repo(tmp_path, keyring):
 @pytest.fixture
 def host(image, repo, keyring):
     with Host(read_only=[repo.path]) as host:
-        serve = ["git", "daemon", "--listen=127.0.0.1", "--export-all"]
-        host.run("systemd-run", *serve, f"--base-path={repo.path.parent}")
-        wait_for(lambda: host.run("git", "ls-remote", URL, check=False).status == 0)
+        host.serve_git(repo)
         host.sh("install -d -m 700 /etc/salt/gpgkeys; echo 'env: production' >/etc/salt/grains")
         import_key = ["gpg", "--homedir", "/etc/salt/gpgkeys", "--batch", "--import"]
         host.run(*import_key, stdin=keyring.secret_key())
@@ -59,8 +57,7 @@ def test_nginx_converges_from_git_and_follows_a_pushed_commit(host, repo):
     assert host.sh(main_pid) == before
 
     host.write("/etc/salt/minion", f"localsalt: {{repo: '{URL}', poll: 1, splay: 0}}")
-    host.run("cp", REPO / "packaging/localsalt.service", "/etc/systemd/system")
-    host.run("systemctl", "enable", "--now", "localsalt")
+    host.start_agent()
     commit = repo.commit({"states/nginx/defaults.yaml": "{root: /srv/www, greeting: Pushed}"})
     wait_for(lambda: "X-Greeting: Pushed" in host.sh("curl -sI localhost", check=False), 120)
     assert host.sh(main_pid) != before

@@ -65,6 +65,17 @@ class Host(Target):
         result = self.run("cat", path, check=False)
         return None if result.status else result.stdout
 
+    def serve_git(self, repo):
+        """Serve a repository that is bound into the host, at git://127.0.0.1/NAME."""
+        base = f"--base-path={repo.path.parent}"
+        self.run("systemd-run", "git", "daemon", "--listen=127.0.0.1", "--export-all", base)
+        url = f"git://127.0.0.1/{repo.path.name}"
+        wait_for(lambda: self.run("git", "ls-remote", url, check=False).status == 0)
+
+    def start_agent(self):
+        self.run("cp", REPO / "packaging/localsalt.service", "/etc/systemd/system")
+        self.run("systemctl", "enable", "--now", "localsalt")
+
     def write_state_file(self, path, text):
         self.write(f"/srv/salt/{path}", text)
 

@@ -13,23 +13,23 @@ class Keyring:
     def __enter__(self):
         need_program("gpg")
         self.folder = Path(tempfile.mkdtemp())  # short, since gpg-agent's socket goes in it
-        self._gpg("--passphrase", "", "--quick-generate-key", "pillar", "future-default")
+        self.run("--passphrase", "", "--quick-generate-key", "pillar", "future-default")
         return self
 
     def __exit__(self, *exception):
         subprocess.run(["gpgconf", "--homedir", self.folder, "--kill", "all"], check=True)
         shutil.rmtree(self.folder, ignore_errors=True)
 
-    def _gpg(self, *args, stdin=b""):
+    def run(self, *args, stdin=b""):
         command = ["gpg", "--homedir", self.folder, "--batch", *args]
         return subprocess.run(command, input=stdin, capture_output=True, check=True).stdout
 
     def encrypt(self, text):
         content = text.encode() if isinstance(text, str) else text
-        return self._gpg("--armor", "--encrypt", "-r", "pillar", stdin=content).decode()
+        return self.run("--armor", "--encrypt", "-r", "pillar", stdin=content).decode()
 
     def secret_key(self):
-        return self._gpg("--armor", "--export-secret-keys")
+        return self.run("--armor", "--export-secret-keys")
 
 
 def new_age_key(path):

@@ -7,6 +7,7 @@ from typing import Any
 
 from localsalt.cli.output.nested import nested_lines
 from localsalt.cli.output.style import Style
+from localsalt.outcome import function_of
 
 Result = Mapping[str, Any]
 _WORDS = {"red": "Failed", "yellow": "Differs", "cyan": "Changed", "green": "Clean"}
@@ -22,10 +23,6 @@ def color_of(result: Result) -> str:
     if result["result"] is None:
         return "yellow"
     return "red" if not result["result"] else "cyan" if result["changes"] else "green"
-
-
-def function_of(tag: str) -> str:
-    return f"{tag.partition('_|-')[0]}.{tag.rpartition('_|-')[2]}"
 
 
 def highstate_lines(value: Mapping[str, Result] | list[str], style: Style) -> Iterator[str]:

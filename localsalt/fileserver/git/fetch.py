@@ -32,6 +32,7 @@ class Request(NamedTuple):
     access: Access
     refspecs: frozenset[str]
     named: frozenset[str]  # refs and commits that the config names, which the cache never drops
+    only_ask: bool = False  # whether the remote answers; nothing is fetched
 
     @property
     def url(self) -> str:
@@ -148,7 +149,12 @@ def _work(
     reported = False
     try:
         _die_with_parent(line)
-        from localsalt.fileserver.git.update import repack_if_due, update
+        from localsalt.fileserver.git.update import ask, repack_if_due, update
+
+        if request.only_ask:
+            ask(request)
+            line.sendall(b"\n")
+            os._exit(0)
 
         cache.prepare()
         # Not the whole timeout, so that there is time left to say who holds the lock.

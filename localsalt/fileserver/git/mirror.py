@@ -10,6 +10,7 @@ from functools import partial
 from typing import NamedTuple
 
 from localsalt.config import Config
+from localsalt.config.settings import duration_in_words
 from localsalt.errors import SourceError
 from localsalt.fileserver.git.cache import Cache, Record
 from localsalt.fileserver.git.fetch import Request, fetch_all, requests_for
@@ -57,7 +58,7 @@ class _Opener:
         mend = partial(self._mend, request, record.generation, problem)
         store = Store(request.url, cache.path(record.generation), mend)
         store.close_with_me(descriptor)
-        age = _in_words(time.time() - fetched_at)
+        age = duration_in_words(time.time() - fetched_at)
         return Mirror(record.refs, store, failed and f"{failed}; using the copy from {age} ago")
 
     def _mend(self, request: Request, generation: str, problem: str | None) -> Store:
@@ -89,9 +90,3 @@ def _hold_current(cache: Cache) -> tuple[Record, int, float] | None:
                 undo.pop_all()
                 return latest, descriptor, fetched_at
     return None
-
-
-def _in_words(seconds: float) -> str:
-    units = (("days", 86400), ("hours", 3600), ("minutes", 60))
-    name, size = next((unit for unit in units if seconds >= 2 * unit[1]), ("s", 1))
-    return f"{max(int(seconds // size), 0)} {name}"

@@ -38,6 +38,17 @@ def update(cache: Cache, request: Request, damaged: str = "") -> None:
         raise SourceError(plain(error)) from None
 
 
+def ask(request: Request) -> None:
+    """Raise unless the remote lists its refs. The cache is not used: a run may have removed it."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory(
+        dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None
+    ) as scratch:
+        pygit2.init_repository(scratch, bare=True)
+        Connection(scratch, request.access).advertised()
+
+
 def _fetch_into(cache: Cache, request: Request, record: Record, old: Record | None = None) -> None:
     """Add to the generation of `record`. `old` is the damaged record that it replaces."""
     folder = cache.furnish(record.generation, record.refs)

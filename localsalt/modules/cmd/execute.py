@@ -81,6 +81,7 @@ def execute(
         merge_stderr=merge_stderr,
         background=options.bg,
         pass_fds=fds,
+        dies_with_us=True,
     )
     ctx.forget_facts()
     result = _result(done, options)

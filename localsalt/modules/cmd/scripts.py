@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from localsalt.context import Context
 from localsalt.data import as_list, as_mapping
-from localsalt.host import accounts, files
+from localsalt.host import accounts
 from localsalt.modules.cmd.execute import Options, default_shell, execute, split_words
 
 
@@ -67,4 +67,5 @@ def _script_file(
             os.fchown(descriptor, accounts.uid(runas) if runas else -1, -1)
         yield path, []
     finally:
-        files.remove(path)
+        with suppress(FileNotFoundError):
+            os.unlink(path)  # ours, and no change to the host

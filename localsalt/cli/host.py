@@ -1,0 +1,161 @@
+"""The terminal side of `status`, `history`, `pause`, `resume`, `rollback` and `accept-rewrite`."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from localsalt.cli import output
+from localsalt.cli.output.nested import nested_lines
+from localsalt.config import Config
+from localsalt.config.settings import duration_in_words, parse_duration
+from localsalt.errors import UsageError
+from localsalt.gitops import history as run_history
+from localsalt.gitops.metrics import as_metrics, write_metrics
+from localsalt.gitops.status import read_status
+from localsalt.host import accounts
+from localsalt.redact import Secrets
+from localsalt.revisions import controls
+from localsalt.revisions.controls import local_time
+from localsalt.revisions.ledger import name_of, pins_of
+
+_COLORS = {"ok": "green", "warning": "yellow", "critical": "red", "unknown": "yellow"}
+_OUTCOME_COLORS = {"converged": "green", "behind": "yellow", "running": "cyan"}
+
+
+def status(config: Config, json: bool, prometheus: bool) -> int:
+    found = read_status(config)
+    if prometheus:
+        output.emit(as_metrics(found).rstrip("\n"))
+    elif json:
+        output.emit(output.to_json(found))
+    else:
+        output.emit("\n".join(_status_lines(found, output.Style.of(config))))
+    return int(found["exit_status"])
+
+
+def _status_lines(found: dict[str, Any], style: output.Style) -> Iterator[str]:
+    yield style.paint(_COLORS[found["status"]], f"{found['status'].upper()}: {found['id']}")
+    for reason in found["reasons"]:
+        yield style.paint(_COLORS[found["status"]], f"  {reason}")
+    upcoming = found["next_run"]
+    rows = {
+        "Wanted": _revision(found["wanted"]),
+        "Applied": _revision(found["applied"]),
+        "Last healthy": _revision(found["last_healthy"]),
+        "Last fetch": _ago(found["last_fetch"]),
+        "Last success": _ago(found["last_success"]),
+        "Next run": f"{upcoming['job']} at {local_time(upcoming['at'])}"
+        if upcoming
+        else "none (no agent is waiting for one)",
+    }
+    for label, text in rows.items():
+        yield f"{label + ':':<14}{style.paint('bold', text)}"
+
+
+def _revision(pins: list[dict[str, str]]) -> str:
+    return name_of(pins_of(tuple(pin.values()) for pin in pins)) if pins else "none"
+
+
+def _ago(moment: dict[str, float] | None) -> str:
+    return (
+        f"{local_time(moment['at'])} ({duration_in_words(moment['age'])} ago)"
+        if moment
+        else "never"
+    )
+
+
+def history(config: Config, number: int | None, limit: int, json: bool) -> int:
+    runs = run_history.read(config, limit if number is None else run_history.KEPT)
+    if number is not None and not (runs := [run for run in runs if run["id"] == number]):
+        raise UsageError(f"the history has no run {number}")
+    style = output.Style.of(config)
+    if json:
+        output.emit(output.to_json(runs if number is None else runs[0]))
+    elif number is None:
+        output.emit("\n".join(_history_lines(runs, style)))
+    else:
+        details = {key: value for key, value in runs[0].items() if value not in (None, [])}
+        output.emit(
+            "\n".join(nested_lines(details | {"started": local_time(details["started"])}, style))
+        )
+    return 0
+
+
+def _history_lines(runs: list[dict[str, Any]], style: output.Style) -> Iterator[str]:
+    rows = [
+        ("RUN", "STARTED", "TRIGGER", "REVISION", "OUTCOME", "KIND", "CHANGED", "FAILED", "TOOK")
+    ]
+    for run in runs:
+        counts = run.get("counts", {})
+        commit = next((pin["commit"][:10] for pin in run.get("revision", ())), "")
+        took = f"{run['seconds']:.1f} s" if "seconds" in run else ""
+        rows.append(
+            (
+                *(
+                    str(run["id"]),
+                    local_time(run["started"]),
+                    run["trigger"],
+                    commit,
+                    run["outcome"],
+                ),
+                *(
+                    run.get("kind", ""),
+                    str(counts.get("changed", "")),
+                    str(counts.get("failed", "")),
+                    took,
+                ),
+            )
+        )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        line = "  ".join(map(str.ljust, row, widths)).rstrip()
+        yield style.paint("bold" if row is rows[0] else _OUTCOME_COLORS.get(row[4], "red"), line)
+
+
+def pause(config: Config, reason: str, duration: str | None) -> int:
+    try:
+        seconds = None if duration is None else parse_duration(duration)
+    except ValueError as error:
+        raise UsageError(f"--for: {error}") from None
+    if not reason.strip() or seconds == 0:
+        raise UsageError("a pause needs a reason, and --for must be more than 0")
+    who = os.environ.get("SUDO_USER") or str(accounts.user_name(os.getuid()))
+    paused = controls.Pause(reason, who, time.time(), seconds and time.time() + seconds)
+    controls.write_pause(config, paused)
+    write_metrics(config)
+    output.emit(output.Style().paint("bold", f"This host is {paused}"))
+    return 0
+
+
+def resume(config: Config) -> int:
+    ended = controls.release(config)
+    write_metrics(config)
+    output.emit(
+        f"Ended the {' and the '.join(ended)}." if ended else "This host was not paused or held."
+    )
+    return 0
+
+
+def rollback(config: Config, secrets: Secrets, commit: str | None) -> int:
+    from localsalt.cli import apply
+    from localsalt.gitops.operating import hold
+    from localsalt.gitops.report import BEHIND
+    from localsalt.host.locks import exclusive_run
+
+    with exclusive_run(config, "a rollback", queue=True):
+        held = hold(config, secrets, commit)
+        output.emit(f"Holding {name_of(held)} until `localsalt resume`.")
+        exit_status = apply.run(config, secrets, apply.Options(), "rollback")
+    output.emit("Its states are applied again; what a later revision added is left in place.")
+    return 0 if exit_status == BEHIND else exit_status
+
+
+def accept_rewrite(config: Config, secrets: Secrets, commits: list[str]) -> int:
+    from localsalt.gitops import operating
+
+    accepted = operating.accept_rewrite(config, secrets, commits)
+    output.emit("\n".join(accepted) or "There is no rewrite to accept.")
+    return 0

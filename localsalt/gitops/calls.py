@@ -1,0 +1,49 @@
+"""Puts state runs that are no cycle, such as `salt-call state.apply`, in the history too."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.job import Return, run_job
+
+
+def run_recorded(
+    ctx: Context, trigger: str, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Return:
+    if not name.startswith("state.") or ctx.lookup("modules", name).outputter != "highstate":
+        return run_job(ctx, name, args, kwargs)
+
+    from localsalt.gitops import history
+    from localsalt.gitops.report import pins_as_data
+    from localsalt.revisions.controls import read_pause
+    from localsalt.revisions.ledger import pins_of, read_ledger
+
+    config = ctx.config
+    if pause := read_pause(config):
+        ctx.warn(f"this host is {pause}")
+    if kwargs.get("test", config["test"]) or name == "state.test":
+        return run_job(ctx, name, args, kwargs)
+    entry, started = history.begin(config, f"{trigger} {name}"), time.monotonic()
+    outcome, results = "not applied", {}
+    try:
+        returned = run_job(ctx, name, args, kwargs)
+        if isinstance(returned.value, dict):
+            outcome, results = "failed" if returned.retcode else "converged", returned.value
+    except KeyboardInterrupt:
+        outcome = "interrupted"
+        raise
+    finally:
+        revision = pins_of(ctx.sources.revision if ctx.lazy_sources.loaded else ())
+        # The ledger is a cycle's. Without one, this host does not know what it ran before.
+        applied = read_ledger(config).applied
+        kind = history.kind_of(revision if applied else (), applied, results)
+        facts = {
+            "revision": pins_as_data(revision),
+            "kind": kind,
+            "seconds": round(time.monotonic() - started, 3),
+        }
+        history.update(config, entry, outcome, facts | history.state_facts(results, ctx.secrets))
+    return returned

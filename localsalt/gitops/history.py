@@ -1,0 +1,170 @@
+"""The last runs on this host, in SQLite. Trouble with it never stops a run."""
+
+from __future__ import annotations
+
+import json
+import logging
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from typing import Any, TypeVar
+
+from localsalt.config import Config
+from localsalt.errors import describe
+from localsalt.gitops.report import Results, counts_of
+from localsalt.host import files
+from localsalt.outcome import function_of
+from localsalt.redact import Secrets
+from localsalt.revisions.ledger import Pins
+from localsalt.revisions.records import FORMAT, RecordError, set_aside
+
+KEPT = 1000
+_NAME = "history.sqlite"
+_LONGEST_DETAIL = 1000  # characters of one state's changes
+_MOST_DETAIL = 30_000  # of all of a run's
+_MOST_STATES = 200
+_SCHEMA = f"""
+BEGIN IMMEDIATE;
+CREATE TABLE IF NOT EXISTS runs (
+    id INTEGER PRIMARY KEY AUTOINCREMENT,
+    started REAL NOT NULL,
+    trigger TEXT NOT NULL,
+    process TEXT NOT NULL,
+    outcome TEXT,
+    facts TEXT NOT NULL DEFAULT '{{}}'
+);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+T = TypeVar("T")
+log = logging.getLogger("localsalt")
+
+
+def _process_name(pid: int | str) -> str | None:
+    """Tells a live process from any other that has had its id, in this boot or another."""
+    try:
+        fields = (files.read_text(f"/proc/{pid}/stat") or "").rpartition(")")[2].split()
+        boot = (files.read_text("/proc/sys/kernel/random/boot_id") or "").strip()
+    except OSError:
+        return None
+    return f"{pid} {fields[19]} {boot}" if fields and fields[0] != "Z" else None
+
+
+def _with_database(config: Config, work: Callable[[sqlite3.Connection], T]) -> T:
+    path = os.path.join(config.state_dir, _NAME)
+    os.makedirs(config.state_dir, 0o700, exist_ok=True)
+    os.close(os.open(path, os.O_RDONLY | os.O_CREAT, 0o600))
+    with closing(sqlite3.connect(path, timeout=30)) as database:
+        (found,) = database.execute("PRAGMA user_version").fetchone()
+        if found == 0:
+            database.executescript(_SCHEMA)
+        elif found != FORMAT:
+            raise RecordError(f"{path}: its format is {found}, and this release reads {FORMAT}")
+        with database:
+            return work(database)
+
+
+def _write(config: Config, work: Callable[[sqlite3.Connection], T]) -> T | None:
+    for _ in range(2):
+        try:
+            return _with_database(config, work)
+        except (sqlite3.Error, OSError, RecordError) as error:
+            log.warning("the run history cannot be written: %s", describe(error))
+            if type(error) is not sqlite3.DatabaseError:  # its subclasses are not about damage
+                break
+            set_aside(config, _NAME)
+    return None
+
+
+def begin(config: Config, trigger: str) -> int | None:
+    """The number of a new entry, which reads as interrupted if this process dies first."""
+
+    def insert(database: sqlite3.Connection) -> int | None:
+        values = (time.time(), trigger, _process_name(os.getpid()) or "")
+        row = database.execute(
+            "INSERT INTO runs (started, trigger, process) VALUES (?, ?, ?)", values
+        )
+        database.execute("DELETE FROM runs WHERE id <= ?", ((row.lastrowid or 0) - KEPT,))
+        return row.lastrowid
+
+    return _write(config, insert)
+
+
+def update(
+    config: Config, number: int | None, outcome: str | None, facts: Mapping[str, Any]
+) -> None:
+    """`facts` must be masked already. With no `outcome`, the run is still under way."""
+    values = (outcome, json.dumps(facts, default=repr), number)
+    _write(
+        config, lambda db: db.execute("UPDATE runs SET outcome = ?, facts = ? WHERE id = ?", values)
+    )
+
+
+def note_kill(config: Config, pid: int, outcome: str) -> None:
+    """Say why a process is about to be killed, in any entry that it has open."""
+    query = "UPDATE runs SET outcome = ? WHERE outcome IS NULL AND process = ?"
+    if os.path.exists(os.path.join(config.state_dir, _NAME)):
+        _write(config, lambda database: database.execute(query, (outcome, _process_name(pid))))
+
+
+def read(config: Config, limit: int = KEPT) -> list[dict[str, Any]]:
+    """Newest first."""
+    if files.status(os.path.join(config.state_dir, _NAME)) is None:
+        return []
+    query = (
+        "SELECT id, started, trigger, process, outcome, facts FROM runs ORDER BY id DESC LIMIT ?"
+    )
+    try:
+        rows = _with_database(config, lambda database: database.execute(query, (limit,)).fetchall())
+    except sqlite3.Error as error:
+        raise RecordError(f"{config.state_dir}/{_NAME} cannot be read: {error}") from None
+    runs = []
+    for number, started, trigger, process, outcome, facts in rows:
+        if outcome is None:
+            outcome = (
+                "running" if _process_name(process.partition(" ")[0]) == process else "interrupted"
+            )
+        entry = {"id": number, "started": started, "trigger": trigger, "outcome": outcome}
+        runs.append(entry | json.loads(facts))
+    return runs
+
+
+def kind_of(revision: Pins, applied_before: Pins, results: Results) -> str:
+    """Whether a run's changes were intended or repaired drift. Without Git there is no telling."""
+    if results and set(revision) != set(applied_before):
+        return "new revision"
+    if not counts_of(results)["changed"]:
+        return "no change"
+    return "drift repair" if revision else "change"
+
+
+def state_facts(results: Results, secrets: Secrets) -> dict[str, Any]:
+    return {"counts": counts_of(results), "states": _notable_states(results, secrets)}
+
+
+def _notable_states(results: Results, secrets: Secrets) -> list[dict[str, Any]]:
+    """The states that failed or changed, masked and then cut to a bounded size."""
+    notable = [(tag, r) for tag, r in results.items() if r["changes"] or not r["result"]]
+    failures_first = sorted(notable, key=lambda item: item[1]["result"] is not False)
+    states, room = [], _MOST_DETAIL
+    for tag, result in sorted(
+        failures_first[:_MOST_STATES], key=lambda item: item[1]["__run_num__"]
+    ):
+        masked = secrets.mask_data(result)
+        size = len(repr(masked["changes"]))
+        fits = size <= min(room, _LONGEST_DETAIL)
+        room -= size if fits else 0
+        changes = masked["changes"] if fits else dict.fromkeys(list(masked["changes"])[:10], "...")
+        states.append(
+            {
+                "id": str(masked.get("__id__"))[:200],
+                "function": function_of(tag),
+                "result": masked["result"],
+                "comment": str(masked["comment"])[:300],
+                "changes": changes,
+                "seconds": round(masked.get("duration", 0) / 1000, 3),
+            }
+        )
+    return states

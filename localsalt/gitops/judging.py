@@ -1,0 +1,69 @@
+"""What a run means for the ledger. No I/O."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Sequence
+
+from localsalt.gitops.report import Report
+from localsalt.revisions.ledger import Ledger, Pins, Quarantine
+
+_HEALTHY_KEPT = 5
+_QUARANTINES_KEPT = 20
+_FIRST_RETRY = 15 * 60
+_LONGEST_QUARANTINE = 24 * 3600
+_LONGEST_POLL_BACK_OFF = 3600
+
+
+def condemning(ledger: Ledger, report: Report) -> list[str]:
+    """A check that failed already condemns nothing, so that a fix can land."""
+    return [str(check) for check in report.failed_checks if check.name not in ledger.failing_checks]
+
+
+def after_run(ledger: Ledger, report: Report, now: float) -> Ledger:
+    """A revision is healthy once nothing fails that was not failing before it came."""
+    if set(report.revision) != set(ledger.applied):
+        ledger = ledger._replace(failing_before=ledger.failing_checks + ledger.failing_states)
+    checks = tuple(check.name for check in report.failed_checks)
+    # By digest, since a state's name may hold a secret.
+    states = tuple(
+        hashlib.sha256(
+            f"{tag.partition('_|-')[0]} {result['__id__']}".encode(errors="replace")
+        ).hexdigest()[:12]
+        for tag, result in report.results.items()
+        if result["result"] is False and not report.succeeded
+    )
+    ledger = ledger._replace(applied=report.revision, failing_checks=checks, failing_states=states)
+    if report.revision and set(checks + states) <= set(ledger.failing_before):
+        others = (pins for pins in ledger.healthy if set(pins) != set(report.revision))
+        ledger = ledger._replace(healthy=(report.revision, *others)[:_HEALTHY_KEPT])
+    if not report.reason:
+        ledger = _released(ledger, report.revision)
+    return ledger if checks or states else ledger._replace(last_success=now)
+
+
+def quarantined(ledger: Ledger, revision: Pins, reasons: Sequence[str], now: float) -> Ledger:
+    strikes = next((entry.strikes for entry in ledger.quarantine if entry.revision == revision), 0)
+    entry = Quarantine(revision, "; ".join(reasons), now, strikes + 1)
+    others = _released(ledger, revision).quarantine
+    return ledger._replace(quarantine=(entry, *others)[:_QUARANTINES_KEPT])
+
+
+def with_retry(ledger: Ledger, now: float) -> Ledger:
+    """The newest quarantine ends by itself, later each time: the revision may not be to blame."""
+    entry, *others = ledger.quarantine
+    wait = min(_FIRST_RETRY * 2 ** min(entry.strikes - 1, 20), _LONGEST_QUARANTINE)
+    return ledger._replace(quarantine=(entry._replace(retry_at=now + wait), *others))
+
+
+def _released(ledger: Ledger, revision: Pins) -> Ledger:
+    kept = (entry for entry in ledger.quarantine if not set(revision) <= set(entry.revision))
+    return ledger._replace(quarantine=tuple(kept))
+
+
+def retry_is_due(ledger: Ledger, poll: float, now: float) -> bool:
+    """A poll tries a failed revision again at once, and then ever more rarely."""
+    if not ledger.failures:
+        return False
+    back_off = min(poll * (2 ** min(ledger.failures - 1, 30) - 1), _LONGEST_POLL_BACK_OFF)
+    return not 0 <= now - (ledger.last_run or 0) < back_off

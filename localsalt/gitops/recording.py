@@ -1,0 +1,165 @@
+"""Keeps the ledger, the saved revisions, the history and the metrics in step with a cycle.
+
+The order of the writes is what lets a cycle be killed anywhere: the ledger never names a copy that
+is not whole, and the undo journal outlives its attempt. A dry run writes none of them.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from typing import Any
+
+from localsalt.config import Config
+from localsalt.errors import LocalsaltError, describe
+from localsalt.fileserver.git.revision import Revision
+from localsalt.gitops import history, judging, lifeline, metrics, status
+from localsalt.gitops.report import Report, pins_as_data
+from localsalt.gitops.running import Request
+from localsalt.host.undo import Journal
+from localsalt.redact import Secrets
+from localsalt.revisions import controls, rule, saved
+from localsalt.revisions.ledger import Attempt, Pins, name_of, read_ledger, write_ledger
+from localsalt.revisions.offer import Offer
+
+_OUTCOMES = ("converged", "not applied", "failed", "behind")  # by exit status
+log = logging.getLogger("localsalt")
+
+
+class Recorder:
+    def __init__(self, config: Config, secrets: Secrets, request: Request) -> None:
+        self.ledger = read_ledger(config, mend=not request.test)
+        self.wanted_failed = False  # the newest revision was tried and did not compile
+        self._config = config
+        self._secrets = secrets
+        self._request = request
+        self._entry: int | None = None
+        self._entry_started: float | None = None
+        self._applied_before = self.ledger.applied
+        self._verdict = self.ledger.verdict
+
+    def note(self, **fields: Any) -> None:
+        """Change the ledger, and write it."""
+        masked: dict[str, Any] = {
+            k: self._secrets.mask(v) if isinstance(v, str) else v for k, v in fields.items()
+        }
+        self.ledger = self.ledger._replace(**masked)
+        if not self._request.test:
+            write_ledger(self._config, self.ledger)
+
+    def begin(self) -> None:
+        if self._entry_started is None and not self._request.test:
+            self._entry, self._entry_started = (
+                history.begin(self._config, self._request.trigger),
+                time.monotonic(),
+            )
+
+    def nothing_new(self, offer: Offer) -> Report:
+        self._note_fetch(offer)
+        if bool(offer.fetch_problem) != bool(self.ledger.fetch_problem):
+            self.note(fetch_problem=offer.fetch_problem)
+        return Report(
+            self.ledger.applied, offer.pins, fetch_problem=offer.fetch_problem, skipped=True
+        )
+
+    def offered(self, offer: Offer, verdict: rule.Verdict) -> None:
+        self.begin()
+        self._note_fetch(offer)
+        self._verdict = verdict.kind
+        if self._entry:
+            facts = {"revision": pins_as_data(verdict.instead or offer.pins)}
+            history.update(self._config, self._entry, None, facts)
+
+    def _note_fetch(self, offer: Offer) -> None:
+        if offer.revision.mirrors and not offer.fetch_problem:
+            status.note_fetch(self._config)
+
+    def ran(self, report: Report, revision: Revision | None) -> Report:
+        """A revision has run, and stays."""
+        ledger = judging.after_run(self.ledger, report, time.time())
+        if revision and report.revision and not self._request.test:
+            try:
+                saved.save(self._config, report.revision, revision)
+            except (OSError, LocalsaltError) as error:
+                log.warning("no copy of %s is kept: %s", name_of(report.revision), describe(error))
+                ledger = ledger._replace(healthy=self.ledger.healthy)
+        self.ledger = ledger._replace(attempt=None)
+        return report
+
+    def condemned(self, report: Report) -> None:
+        self._close_entry(report, "rolled back")
+
+    def begin_rollback(self, reasons: list[str], revision: Pins) -> Attempt:
+        attempt = self.ledger.attempt
+        assert attempt, "only an attempt has a journal to undo"
+        self.begin()
+        if attempt.condemned_by is None:
+            attempt = attempt._replace(revision=revision or attempt.revision, condemned_by=reasons)
+            if reasons:
+                self.ledger = judging.quarantined(
+                    self.ledger, attempt.revision, reasons, time.time()
+                )
+            self.note(attempt=attempt)
+        return attempt
+
+    def rolled_back(self, report: Report, reasons: list[str]) -> Report:
+        now = time.time()
+        only_silence = all(reason.startswith(lifeline.REMOTE) for reason in reasons)
+        still_failing = tuple(f"{check.name}: " for check in report.failed_checks)
+        if reasons and (
+            only_silence or any(reason.startswith(still_failing) for reason in reasons)
+        ):
+            self.ledger = judging.with_retry(self.ledger, now)
+        if reasons:
+            self._verdict = rule.QUARANTINED
+            report = report._replace(reason=rule.explain(self.ledger.quarantine[0]))
+        # The remote is no check of the revision's own: the next fetch tells how it is.
+        own = [check for check in report.checks if check.name != lifeline.REMOTE]
+        self.ledger = judging.after_run(self.ledger, report._replace(checks=own), now)
+        self.note(attempt=None)
+        self._close_entry(report)
+        return report
+
+    def end(self, report: Report) -> None:
+        if self._request.test:
+            return
+        if not report.skipped:
+            self._settle(report)
+            self._close_entry(report)
+        metrics.write_metrics(self._config)
+
+    def _settle(self, report: Report) -> None:
+        ledger = self.ledger
+        failed = self.wanted_failed or (not report.reason and report.exit_status in (1, 2))
+        earlier = ledger.failures if report.wanted == ledger.wanted else 0
+        self.note(
+            wanted=report.wanted,
+            verdict=self._verdict,
+            reason=report.reason,
+            error=report.error,
+            fetch_problem=report.fetch_problem,
+            failures=earlier + 1 if failed else 0,
+            last_run=time.time(),
+        )
+        if ledger.attempt is None:
+            Journal(self._config).drop()
+        try:
+            held = controls.read_hold(self._config)
+            saved.keep_only(self._config, [ledger.applied, held, *ledger.healthy])
+        except (OSError, LocalsaltError) as error:
+            log.warning("old revisions are not removed: %s", describe(error))
+
+    def _close_entry(self, report: Report, outcome: str | None = None) -> None:
+        if self._entry_started is None:
+            return
+        report = report._replace(seconds=time.monotonic() - self._entry_started)
+        facts = self._secrets.mask_data(report._replace(results={}, events=()).as_data())
+        facts |= history.state_facts(report.results, self._secrets)
+        facts |= {"summary": self._secrets.mask(report.summary()), "kind": self._kind(report)}
+        history.update(self._config, self._entry, outcome or _OUTCOMES[report.exit_status], facts)
+        self._entry = self._entry_started = None
+
+    def _kind(self, report: Report) -> str:
+        if report.rollback or self._request.trigger == "rollback":
+            return "rollback"
+        return history.kind_of(report.revision, self._applied_before, report.results)

@@ -1,0 +1,1 @@
+"""Puts the host back as it was before a new revision: files, sysctls, services, the firewall."""

@@ -1,0 +1,117 @@
+"""Notes what a new revision does to the host, and undoes as much of it as can be undone."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.errors import HostError, describe
+from localsalt.gitops.rollback import firewall, services, sysctls
+from localsalt.gitops.rollback.files import guard_folder, restore_files
+from localsalt.host import commands, files
+from localsalt.host.undo import Journal
+
+_FIREWALLD = "/etc/firewalld"
+_CAPTURES: dict[str, Callable[[], Any]] = {
+    "sysctls": sysctls.capture,
+    "services": services.capture,
+    "firewall": firewall.capture,
+}
+# States whose whole effect is on files that we write, or on what is captured above.
+_UNDOABLE = frozenset(
+    (
+        *("file", "ini", "host", "logrotate", "ssh_auth", "ssh_known_hosts", "grains", "apache"),
+        *("sysctl", "service", "firewalld", "iptables", "nftables", "test", "environ"),
+    )
+)
+
+
+class Undone(NamedTuple):
+    restored: list[str]
+    not_undone: list[str]
+
+
+def capture_host(journal: Journal) -> None:
+    for name, capture in _CAPTURES.items():
+        try:
+            journal.put(name, name, {"saved": capture()})
+        except (OSError, HostError) as error:
+            journal.gaps.append(f"the state of the {name} could not be saved: {describe(error)}")
+    guard_folder(journal, _FIREWALLD)
+
+
+@contextmanager
+def journalling(journal: Journal, ctx: Context) -> Iterator[None]:
+    def note_state(low: dict[str, Any]) -> None:
+        facts = {key: str(low[key]) for key in ("state", "__id__", "name", "fun")}
+        journal.put("state", _tag(facts), facts)
+
+    ctx.run.changed_earlier = {_tag(entry.facts) for entry in journal.entries("state")}
+    ctx.run.before_change = note_state
+    with files.journalled(journal):
+        yield
+
+
+def _tag(facts: dict[str, Any]) -> str:
+    return "{state}_|-{__id__}_|-{name}_|-{fun}".format_map(facts)
+
+
+class Undoing:
+    """`restore`, then the healthy revision is applied, then `finish`."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._undone = Undone([], [])
+        self._states = [entry.facts for entry in journal.entries("state")]
+        self._units = services.from_data(self._saved("services"))
+        self._touched = services.units_named(
+            [s["name"] for s in self._states if s["state"] == "service"]
+        )
+
+    def restore(self) -> None:
+        units, touched = self._units, self._touched
+        if units:
+            self._step("services", lambda: services.stop_strangers(units, touched))
+        self._step("files", lambda: restore_files(self._journal))
+        if values := self._saved("sysctls"):
+            self._step("sysctls", lambda: sysctls.restore(values))
+        if units:
+            self._step("services", lambda: services.bring_back(units, touched))
+            if "firewalld.service" in units.running:
+                self._step("firewalld", self._reload_firewalld)
+        if (rulesets := self._saved("firewall")) is not None:  # last: services load rules too
+            self._step("firewall", lambda: firewall.restore(rulesets))
+
+    def finish(self) -> Undone:
+        if units := self._units:
+            self._step("services", lambda: services.restart(units, self._touched))
+        lasting = [
+            f"{state['state']}.{state['fun']} {state['__id__']}"
+            for state in self._states
+            if state["state"] not in _UNDOABLE
+        ]
+        problems = [*lasting, *self._undone.not_undone, *self._journal.gaps]
+        return Undone(self._undone.restored, list(dict.fromkeys(problems)))
+
+    def _saved(self, name: str) -> Any:
+        return next((entry.facts["saved"] for entry in self._journal.entries(name)), None)
+
+    def _reload_firewalld(self) -> tuple[list[str], list[str]]:
+        """Or it would go on from the rules that it remembers, and write them out again."""
+        edited = any(path.startswith(f"{_FIREWALLD}/") for path in self._undone.restored)
+        changed = any(state["state"] == "firewalld" for state in self._states)
+        if not (edited or changed or firewall.capture() != self._saved("firewall")):
+            return [], []
+        commands.check(["firewall-cmd", "--reload"], timeout=120)
+        return ["reload firewalld"], []
+
+    def _step(self, subject: str, step: Callable[[], tuple[list[str], list[str]]]) -> None:
+        """One part that fails must not keep the others from being put back."""
+        try:
+            restored, problems = step()
+        except (OSError, HostError) as error:
+            restored, problems = [], [f"{subject}: {describe(error)}"]
+        self._undone.restored.extend(restored)
+        self._undone.not_undone.extend(problems)

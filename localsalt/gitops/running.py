@@ -1,0 +1,86 @@
+"""Runs one revision: compile, apply, check."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, NamedTuple
+
+from localsalt.config import Config
+from localsalt.context import Context
+from localsalt.errors import LocalsaltError
+from localsalt.fileserver.git.revision import Revision
+from localsalt.fileserver.sources import Sources
+from localsalt.gitops.health import Check, checks_of, run_checks
+from localsalt.gitops.report import Report
+from localsalt.minion import new_context
+from localsalt.redact import Secrets
+from localsalt.revisions.ledger import pins_of
+
+_NO_STATES = "no_|-states_|-states_|-None"
+
+
+class Request(NamedTuple):
+    trigger: str = "apply"  # or rollback; the agent's are poll, interval, schedule, startup, resume
+    test: bool = False
+    arguments: Mapping[str, Any] = {}  # for `state.highstate`
+    on_context: Callable[[Context], None] | None = None  # called for each revision that is tried
+    queue: bool = True
+    retry: bool = False  # run the newest revision even if it is quarantined
+
+    @property
+    def is_automatic(self) -> bool:
+        return self.trigger not in ("apply", "rollback")
+
+
+class Stopped(Exception):
+    """The run was told to stop. What it leaves is resumed as after a kill."""
+
+
+class RevisionRun:
+    def __init__(
+        self,
+        config: Config,
+        secrets: Secrets,
+        request: Request,
+        sources: Sources,
+        revision: Revision | None,
+    ) -> None:
+        self.ctx = new_context(config, secrets, chosen=sources)
+        self.revision = revision
+        self._request = request
+        self._checks: list[Check] = []
+        if request.on_context:
+            request.on_context(self.ctx)
+
+    def apply(self, around: AbstractContextManager[None] | None = None) -> Report:
+        """The report has an `error` if the revision does not compile; then no state has run."""
+        ctx, request = self.ctx, self._request
+        try:
+            self._checks = checks_of(ctx)
+            with around or nullcontext():
+                returned = ctx.call(
+                    "state.highstate", **{**request.arguments, "test": request.test}
+                )
+        except LocalsaltError as error:
+            returned = [str(error)]
+        self._stop_if_told()
+        report = Report(
+            pins_of(ctx.sources.revision), warnings=ctx.run.warnings, events=ctx.run.events
+        )
+        if isinstance(returned, list):
+            return report._replace(error="; ".join(returned))
+        if _NO_STATES in returned:
+            return report._replace(error=returned[_NO_STATES]["comment"])
+        return report._replace(results=returned, succeeded=not ctx.run.retcode)
+
+    def checked(self, report: Report, built_in: list[Check] | None = None) -> Report:
+        if report.error or self._request.test:
+            return report
+        checks = list(run_checks(self.ctx, self._checks + (built_in or [])))
+        self._stop_if_told()
+        return report._replace(checks=checks)
+
+    def _stop_if_told(self) -> None:
+        if self.ctx.run.stop_requested:
+            raise Stopped

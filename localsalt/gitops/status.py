@@ -1,0 +1,104 @@
+"""How this host is doing, from its records. Nothing is fetched or rendered."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from localsalt.config import Config
+from localsalt.gitops import history
+from localsalt.gitops.report import pins_as_data
+from localsalt.host import files
+from localsalt.revisions import controls
+from localsalt.revisions.ledger import Ledger, name_of, read_ledger
+from localsalt.revisions.records import RecordError
+
+# The exit statuses of a monitoring plug-in.
+LEVELS = ("ok", "warning", "critical", "unknown")
+_OK, _WARNING, _CRITICAL, _UNKNOWN = range(4)
+_FETCHED = "fetched"
+_MISSED_RUNS = 3
+
+
+def note_fetch(config: Config) -> None:
+    """Only a file's time changes, to spare a flash disk a write at every poll."""
+    path = os.path.join(config.state_dir, _FETCHED)
+    with contextlib.suppress(OSError):
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+        os.utime(path)
+
+
+def read_status(config: Config) -> dict[str, Any]:
+    fetched = files.status(os.path.join(config.state_dir, _FETCHED))
+    ledger, now = read_ledger(config), time.time()
+    pause = controls.read_pause(config)
+    findings = list(_findings(config, ledger, now))
+    try:
+        last = next(iter(history.read(config, 1)), None)
+    except RecordError as error:
+        last = None
+        findings.append((_WARNING, str(error)))
+    if last and last["outcome"] in ("interrupted", "timed out"):
+        findings.append((_CRITICAL, f"the last run was not finished: {last['outcome']}"))
+    elif ledger.attempt:
+        findings.append((_WARNING, f"{name_of(ledger.attempt.revision)} is being tried"))
+    if pause:
+        findings.append((_WARNING, str(pause)))
+    level = max((level for level, _ in findings), default=_OK)
+    return {
+        "id": config.id,
+        "status": LEVELS[level],
+        "exit_status": level,
+        "reasons": [text for _, text in findings],
+        "wanted": pins_as_data(ledger.wanted),
+        "applied": pins_as_data(ledger.applied),
+        "last_healthy": pins_as_data(ledger.last_healthy),
+        "held": pins_as_data(controls.read_hold(config)),
+        "quarantined": [
+            e._asdict() | {"revision": pins_as_data(e.revision)} for e in ledger.quarantine
+        ],
+        "paused": pause._asdict() if pause else None,
+        "failing_checks": list(ledger.failing_checks),
+        "failing_states": len(ledger.failing_states),
+        "last_fetch": _moment(fetched.st_mtime if fetched else None, now),
+        "last_success": _moment(ledger.last_success, now),
+        "last_run": last and {key: value for key, value in last.items() if key != "states"},
+        "next_run": _next_run(config),
+    }
+
+
+def _findings(config: Config, ledger: Ledger, now: float) -> Iterator[tuple[int, str]]:
+    if ledger.last_run is None:
+        yield _UNKNOWN, "no converge cycle has finished on this host"
+        return
+    if ledger.error:
+        yield _CRITICAL, f"nothing was applied: {ledger.error}"
+    elif ledger.reason:
+        yield _WARNING, ledger.reason
+    if ledger.failing_states:
+        yield _CRITICAL, f"states that failed in the last run: {len(ledger.failing_states)}"
+    for name in ledger.failing_checks:
+        yield _CRITICAL, f"a health check fails: {name}"
+    if ledger.fetch_problem:
+        yield _WARNING, ledger.fetch_problem.partition("; using the copy")[0]
+    settings = config.settings
+    overdue = _MISSED_RUNS * settings.interval + settings.splay
+    if settings.interval and now - ledger.last_run > overdue and not controls.read_pause(config):
+        yield _CRITICAL, f"nothing has run since {controls.local_time(ledger.last_run)}"
+
+
+def _moment(at: float | None, now: float) -> dict[str, float] | None:
+    return None if at is None else {"at": round(at, 3), "age": round(now - at, 3)}
+
+
+def _next_run(config: Config) -> Any:
+    """As the agent last published it; None if there is no agent."""
+    try:
+        agent = json.loads(files.read_text(os.path.join(config.run_dir, "agent.json")) or "")
+        return agent["next_run"] if os.path.exists(f"/proc/{agent['pid']}") else None
+    except (OSError, ValueError, KeyError, TypeError):
+        return None
