@@ -32,6 +32,9 @@ _FLOAT = re.compile(
     r"[-+]?[0-9][0-9_]*\.[0-9_]*([eE][-+][0-9]+)?|\.[0-9][0-9_]*([eE][-+][0-9]+)?"
     r"|[-+]?[0-9][0-9_]*(:[0-5]?[0-9])+\.[0-9_]*|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
 )
+# As pasted from a web page: YAML takes it for a letter, in indentation or after `-` or `key:`.
+_ODD_SPACE = re.compile(r"[ -]*(?:[^\s:#]+:)?\xa0")
+ODD_SPACE = "a no-break space (U+00A0) stands where a plain space is needed"
 _NO_KEY: Any = object()
 _MERGE_KEY: Any = object()
 
@@ -113,6 +116,10 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, file: str) -> RenderEr
     cause = " ".join(filter(None, (error.problem, error.context)))
     if re.match(r"[ -]*\t", lines[number]):
         cause = "a tab is used for indentation; use spaces"
+    elif spaced := [n for n in (number, number - 1) if n >= 0 and _ODD_SPACE.match(lines[n])]:
+        number, cause = spaced[-1], ODD_SPACE
+    elif lines[number].startswith("```"):
+        cause = "this line is a Markdown fence; delete it"
     return RenderError(f"invalid YAML: {cause}", Location(file, number + 1))
 
 
@@ -244,11 +251,19 @@ class _Builder:
         if event.tag:
             value = _tagged_scalar(event.tag, value)
         elif not event.style:
+            if "\xa0" in value:
+                self._check_spaces(value)
             is_merge = value == "<<" and self.stack and self._awaits_key(self.stack[-1])
             value = _MERGE_KEY if is_merge else plain_scalar(value)
         if event.anchor:
             self.anchors[event.anchor] = (value, 1, 0)
         self._add(value, 0)
+
+    def _check_spaces(self, plain: str) -> None:
+        """Under a key it may be prose; as a key, or as the whole file, it is a slip."""
+        parent = self.stack[-1] if self.stack else None
+        if (parent is None or self._awaits_key(parent)) and _ODD_SPACE.match(plain):
+            raise ValueError(ODD_SPACE)
 
     def _alias(self, anchor: str) -> None:
         if anchor not in self.anchors:

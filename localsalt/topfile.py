@@ -11,6 +11,7 @@ from localsalt.context import Context
 from localsalt.data import as_list
 from localsalt.errors import CompileError, Location, UsageError
 from localsalt.render.pipeline import Document, render_sls
+from localsalt.saltyaml import ODD_SPACE
 
 
 class Rule(NamedTuple):
@@ -89,4 +90,6 @@ def _rules(document: Document, saltenv: Any, targets: Any) -> Iterator[Rule]:
         for index, item in enumerate(rule.items):
             if not item or not isinstance(item, str | dict):
                 raise CompileError(f"{item!r} is not an SLS name", rule.locate(index))
+            if isinstance(item, str) and "\xa0" in item:
+                raise CompileError(ODD_SPACE, rule.locate(index))
         yield rule

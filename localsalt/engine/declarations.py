@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from localsalt.context import Context
 from localsalt.engine.keywords import ADDITIVE
 from localsalt.errors import CompileError, Location
+from localsalt.saltyaml import ODD_SPACE
 
 
 class Locator(Protocol):
@@ -70,18 +71,21 @@ class Declaration:
             if isinstance(item, dict):
                 for key, value in item.items():
                     self._read_argument(ctx, str(key), value, position)
-                continue
-            if not isinstance(item, str) or not item.strip().isidentifier():
-                cause = f"{item!r} is neither a function nor `argument: value`"
-            elif self.fun:
-                cause = f"it names two functions, {self.fun!r} and {item!r}; is a colon missing?"
-            else:
+            elif isinstance(item, str) and item.strip().isidentifier() and not self.fun:
                 self.fun = item
-                continue
-            # Salt passes over empty items, which a Jinja condition can leave behind.
-            if item is not None:
+            elif item is not None:  # which a Jinja condition can leave behind
                 where = self._locator.locate(*self._path, position)
-                raise CompileError(f"state {self.id!r}: {cause}", where)
+                error = CompileError(f"state {self.id!r}: {self._why_stray(item)}", where)
+                if isinstance(item, str):
+                    raise error
+                ctx.warn(str(error))  # Salt passes over these, so working trees may hold them
+
+    def _why_stray(self, item: Any) -> str:
+        if isinstance(item, str) and item.strip().isidentifier():
+            return f"it names two functions, {self.fun!r} and {item!r}; is a colon missing?"
+        if isinstance(item, str) and ":\xa0" in item:
+            return ODD_SPACE
+        return f"{item!r} is neither a function nor `argument: value`"
 
     def _read_argument(self, ctx: Context, key: str, value: Any, position: int) -> None:
         repeated = key in self.arguments and self.arguments[key] != value

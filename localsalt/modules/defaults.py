@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 from typing import Any
 
-from localsalt import data, saltyaml
+from localsalt import data
 from localsalt.context import Context
 from localsalt.errors import UsageError
 from localsalt.registry import function
+from localsalt.render.syntax import read_source
 from localsalt.render.text import Text, load_json, load_yaml
 
 
@@ -22,7 +23,7 @@ def get(ctx: Context, key: str, default: Any = "") -> Any:
     defaults = None
     for extension, load in (("yaml", load_yaml), ("json", load_json)):
         if found := ctx.files.find(f"{formula}/defaults.{extension}", ctx.saltenv):
-            text = Text(saltyaml.decode(found.read(), found.origin), found.origin)
+            text = Text(read_source(found, None).text, found.origin)
             defaults = load(ctx, text) or {}
             break
     return data.traverse(defaults, path, default) if path else defaults

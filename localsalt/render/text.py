@@ -10,12 +10,15 @@ from localsalt import saltyaml
 from localsalt.context import Context
 from localsalt.data import clone
 from localsalt.errors import Location, RenderError
+from localsalt.limits import MAX_NESTING
 
 # The file and line that wrote a piece, and whether the piece stands there word for word.
 Mark = tuple[str, int, bool]
 
 _QUOTED = re.compile(r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")""")
 _WITHHELD = "(withheld)"
+_NESTED = (dict, list)
+_TOO_DEEP = f"invalid JSON: data is nested more than {MAX_NESTING} levels deep"
 
 
 class Text(NamedTuple):
@@ -53,11 +56,18 @@ def load_json(ctx: Context, text: Text) -> Any:
     import json
 
     try:
-        return json.loads(text.content)
+        loaded = json.loads(text.content)
     except json.JSONDecodeError as error:
         raise _error_in(ctx, text, f"invalid JSON: {error.msg}", error.lineno) from None
     except RecursionError:
-        raise _error_in(ctx, text, "invalid JSON: data is nested too deeply", None) from None
+        raise _error_in(ctx, text, _TOO_DEEP, None) from None
+    level = [loaded]
+    for _ in range(MAX_NESTING):
+        holders = (it.values() if type(it) is dict else it for it in level if type(it) in _NESTED)
+        level = [item for holder in holders for item in holder if type(item) in _NESTED]
+        if not level:
+            return loaded
+    raise _error_in(ctx, text, _TOO_DEEP, None)
 
 
 def without_secrets(ctx: Context, cause: str) -> str:

@@ -338,3 +338,110 @@ test-states:
     notice: {test.show_notification: [text: hello]}
     has-keys: {test.check_pillar: [present: port, string: [name]]}
     lacks-keys: {test.check_pillar: [present: [nothing]]}
+
+low-data-of-one-sls-is-as-written:
+  calls: [state.show_low_sls main, state.show_low_sls part, state.show_lowstate]
+  files:
+    states/top.sls: "base: {'*': [main]}"
+    states/part.sls: |
+      conf: {test.nop: [watch_in: [test: daemon]]}
+  sls: |
+    include: [part]
+    exclude: [id: unwanted]
+    extend:
+      conf: {test: [name: renamed]}
+    daemon: {test.nop: [order: 1]}
+    unwanted: test.nop
+
+global-state-conditions:
+  calls: &dry-and-real [state.apply main test=True, state.apply main]
+  config:
+    grains: {role: web}
+    global_state_conditions:
+      test: ['G@role:db']
+      test.succeed_with_changes: 'G@role:web'
+      file.managed: ['not G@role:web']
+  sls: |
+    held-back: test.succeed_without_changes
+    one-match-is-enough: test.succeed_with_changes
+    '@WORK@/held': file.managed
+    '@WORK@/guarded': {file.managed: [unless: 'true']}
+    '@WORK@/folder': {file.directory: [require: [held-back]]}
+
+global-state-conditions-are-not-read-from-the-pillar:
+  calls: *real
+  pillar: "global_state_conditions: {'*': 'db*'}"
+  sls: "'@WORK@/held': file.managed"
+
+disabled-requisites:
+  calls: *real
+  config: {disabled_requisites: [require, onchanges_in, use]}
+  sls: |
+    runs-anyway: {test.nop: [require: [broken, no-such-state]]}
+    broken: test.fail_without_changes
+    quiet: {test.nop: [onchanges_in: [test: not-held]]}
+    not-held: test.succeed_with_changes
+    watches: {test.nop: [watch: [broken]]}
+
+locked-saltenv:
+  calls: [state.apply main, state.apply main saltenv=base, state.apply main saltenv=dev]
+  config:
+    saltenv: base
+    lock_saltenv: true
+    file_roots: {base: ['@SITE@/states'], dev: ['@SITE@/dev']}
+  files:
+    states/text: from base
+    dev/text: from dev
+    dev/main.sls: 'other: test.nop'
+  sls: |
+    '@WORK@/a': {file.managed: [source: 'salt://text', saltenv: dev]}
+
+parallel-states-one-at-a-time:
+  calls: *real
+  config: {state_max_parallel: 1}
+  ignore: [cmd]
+  sls: |
+    {% for number in range(3) %}
+    s{{ number }}:
+      cmd.run:
+        - name: mkdir @WORK@/lock && sleep 0.1 && rmdir @WORK@/lock
+        - parallel: true
+    {% endfor %}
+
+disabling-an-sls:
+  calls:
+    - state.list_disabled
+    - state.disable main,app.*
+    - state.list_disabled
+    - state.apply main
+    - state.apply app.web
+    - state.enable main
+    - state.apply main
+    - state.list_disabled
+  ignore: [msg]
+  files: {states/app/web.sls: 'web: test.nop'}
+  sls: "'@WORK@/a': file.managed"
+
+disabled-state-modules:
+  calls: *real
+  config: {disable_states: [cmd], disable_modules: [solr]}
+  sls: |
+    touch @WORK@/a: cmd.run
+    other: test.nop
+
+only-listed-state-modules:
+  calls: *real
+  config: {whitelist_state_modules: [test]}
+  sls: |
+    '@WORK@/a': file.managed
+    other: test.nop
+
+stray-values-among-the-arguments:
+  calls: [state.apply main, state.show_low_sls main]
+  sls: |
+    a:
+      test.succeed_with_changes:
+        - False
+        - 12
+        - [name: never]
+        - name: kept
