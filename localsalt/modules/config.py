@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from localsalt import data
 from localsalt.context import Context
+from localsalt.errors import UsageError
 from localsalt.registry import function
 
 
@@ -55,8 +56,15 @@ def get(
         sources = [combined]
     for source in sources:
         if (value := data.traverse(source, key, data.MISSING, delimiter)) is not data.MISSING:
-            return data.clone(value)
-    return default
+            return data.clone(_unless_sdb(key, value))
+    return _unless_sdb(key, default)
+
+
+def _unless_sdb(key: Any, value: Any) -> Any:
+    """Salt looks such an address up; handed on as it is, it would be taken for the secret."""
+    if isinstance(value, str) and value.startswith("sdb://"):
+        raise UsageError(f"{key} is an sdb:// address, and sdb is not supported")
+    return value
 
 
 @function

@@ -114,6 +114,13 @@ def keys_below(ctx: Context, key: Any, delimiter: str = ":", *, choice: Choice) 
 
 
 @function
+def file_exists(ctx: Context, path: str, saltenv: str | None = None) -> bool:
+    """Whether `pillar_roots` has the file in this environment, or with none named, in any."""
+    tree = ctx.sources.pillar_roots
+    return any(tree.find(path, name) for name in ([saltenv] if saltenv else tree.saltenvs))
+
+
+@function
 def obfuscate(ctx: Context, *keys: Any, choice: Choice) -> Any:
     """The pillar's shape, with the type of each value in its place."""
     return _shape(items(ctx, *keys, choice=choice))

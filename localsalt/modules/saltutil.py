@@ -8,6 +8,7 @@ from localsalt.context import Context
 from localsalt.registry import function
 
 _KINDS = ("modules", "states", "grains", "pillar", "utils")
+SYNC_FUNCTIONS = tuple(f"sync_{kind}" for kind in _KINDS)
 
 
 @function(aliases=("pillar_refresh",))
@@ -38,7 +39,7 @@ def refresh_modules(ctx: Context) -> bool:
     return True
 
 
-@function(aliases=tuple(f"sync_{kind}" for kind in _KINDS[1:]))
+@function(aliases=SYNC_FUNCTIONS[1:])
 def sync_modules(ctx: Context, saltenv: Any = None, refresh: bool = True) -> list[str]:
     """Load users' own modules again. None is ever copied, so the list of changes is empty."""
     if refresh:

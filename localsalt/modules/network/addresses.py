@@ -23,7 +23,7 @@ def parse_address(text: Any) -> Address:
         raise UsageError(f"{text!r} is not an IP address") from None
 
 
-def _parse_network(text: Any, strict: bool = True) -> Network:
+def parse_network(text: Any, strict: bool = True) -> Network:
     try:
         return ipaddress.ip_network(str(text), strict)
     except ValueError as error:
@@ -76,13 +76,13 @@ def _assigned(version: int, names: Any, include_loopback: bool) -> list[tuple[Ad
         if any(fnmatchcase(name, str(pattern).strip()) for pattern in patterns):
             for entry in netlink.addresses_of(each, version):
                 mask = entry.get("netmask") or entry["prefixlen"]
-                network = _parse_network(f"{entry['address']}/{mask}", strict=False)
+                network = parse_network(f"{entry['address']}/{mask}", strict=False)
                 found.add((parse_address(entry["address"]), network))
     return sorted(pair for pair in found if include_loopback or not pair[0].is_loopback)
 
 
 def _addresses(version: int, names: Any, include_loopback: bool, cidr: str | None) -> list[str]:
-    within = _parse_network(cidr) if cidr else None
+    within = parse_network(cidr) if cidr else None
     found = dict(_assigned(version, names, include_loopback))
     return [str(address) for address in found if within is None or address in within]
 
@@ -157,14 +157,14 @@ def subnets6(ctx: Context) -> Any:
 @function
 def in_subnet(ctx: Context, cidr: str) -> bool:
     """Whether the host has an address, other than a loopback one, in a subnet."""
-    return bool(_addresses(_parse_network(cidr).version, None, False, cidr))
+    return bool(_addresses(parse_network(cidr).version, None, False, cidr))
 
 
 @function
 def ip_in_subnet(ctx: Context, ip_addr: Any, cidr: str) -> bool:
     """Whether an address, or any of a list, is in a subnet. A bad subnet gives False."""
     try:
-        network = _parse_network(cidr)
+        network = parse_network(cidr)
     except UsageError as error:
         ctx.warn(f"network.ip_in_subnet: {error}")  # templates pass it whatever a pillar holds
         return False
@@ -174,13 +174,13 @@ def ip_in_subnet(ctx: Context, ip_addr: Any, cidr: str) -> bool:
 @function
 def calc_net(ctx: Context, ip_addr: str, netmask: str | None = None) -> str:
     """The subnet that holds an address: `10.1.2.3/24` gives `10.1.2.0/24`."""
-    return str(_parse_network(ip_addr if netmask is None else f"{ip_addr}/{netmask}", False))
+    return str(parse_network(ip_addr if netmask is None else f"{ip_addr}/{netmask}", False))
 
 
 @function
 def convert_cidr(ctx: Context, cidr: str) -> dict[str, str]:
     """The network address, netmask and broadcast address of a subnet."""
-    network = _parse_network(cidr, strict=False)
+    network = parse_network(cidr, strict=False)
     return {
         "network": str(network.network_address),
         "netmask": str(network.netmask),

@@ -1,0 +1,36 @@
+"""Shows what a template would get from a map file, for trying formulas out."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.errors import UsageError
+from localsalt.registry import function
+from localsalt.render.pipeline import render_template
+
+
+@function
+def load_map(ctx: Context, path: str, value: str) -> Any:
+    """The variable `value` of a file such as `nginx/map.jinja`."""
+    if not value.isidentifier():
+        raise UsageError(f"{value!r} is not the name of a variable")
+    return _imported(ctx, f"from path import {value} as loaded with context", path)
+
+
+@function
+def import_yaml(ctx: Context, path: str) -> Any:
+    """The data of a YAML file in the state tree, after Jinja."""
+    return _imported(ctx, "import_yaml path as loaded", path)
+
+
+@function
+def import_json(ctx: Context, path: str) -> Any:
+    """The data of a JSON file in the state tree, after Jinja."""
+    return _imported(ctx, "import_json path as loaded", path)
+
+
+def _imported(ctx: Context, tag: str, path: str) -> Any:
+    text = f"{{% {tag.replace('path', json.dumps(path), 1)} %}}{{{{ loaded | tojson }}}}"
+    return json.loads(render_template(ctx, text, origin=f"import of {path}"))

@@ -1,0 +1,94 @@
+"""Waits until an execution function gives the wanted answer."""
+
+from __future__ import annotations
+
+import operator
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import as_list, as_mapping
+from localsalt.errors import UsageError
+from localsalt.outcome import Converged, Failed, Outcome, Pending
+from localsalt.registry import state
+
+_OPERATORS = ("eq", "ne", "lt", "le", "gt", "ge", "contains", "is_", "is_not")
+
+
+class Patience(NamedTuple):
+    timeout: float = 60
+    period: float = 1
+    init_wait: float = 0
+
+
+@state
+def until(
+    ctx: Context,
+    name: str,
+    condition: str,
+    m_args: Any = None,
+    m_kwargs: Any = None,
+    *,
+    patience: Patience,
+) -> Outcome:
+    """Call the function `name` every `period` seconds until `condition` holds.
+
+    `condition` is a Python expression, in which `m_ret` is what the function returned.
+    """
+    try:
+        code = compile(str(condition).strip(), "condition", "eval")
+    except SyntaxError as error:
+        raise UsageError(f"the condition is not valid Python: {error.msg}") from None
+
+    def holds(answer: Any) -> Any:
+        return eval(code, {"m_ret": answer})  # the tree's own code, as a `#!py` file is
+
+    return _waiting(ctx, name, m_args, m_kwargs, holds, patience)
+
+
+@state
+def until_no_eval(
+    ctx: Context,
+    name: str,
+    expected: Any,
+    compare_operator: str = "eq",
+    args: Any = None,
+    kwargs: Any = None,
+    *,
+    patience: Patience,
+) -> Outcome:
+    """Call the function `name` every `period` seconds until it returns `expected`.
+
+    `compare_operator` is one such as `ne`, `ge` or `contains`, or an execution function.
+    """
+    if compare_operator not in _OPERATORS and "." not in compare_operator:
+        raise UsageError(f"compare_operator must be a function, or one of {', '.join(_OPERATORS)}")
+
+    def holds(answer: Any) -> Any:
+        if compare_operator in _OPERATORS:
+            return getattr(operator, compare_operator)(answer, expected)
+        return ctx.call(compare_operator, answer, expected)
+
+    return _waiting(ctx, name, args, kwargs, holds, patience)
+
+
+def _waiting(
+    ctx: Context, name: str, args: Any, kwargs: Any, holds: Callable[[Any], Any], patience: Patience
+) -> Outcome:
+    ask = ctx.lookup("modules", name)
+    for key, seconds in patience._asdict().items():
+        if not isinstance(seconds, int | float) or seconds < 0:
+            raise UsageError(f"{key} must be a number of seconds, not {seconds!r}")
+
+    def wait() -> Converged | Failed:
+        time.sleep(patience.init_wait)
+        deadline = time.monotonic() + patience.timeout
+        while not holds(ask(ctx, *as_list(args), **as_mapping(kwargs))):
+            if ctx.run.stop_requested or time.monotonic() + patience.period >= deadline:
+                return Failed(f"{name} did not give the wanted answer in {patience.timeout} s")
+            time.sleep(patience.period)
+            ctx.forget_facts()
+        return Converged(f"{name} gave the wanted answer")
+
+    return Pending({}, wait, f"wait for {name}")

@@ -1,0 +1,21 @@
+"""Salt's states that copy a tree's own modules to the host. Here they run from the tree."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.modules.saltutil import SYNC_FUNCTIONS
+from localsalt.outcome import Converged, Outcome, Pending
+from localsalt.registry import state
+
+
+@state(aliases=SYNC_FUNCTIONS)
+def sync_all(ctx: Context, name: str, saltenv: Any = None, refresh: bool = True) -> Outcome:
+    """Load users' own modules again. Nothing is copied, so there is never a change."""
+
+    def reload() -> Converged:
+        ctx.call("saltutil.sync_all", refresh=refresh)
+        return Converged("Modules run straight from the tree")
+
+    return Pending({}, reload, "load the tree's own modules again")
