@@ -42,7 +42,8 @@ class Lazy(Generic[T]):
 class Run:
     """What all the contexts of one run share."""
 
-    def __init__(self) -> None:
+    def __init__(self, in_cycle: bool = False) -> None:
+        self.in_cycle = in_cycle  # of `localsalt apply` or the agent, rather than a lone call
         self.retcode = 0  # Salt's: 1 an error, 2 a failed state, 5 no pillar
         self.facts: dict[Any, Any] = {}  # answers about the host; dropped when it may have changed
         self.notes: dict[Any, Any] = {}  # kept for the whole run

@@ -50,7 +50,7 @@ def new_context(
         config,
         secrets,
         catalog,
-        Run(),
+        Run(in_cycle=chosen is not None),
         lazy_grains=Lazy(grains),
         lazy_pillar=Lazy(pillar),
         lazy_sources=Lazy(sources),

@@ -84,3 +84,19 @@ def test_a_command_in_a_chroot(shared_host):
     ran = shared_host.state("cmd.run", "ls inside && test -d /proc/self", root="/jail")
     assert (ran["result"], ran["changes"]["stdout"]) == (True, "inside")
     assert shared_host.sh("ls /jail/proc") == ""
+
+
+@pytest.mark.parametrize("function", ["cmd.call", "cmd.wait_call"])
+def test_three_steps_of_a_python_call(site, function):
+    sls = f"""#!py
+def touch():
+    open("{site.work}/made", "w").close()
+
+def run():
+    arguments = [{{"func": touch}}, {{"watch": ["a"]}}, {{"creates": "{site.work}/made"}}]
+    return {{"a": "test.succeed_with_changes", "calls": {{"{function}": arguments}}}}
+"""
+    assert (site.apply(sls, "test=True").states["calls"]["result"], site.listing()) == (None, {})
+    assert site.apply(sls).states["calls"]["changes"] == {"retval": None}
+    assert site.apply(sls).states["calls"]["changes"] == {}
+    assert list(site.listing()) == ["made"]

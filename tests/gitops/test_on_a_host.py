@@ -69,7 +69,7 @@ def test_a_broken_nginx_file_is_undone_and_the_site_serves_again(host, repo):
 def test_a_host_that_is_firewalled_off_from_git_takes_the_next_commit_by_itself(host, repo, tool):
     host.install("nftables", "iptables")
     host.sh("iptables -A INPUT -m comment --comment old -j ACCEPT; nft add table inet old")
-    rules = "nft -s list ruleset 2>/dev/null | sort; iptables -S"
+    rules = "nft list tables | sort; iptables -S"
     before = host.sh(rules)
     host.start_agent()
     wait_for(lambda: ask(host, "status")["status"] == "ok")

@@ -1,0 +1,59 @@
+"""Promises that the project makes about itself."""
+
+import re
+import runpy
+
+import pytest
+
+from localsalt.registry import functions_of, module_names
+from tests.support.target import REPO
+
+# These change nothing that a later run could see, so they have tests of another shape.
+WITHOUT_EFFECT = ("test.", "http.", "environ.", "stateconf.")
+PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
+
+
+def test_every_state_has_a_three_step_test():
+    sources = (path.read_text() for path in REPO.glob("tests/*/test_*.py"))
+    tested = "".join(text for text in sources if "three_step" in text)
+    untested = {}
+    for entry in (
+        e for name in module_names("states") for e in functions_of("states", name).values()
+    ):
+        untested.setdefault(entry.run, []).append(entry.name)  # aliases share a test
+    missing = [
+        names[0]
+        for names in untested.values()
+        if not any(f'"{name}"' in tested or name.startswith(WITHOUT_EFFECT) for name in names)
+    ]
+    assert not missing, ", ".join(missing)
+
+
+def test_every_file_and_cmd_state_has_a_parity_case():
+    cases = "".join(path.read_text() for path in REPO.glob("tests/parity/cases/*.yaml"))
+    names = [
+        entry.name
+        for module in ("file", "cmd")
+        for entry in functions_of("states", module).values()
+    ]
+    assert [name for name in names if not re.search(rf"\b{name}\b", cases)] == [
+        "file.shortcut"
+    ]  # for Windows, and refused
+
+
+@pytest.mark.parametrize("kind", ["states", "modules"])
+def test_the_reference_is_current(kind):
+    maker = runpy.run_path(REPO / "docs/make_reference.py")
+    stored = (maker["FOLDER"] / maker["PAGES"][kind][0]).read_text()
+    assert stored == maker["page"](kind), "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"`[^`\n]*`", "", page.read_text())
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w-]", "", h.lower().replace(" ", "-")) for h in headings]
