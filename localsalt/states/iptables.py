@@ -43,7 +43,8 @@ def _rule(verb: str, given: dict[str, Any]) -> _Rule:
     if not options.get("chain"):
         raise UsageError(f"iptables.{verb} needs the argument 'chain'")
     place = [str(options.pop(key)) for key in ("name", "table", "chain", "family")]
-    position = _accounts.number("position", options.pop("position", None))
+    given = options.pop("position", None)
+    position = None if verb == "append" else _accounts.number("position", given)
     if verb == "insert" and not position:
         raise UsageError("iptables.insert needs a position, such as 1")
     text = rule_text(options)
@@ -133,7 +134,7 @@ def append(
     to the file that the system loads at boot, or to the file that it names. `rules` is a list of
     mappings, each with the arguments of one rule; the state's own arguments are their defaults.
     """
-    if rule.get("position"):
+    if rule.get("position") not in (None, "", "last"):
         ctx.warn(f"{name}: iptables.append has no position; did you mean iptables.insert?")
     return _rules(ctx, "append", {"name": name, "table": table, "family": family, **rule})
 

@@ -59,6 +59,15 @@ def test_iptables_rules_are_appended_inserted_and_deleted(host, ipt):
 
 
 @slow
+@pytest.mark.parametrize(("position", "warned"), [("last", False), ("first", True), (1, True)])
+def test_a_rule_is_appended_whatever_its_position(host, ipt, position, warned):
+    host.sh("iptables -A INPUT -i lo -j ACCEPT")
+    run = host.apply(f"r: {{iptables.append: [chain: INPUT, jump: DROP, position: {position}]}}")
+    assert rules(ipt) == ["-A INPUT -i lo -j ACCEPT", "-A INPUT -j DROP"]
+    assert ("has no position" in run.stderr) is warned
+
+
+@slow
 def test_iptables_chains_and_policies(host, ipt):
     six = {"probe": ipt, "family": "ipv6"}
     host.three_step("iptables.chain_present", "mine", **six)
