@@ -150,6 +150,19 @@ def test_sig_finds_the_daemon_of_an_init_script(shared_host):
     assert probe()
 
 
+def test_a_disabled_init_script_is_in_no_runlevel(shared_host):
+    unpack(shared_host, "/etc/init.d", {"ancient": INIT_SCRIPT.replace("legacy", "ancient")})
+    shared_host.sh("update-rc.d ancient defaults")
+
+    def links():
+        return shared_host.sh("find /etc/rc?.d -name '*ancient'")
+
+    shared_host.three_step("service.dead", "ancient", enable=False, probe=links)
+    assert links() == ""
+    shared_host.three_step("service.enabled", "ancient", probe=links)
+    assert "/etc/rc3.d/S01ancient" in links()
+
+
 def test_missing_services_and_bad_arguments(shared_host):
     sls = """
         a: service.running

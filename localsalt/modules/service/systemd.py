@@ -95,6 +95,11 @@ class Systemd:
 
     def set_enabled(self, name: str, enabled: bool) -> None:
         unit = _unit_name(name)
+        if not enabled and _is_only_a_script(unit) and commands.which("update-rc.d"):
+            # As Salt does; systemctl would leave a link in each runlevel that stops it.
+            commands.check(["update-rc.d", "-f", unit.removesuffix(".service"), "remove"])
+            self._ctx.forget_facts()
+            return
         self._change(
             ["enable" if enabled else "disable"], self._show(unit)["Id"] if self.online else unit
         )
@@ -208,10 +213,18 @@ def _scripts() -> list[str]:
     return [name for name in _entries("/etc/init.d") if os.access(f"/etc/init.d/{name}", os.X_OK)]
 
 
-def _has_file(unit: str) -> bool:
+def _has_unit_file(unit: str) -> bool:
     names = {unit, re.sub(r"@.*\.", "@.", unit)}
     paths = [f"{top}/systemd/system/{name}" for top in _FOLDERS for name in names]
-    return any(map(os.path.exists, paths)) or unit.removesuffix(".service") in _scripts()
+    return any(map(os.path.exists, paths))
+
+
+def _is_only_a_script(unit: str) -> bool:
+    return not _has_unit_file(unit) and unit.removesuffix(".service") in _scripts()
+
+
+def _has_file(unit: str) -> bool:
+    return _has_unit_file(unit) or _is_only_a_script(unit)
 
 
 def _wanted_units() -> set[str]:
