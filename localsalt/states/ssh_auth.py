@@ -71,10 +71,11 @@ def absent(ctx: Context, name: str, user: str, details: Details) -> Outcome:
     """Make sure that `user` may not log in with a key, or with any of those in `source`.
 
     The arguments are those of `ssh_auth.present`. A key goes whatever its options and comment.
+    A salt:// `source` that is gone or empty removes nothing, with a warning.
     """
 
     def plan(authorized: AuthorizedKeys) -> _Plan:
-        listed = keys_in_source(ctx, details.source) if details.source else [details.key(name)]
+        listed = _revoked(ctx, user, details.source) if details.source else [details.key(name)]
         unwanted = {key.key for key in listed} & authorized.held.keys()
         label = name if details.source else listed[0].key
         return _Plan({label: "Removed"} if unwanted else {}, [], unwanted)
@@ -101,6 +102,17 @@ def manage(ctx: Context, name: str, ssh_keys: Any, user: str, details: Details) 
         return _Plan(removed | _to_set(authorized, listed), listed, set(removed))
 
     return _outcome(user, details, plan)
+
+
+def _revoked(ctx: Context, user: str, source: Any) -> list[Key]:
+    """Trees delete the file of a key that is long gone, and keep the state."""
+    try:
+        return keys_in_source(ctx, source)
+    except SourceError as error:
+        if not str(source).startswith("salt://"):
+            raise
+        ctx.warn(f"no key of {user} is removed: {error}")
+        return []
 
 
 def _to_set(authorized: AuthorizedKeys, wanted: list[Key]) -> dict[str, str]:

@@ -81,6 +81,13 @@ def test_keys_come_from_a_source_into_a_shared_folder(host, home):
 
 
 @slow
+def test_removing_the_keys_of_a_deleted_source_only_warns(host, home):
+    run = host.apply("old: {ssh_auth.absent: [user: ann, source: 'salt://deleted.pub']}")
+    assert (run.status, run.states["old"]["changes"]) == (0, {})
+    assert "no key of ann is removed: salt://deleted.pub" in run.stderr
+
+
+@slow
 @pytest.mark.parametrize(
     ("prepare", "cause"),
     [
