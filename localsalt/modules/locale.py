@@ -119,10 +119,14 @@ def _supported_entry(locale: str, charmap: str) -> str:
 
 
 def _want(entry: str) -> None:
-    """List it in locale.gen, so that it survives an upgrade. Salt too leaves a blank line."""
+    """List it in locale.gen, so that it survives an upgrade.
+
+    Salt too leaves a blank line and a backup.
+    """
     lines = _lines.read(_WANTED)
     if entry not in map(str.strip, lines):
         text = _lines.join(lines)
         hidden = rf"^\s*#\s*{re.escape(entry)}\s*$"
         text, found = re.subn(hidden, f"{entry}\n", text, count=1, flags=re.MULTILINE)
+        files.copy(os.path.realpath(_WANTED), f"{_WANTED}.bak")
         files.write(_WANTED, text if found else f"{text}{entry}\n\n")

@@ -49,9 +49,11 @@ def test_a_locale_is_compiled_and_chosen(shared_host):
     host = shared_host
     host.install("locales")
     name = "de_DE@euro"  # quicker to compile than one in UTF-8
+    listed = host.read("/etc/locale.gen")
     result = host.three_step("locale.present", name, probe=lambda: host.sh("locale -a"))
     assert result["changes"] == {"locale": name}
     assert f"\n{name} ISO-8859-15\n" in host.read("/etc/locale.gen")
+    assert host.read("/etc/locale.gen.bak") == listed
     assert "no locale" in host.state("locale.present", "xx_XX.UTF-8")["comment"]
     assert host.function("locale.avail", "C.UTF-8") is True
 
