@@ -13,6 +13,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from localsalt.errors import UsageError, suggestion
+from localsalt.unsupported import area_of
 
 if TYPE_CHECKING:
     from localsalt.context import Context
@@ -274,6 +275,8 @@ class Catalog:
     def explain_missing(self, ctx: Context, kind: Kind, name: str) -> str:
         module = name.partition(".")[0]
         siblings = [entry.name for entry in self.functions_of(ctx, kind, module).values()]
+        if not siblings and (area := area_of(kind, module)):
+            return f"{name!r} is not supported: localsalt leaves out {area}"
         hint = (
             suggestion(name, siblings)
             if siblings

@@ -15,6 +15,18 @@ if TYPE_CHECKING:
     from localsalt.compat.extensions import Extensions
     from localsalt.fileserver.snapshot import Snapshot, SourceFile, Tree
 
+# Salt's options name a module by its file.
+_SALT_FILES = {
+    "cmdmod": "cmd",
+    "aptpkg": "pkg",
+    "yumpkg": "pkg",
+    "systemd_service": "service",
+    "useradd": "user",
+    "groupadd": "group",
+    "pip_state": "pip",
+    "sysmod": "sys",
+}
+
 
 class _UserCode:
     """What one state tree, and the configured folders, hold."""
@@ -49,6 +61,8 @@ class UserCatalog(Catalog):
         return found
 
     def functions_of(self, ctx: Context, kind: Kind, module: str) -> Mapping[str, Function]:
+        if _switched_off_by(ctx, kind, module):
+            return {}
         built_in = super().functions_of(ctx, kind, module)
         code = self._in_use(ctx)
         if not code.files(kind):
@@ -62,6 +76,8 @@ class UserCatalog(Catalog):
 
     def explain_missing(self, ctx: Context, kind: Kind, name: str) -> str:
         code, module = self._in_use(ctx), name.partition(".")[0]
+        if option := _switched_off_by(ctx, kind, module):
+            return f"{name!r} is switched off by the option {option}"
         if code.files(kind) and (reason := code.loader().why_missing(ctx, kind, module)):
             return f"{name!r} is not available: {reason}"
         return super().explain_missing(ctx, kind, name)
@@ -101,6 +117,21 @@ class UserCatalog(Catalog):
             tree = key[0] if _uses_git(ctx) else file_roots_snapshot(ctx.config)
             self._code[key] = _UserCode(ctx, tree)
         return self._code[key]
+
+
+def _switched_off_by(ctx: Context, kind: Kind, module: str) -> str | None:
+    """A state goes with the execution module of its name, on which it stands."""
+    for option in dict.fromkeys(("disable_modules", f"disable_{kind}")):
+        if _lists(ctx.config[option], module):
+            return option
+    allowed = ctx.config["whitelist_state_modules"]
+    if kind == "states" and allowed and not _lists(allowed, module):
+        return "whitelist_state_modules"
+    return None
+
+
+def _lists(names: list[Any], module: str) -> bool:
+    return any(_SALT_FILES.get(name, name) == module for name in map(str, names))
 
 
 def _uses_git(ctx: Context) -> bool:

@@ -12,6 +12,7 @@ from localsalt.config.keys import DEFAULTS, OTHER_KEYS, OTHER_TYPES
 from localsalt.config.settings import SAFEGUARDS
 from localsalt.config.unsupported import check_unsupported
 from localsalt.errors import ConfigError, Location, RenderError
+from localsalt.limits import MAX_FILE_SIZE
 
 _KINDS = {
     dict: "a mapping",
@@ -46,13 +47,15 @@ def read_mapping(file: str) -> dict[str, Any]:
     """A YAML file of settings; a file that does not exist is empty."""
     try:
         with open(file, "rb") as stream:
-            content = stream.read()
+            content = stream.read(MAX_FILE_SIZE + 1)
     except (FileNotFoundError, NotADirectoryError):
         if os.path.islink(file):
             raise ConfigError("it is a link to a file that is missing", Location(file)) from None
         return {}
     except OSError as error:
         raise ConfigError(f"cannot be read: {error.strerror}", Location(file)) from None
+    if len(content) > MAX_FILE_SIZE:
+        raise ConfigError(f"the file is larger than {MAX_FILE_SIZE >> 20} MiB", Location(file))
     from localsalt import saltyaml
 
     try:

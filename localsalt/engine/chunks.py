@@ -50,6 +50,8 @@ class Chunk:
 
 
 def chunks_of(ctx: Context, state: Declaration) -> Iterator[Chunk]:
+    if state.fun is None:
+        raise state.error(f"it names no function of {state.module!r}")
     shared = {key: value for key, value in state.arguments.items() if key not in ("state", "fun")}
     name = shared.pop("name", None)
     names = shared.pop("names", [])

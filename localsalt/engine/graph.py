@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import heapq
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -46,7 +46,10 @@ class Step:
 
 
 class Graph:
-    def __init__(self, chunks: Iterable[Chunk], sls_names: Iterable[str] = ()) -> None:
+    def __init__(
+        self, chunks: Iterable[Chunk], sls_names: Iterable[str] = (), disabled: Container[str] = ()
+    ) -> None:
+        self._requisites = [kind for kind in REQUISITES if kind not in disabled]
         self._steps = [Step(chunk) for chunk in chunks]
         self._index: dict[str, dict[str, dict[Step, None]]] = {
             "sls": {name: {} for name in sls_names}
@@ -89,7 +92,7 @@ class Graph:
 
     def _link(self, step: Step) -> None:
         chunk = step.chunk
-        for kind in REQUISITES:
+        for kind in self._requisites:
             for index, target in enumerate(chunk.arguments.get(kind) or ()):
                 found = self.find(target)
                 if found is None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from localsalt.context import Context
+from localsalt.data import as_list
 from localsalt.engine.chunks import chunks_of
 from localsalt.engine.collect import Collector, High, Wanted
 from localsalt.engine.graph import Graph, Step
@@ -35,9 +36,11 @@ def wanted_by_top(ctx: Context) -> list[Wanted]:
     raise NoStatesError(f"no target in {top.origin} matches this host ({ctx.config.id})")
 
 
-def link(ctx: Context, high: High) -> Graph:
-    chunks = (chunk for state in resolve(ctx, high) for chunk in chunks_of(ctx, state))
-    return Graph(chunks, high.sls_names)
+def link(ctx: Context, high: High, as_written: bool = False) -> Graph:
+    """`as_written` leaves `extend`, `exclude`, `use` and the `_in` forms unapplied."""
+    states = high if as_written else resolve(ctx, high)
+    chunks = (chunk for state in states for chunk in chunks_of(ctx, state))
+    return Graph(chunks, high.sls_names, as_list(ctx.config["disabled_requisites"]))
 
 
 def execute(ctx: Context, graph: Graph, steps: list[Step] | None = None) -> dict[str, Result]:

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import pickle
-from collections.abc import Callable
+import select
+from collections.abc import Callable, Mapping
 
 from localsalt.engine.requisites import Result
 
@@ -21,6 +22,10 @@ class Background:
                 os._exit(0)
         os.close(answer)
 
+    def fileno(self) -> int:
+        """Readable once the state has ended."""
+        return self._pipe
+
     def wait(self) -> Result | None:
         """None if the process died without a result."""
         with open(self._pipe, "rb") as stream:
@@ -31,3 +36,12 @@ class Background:
         except (EOFError, pickle.UnpicklingError):
             return None
         return result
+
+
+def first_to_end(running: Mapping[str, Background]) -> str:
+    """Wait until one of them has ended, and give its key."""
+    keys, poll = {}, select.poll()
+    for key, process in running.items():
+        keys[process.fileno()] = key
+        poll.register(process, select.POLLIN)
+    return keys[poll.poll()[0][0]]

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from localsalt.context import Context
+from localsalt.data import as_list
 from localsalt.engine.collect import High
 from localsalt.engine.declarations import Declaration, malformed_target
 from localsalt.engine.keywords import REVERSED
@@ -38,11 +39,7 @@ def resolve(ctx: Context, high: High) -> list[Declaration]:
     for (target, key), values in gathered.items():
         target.add(key, values)
 
-    kept = [state for state in high if not _is_excluded(high, state)]
-    for state in kept:
-        if state.fun is None:
-            raise state.error(f"it names no function of {state.module!r}")
-    return kept
+    return [state for state in high if not _is_excluded(high, state)]
 
 
 def _apply_extensions(high: High) -> None:
@@ -85,7 +82,10 @@ def _additions(
     ctx: Context, finder: _Finder, state: Declaration
 ) -> Iterator[tuple[Declaration, str, Any, bool]]:
     """What `state` adds to others or takes from them: (receiver, key, value, is a requisite)."""
+    disabled = as_list(ctx.config["disabled_requisites"])
     for key in state.arguments:
+        if key in disabled:
+            continue
         if key in REVERSED:
             for target in _targets(ctx, finder, state, key):
                 yield target, key.removesuffix("_in"), {state.module: state.id}, True

@@ -126,8 +126,10 @@ class Runner:
         if ctx.run.on_progress:
             ctx.run.on_progress(len(self._results), self._total, chunk.tag, None)
         if chunk.arguments.get("parallel") and not only_react:
-            from localsalt.engine.parallel import Background
+            from localsalt.engine.parallel import Background, first_to_end
 
+            if 0 < ctx.config["state_max_parallel"] <= len(self._background):
+                self._wait_for([first_to_end({tag: it[1] for tag, it in self._background.items()})])
             self._background[chunk.tag] = (chunk, Background(work))
             self._results[chunk.tag] = {"result": None, "__run_num__": len(self._results)}
         else:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from localsalt.context import Context
 from localsalt.data import as_list
-from localsalt.engine import guards, slots
+from localsalt.engine import guards, policy, slots
 from localsalt.engine.chunks import Chunk
 from localsalt.engine.keywords import GLOBAL, GUARD_OPTIONS, REFUSED, SHARED
 from localsalt.engine.requisites import Result
@@ -37,6 +37,7 @@ def run_chunk(ctx: Context, chunk: Chunk, react: bool = False, only_react: bool 
     """With `react`, the on-watch hook follows a state that changed nothing."""
     ctx = _context_for(ctx, chunk)
     try:
+        policy.refuse_disabled(ctx, [chunk.function])
         function = ctx.lookup("states", chunk.function)
         warnings = list(_check_arguments(ctx, chunk, function))
         with _umask(chunk.arguments.get("umask")):
@@ -56,8 +57,9 @@ def _context_for(ctx: Context, chunk: Chunk) -> Context:
     arguments = chunk.arguments
     listed = [*as_list(arguments.get("require_in")), *as_list(arguments.get("watch_in"))]
     targets = (entry.values() if isinstance(entry, dict) else [entry] for entry in listed)
+    saltenv = None if ctx.config["lock_saltenv"] else arguments.get("saltenv")
     return ctx._replace(
-        saltenv=str(arguments.get("saltenv") or chunk.declaration.saltenv),
+        saltenv=str(saltenv or chunk.declaration.saltenv),
         sls=chunk.declaration.sls,
         state_id=chunk.id,
         low=chunk.as_data(),
@@ -73,6 +75,8 @@ def _check_arguments(ctx: Context, chunk: Chunk, function: Function) -> Iterator
     for key in arguments.keys() & REFUSED.keys() - function.signature.parameters.keys():
         if arguments[key]:
             raise UsageError(f"{key!r} is not supported: {REFUSED[key]}")
+    if arguments.get("aggregate"):
+        ctx.warn("`aggregate` is not supported, and has no effect: each state runs by itself")
     for key in function.unknown(key for key in arguments if key not in GLOBAL):
         if key not in REFUSED and not (guarded and key in GUARD_OPTIONS):
             hint = suggestion(key, [*function.signature.parameters, *GLOBAL])
@@ -136,6 +140,8 @@ def _attempt(
     try:
         if reason := guards.reason_to_skip(ctx, chunk):
             result = new_result(chunk.name, True, reason)
+        elif not policy.conditions_hold(ctx, chunk):
+            result = new_result(chunk.name, None, "Not run: no global state condition matches")
         else:
             result = _call(ctx, chunk, function, react, only_react)
         if chunk.arguments.get("check_cmd") and "check_cmd" not in function.signature.parameters:
@@ -155,6 +161,8 @@ def _call(ctx: Context, chunk: Chunk, function: Function, react: bool, only_reac
         for key, value in chunk.arguments.items()
         if key not in GLOBAL or (key in SHARED and key in named)
     }
+    if ctx.config["lock_saltenv"] and "saltenv" in arguments:
+        arguments["saltenv"] = ctx.saltenv
     arguments = slots.filled(ctx, {"name": chunk.name} | arguments)
     name = arguments["name"]
     if not only_react:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from localsalt.context import Context
 from localsalt.data import split_commas
 from localsalt.engine import highstate as engine
+from localsalt.engine import policy
 from localsalt.engine.collect import Collector, High, Wanted
 from localsalt.engine.top import top_matches
 from localsalt.errors import (
@@ -55,6 +56,8 @@ class RunOptions(NamedTuple):
     def applied_to(self, ctx: Context) -> Context:
         if not isinstance(self.test, bool | None):  # `test=Flase` must not make a real run
             raise UsageError(f"test must be True or False, not {self.test!r}")
+        if ctx.config["lock_saltenv"] and self.saltenv not in (None, ctx.config["saltenv"]):
+            raise UsageError(f"saltenv={self.saltenv} is refused, since lock_saltenv is set")
         ctx = Choice(self.pillar, self.pillar_enc, self.pillarenv, self.saltenv).applied_to(ctx)
         test = (ctx.test or ctx.config["test"]) if self.test is None else self.test
         failhard = ctx.config["failhard"] if self.failhard is None else self.failhard
@@ -104,7 +107,11 @@ def _running(
 ) -> Any:
     def run(ctx: Context) -> Any:
         queue = ctx.config["state_queue"] if options.queue is None else options.queue
-        lock = nullcontext() if options.concurrent else exclusive_run(ctx.config, "states", bool(queue))
+        lock = (
+            nullcontext()
+            if options.concurrent
+            else exclusive_run(ctx.config, "states", bool(queue))
+        )
         with lock:
             graph = _compile_graph(ctx, gather(ctx), options)
             results = engine.execute(ctx, graph, choose(graph) if choose else None)
@@ -164,7 +171,12 @@ def test(ctx: Context, mods: Any = None, *, options: RunOptions) -> Any:
 @_state_function
 def highstate(ctx: Context, *, whitelist: Any = None, options: RunOptions) -> Any:
     """Apply all that the top file gives this host, or those of its SLS files in `whitelist`."""
-    return _running(ctx, options, lambda ctx: _from_top(ctx, whitelist))
+
+    def gather(ctx: Context) -> High:
+        policy.refuse_disabled(ctx, ["highstate"])
+        return _from_top(ctx, whitelist)
+
+    return _running(ctx, options, gather)
 
 
 @_state_function
@@ -176,7 +188,12 @@ def top(ctx: Context, topfn: str, *, options: RunOptions) -> Any:
 @_state_function
 def sls(ctx: Context, mods: Any, *, options: RunOptions) -> Any:
     """Apply the named SLS files."""
-    return _running(ctx, options, lambda ctx: _named(ctx, mods))
+
+    def gather(ctx: Context) -> High:
+        policy.refuse_disabled(ctx, split_commas(mods))
+        return _named(ctx, mods)
+
+    return _running(ctx, options, gather)
 
 
 @_state_function
@@ -276,8 +293,11 @@ def show_sls(ctx: Context, mods: Any, *, options: RunOptions) -> Any:
 
 
 def _low_data(ctx: Context, high: High, options: RunOptions) -> list[dict[str, Any]]:
-    steps = _compile_graph(ctx, high, options).steps
-    return [step.chunk.as_data() | {"order": step.order} for step in steps]
+    return _calls(_compile_graph(ctx, high, options))
+
+
+def _calls(graph: Graph) -> list[dict[str, Any]]:
+    return [step.chunk.as_data() | {"order": step.order} for step in graph.steps]
 
 
 @function
@@ -288,8 +308,16 @@ def show_lowstate(ctx: Context, *, options: RunOptions) -> Any:
 
 @function
 def show_low_sls(ctx: Context, mods: Any, *, options: RunOptions) -> Any:
-    """The calls that the named SLS files would make, in order."""
-    return _showing(ctx, options, lambda ctx: _low_data(ctx, _named(ctx, mods), options))
+    """The calls of the named SLS files, in order.
+
+    As in Salt, `extend`, `exclude`, `use` and the `_in` requisites are not applied, so a part of a
+    formula can be shown alone. `state.show_lowstate` applies them.
+    """
+
+    def calls(ctx: Context) -> list[dict[str, Any]]:
+        return _calls(engine.link(ctx, _named(ctx, mods), as_written=True))
+
+    return _showing(ctx, options, calls)
 
 
 @function
@@ -343,3 +371,30 @@ def running(ctx: Context) -> list[str]:
             return []
     except LockedError as error:
         return [str(error)]
+
+
+@function
+def disable(ctx: Context, states: Any) -> dict[str, Any]:
+    """Refuse to run `highstate`, SLS names or state functions such as `pkg.*`, until enabled."""
+    return _switch(ctx, split_commas(states), "disabled")
+
+
+@function
+def enable(ctx: Context, states: Any) -> dict[str, Any]:
+    """Undo `state.disable`."""
+    return _switch(ctx, split_commas(states), "enabled")
+
+
+def _switch(ctx: Context, names: list[str], wanted: str) -> dict[str, Any]:
+    before = policy.disabled_patterns(ctx)
+    others = [name for name in before if name not in names]
+    after = others if wanted == "enabled" else list(dict.fromkeys([*before, *names]))
+    if after != before:
+        ctx.call("grains.setval", policy.DISABLED_GRAIN, after)
+    return {"res": True, "msg": "\n".join(f"{name} is {wanted}" for name in names)}
+
+
+@function
+def list_disabled(ctx: Context) -> Any:
+    """What `state.disable` has switched off."""
+    return ctx.grains.get(policy.DISABLED_GRAIN, "")

@@ -70,6 +70,8 @@ class _Compiler:
                 cause = "each entry of ext_pillar must be `name: arguments`"
                 raise self._config.error(cause, "ext_pillar", index)
             for name, argument in entry.items():
+                if name in self._config["exclude_ext_pillar"]:
+                    continue
                 so_far = merged(self._config, [pillar, self._override])
                 layers = (
                     self._git(index)

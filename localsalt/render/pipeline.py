@@ -14,13 +14,22 @@ from localsalt.render.text import Text, load_json, load_yaml
 from localsalt.render.variables import common_variables, sls_variables
 
 _OLD_NAMES = {"yaml_jinja": "jinja|yaml", "json_jinja": "jinja|json"}
+_CIPHERS = ("gpg", "age")
+_NEEDLESS_FLAGS = (["yaml", "-o"], ["jinja", "-s"])  # keep the order; take text: both always hold
 
 
 class Document:
     """The data of a rendered file."""
 
-    def __init__(self, data: Any, origin: str, parsed: Text | None = None) -> None:
+    def __init__(
+        self,
+        data: Any,
+        origin: str,
+        parsed: Text | None = None,
+        written: Mapping[Any, Any] | None = None,
+    ) -> None:
         self.data = data
+        self._written = written or {}  # for a key that a renderer has renamed, its name in the text
         self._origin = origin
         self._parsed = parsed
 
@@ -28,7 +37,8 @@ class Document:
         """The file and source line of the key or list item at `path`. Parses the text again."""
         if self._parsed is None:
             return Location(self._origin)
-        return self._parsed.locate(saltyaml.line_of(self._parsed.content, path))
+        steps = [self._written.get(step, step) for step in path]
+        return self._parsed.locate(saltyaml.line_of(self._parsed.content, steps))
 
 
 class _Job(NamedTuple):
@@ -53,17 +63,24 @@ def render_document(
         return Document({}, source.origin)
     job = _Job(ctx, source, common_variables(ctx) | dict(variables))
     value: Any = Text(source.text, source.origin)
-    parsed = None
-    for name in _stage_names(source, default or ctx.config["renderer"]):
-        if name in ("gpg", "age"):
+    parsed = written = None
+    for name, *words in _stages(ctx, source, default or ctx.config["renderer"]):
+        if name in _CIPHERS:
             value = _decrypt(job, name, value)
-            continue
-        if not isinstance(value, Text):
-            cause = f"the {name} renderer needs text, but the one before it gives data"
-            raise RenderError(cause, Location(source.origin, 1))
-        parsed = value if name in ("yaml", "json") else None
-        value = _STAGES[name](job, value)
-    return Document(value.content if isinstance(value, Text) else value, source.origin, parsed)
+        elif name == "stateconf":
+            value, parsed, written = _stateconf(job, value, words, parsed)
+        else:
+            parsed = value if name in ("yaml", "json") else None
+            value = _STAGES[name](job, _as_text(job, name, value))
+    data = value.content if isinstance(value, Text) else value
+    return Document(data, source.origin, parsed, written)
+
+
+def _as_text(job: _Job, stage: str, value: Any) -> Text:
+    if not isinstance(value, Text):
+        cause = f"the {stage} renderer needs text, but the one before it gives data"
+        raise RenderError(cause, Location(job.source.origin, 1))
+    return value
 
 
 def render_template(
@@ -111,18 +128,30 @@ def _is_binary(content: bytes) -> bool:
     return False
 
 
-def _stage_names(source: Source, default: str) -> list[str]:
-    first_line = source.text.partition("\n")[0]
+def _stages(ctx: Context, source: Source, default: str) -> list[list[str]]:
+    """Each renderer's name, then its arguments."""
+    first_line = source.text.partition("\n")[0].partition("\r")[0]
     has_shebang = first_line.startswith("#!") and not first_line.startswith("#!/")
     pipeline = first_line[2:].strip() if has_shebang else default
-    names = [part.strip() for part in _OLD_NAMES.get(pipeline, pipeline).split("|")]
-    known = [*_STAGES, "gpg", "age"]
-    for name in names:
-        if name not in known:
-            hint = suggestion(name, known) or f": use {', '.join(known)}"
-            where = Location(source.origin, 1 if has_shebang else None)
-            raise RenderError(f"the renderer {name!r} is not supported{hint}", where)
-    return names
+    stages = [part.split() or [""] for part in _OLD_NAMES.get(pipeline, pipeline).split("|")]
+    for name, *words in stages:
+        if cause := _objection(ctx, name, words):
+            raise RenderError(cause, Location(source.origin, 1 if has_shebang else None))
+    return stages
+
+
+def _objection(ctx: Context, name: str, words: list[str]) -> str | None:
+    known = [*_STAGES, *_CIPHERS, "stateconf"]
+    if name not in known:
+        hint = suggestion(name, known) or f": use {', '.join(known)}"
+        return f"the renderer {name!r} is not supported{hint}"
+    if name in ctx.config["renderer_blacklist"]:
+        return f"the renderer {name!r} is in renderer_blacklist"
+    if name not in (ctx.config["renderer_whitelist"] or known):
+        return f"the renderer {name!r} is not in renderer_whitelist"
+    if words and name != "stateconf" and [name, *words] not in _NEEDLESS_FLAGS:
+        return f"the renderer {name!r} does not take {' '.join(words)!r}; is a `|` missing?"
+    return None
 
 
 def _jinja(job: _Job, text: Text) -> Text:
@@ -150,6 +179,36 @@ def _json(job: _Job, text: Text) -> Any:
 def _python(job: _Job, text: Text) -> Any:
     result = job.ctx.catalog.run_python(job.ctx, text.content, text.origin, job.variables)
     return Text(result, text.origin) if isinstance(result, str) else result
+
+
+def _stateconf(
+    job: _Job, value: Any, words: list[str], parsed: Text | None
+) -> tuple[Any, Text | None, dict[Any, Any]]:
+    """The data, the text that it was parsed from, and the IDs as they were written."""
+    from localsalt.render import stateconf
+
+    ctx, sls = job.ctx, str(job.variables.get("sls") or "")
+    folder = {"sls_dir": sls.rpartition(".")[0].replace(".", "/") or sls or "."}
+
+    def render(text: Text, form: str, parameters: dict[str, Any]) -> tuple[Any, Text]:
+        for name in ("jinja", form):
+            if cause := _objection(ctx, name, []):
+                raise RenderError(cause)
+        rendered = _jinja(job._replace(variables=job.variables | folder | parameters), text)
+        return _STAGES[form](job, rendered), rendered
+
+    try:
+        options = stateconf.parse_options(words)
+        if "p" not in options.flags:
+            text = _as_text(job, "stateconf", value)
+            if marker := stateconf.END_MARKER.search(text.content):
+                head = text._replace(content=text.content[: marker.start()])
+                stateconf.rewrite(ctx, render(head, options.format, {})[0], sls, "G")
+            value, parsed = render(text, options.format, stateconf.variables(ctx, sls))
+        high, written = stateconf.rewrite(ctx, value, sls, options.flags)
+    except RenderError as error:
+        raise RenderError(error.cause, error.location or Location(job.source.origin)) from None
+    return high, parsed, written
 
 
 def _decrypt(job: _Job, method: str, value: Any) -> Any:

@@ -37,8 +37,9 @@ class Functions(Mapping[str, Callable[..., Any]]):
     def __getattr__(self, module: str) -> ModuleFunctions:
         if module.startswith("_"):
             raise AttributeError(module)
-        if not self._ctx.catalog.functions_of(self._ctx, self._kind, module):
-            raise MissingFunctionError(f"there is no module {module!r}")
+        ctx = self._ctx
+        if not ctx.catalog.functions_of(ctx, self._kind, module):
+            raise MissingFunctionError(ctx.catalog.explain_missing(ctx, self._kind, module))
         return ModuleFunctions(self, module)
 
     def __iter__(self) -> Iterator[str]:

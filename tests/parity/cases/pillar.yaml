@@ -168,3 +168,9 @@ the-mine-answers-locally:
             {{ salt['mine.get']('db*', 'greeting') | json }}
             {{ salt['mine.get']('*', 'nothing') | json }}
   calls: [state.apply main]
+
+an-excluded-external-pillar:
+  calls: [pillar.items unmask=True]
+  config:
+    ext_pillar: [cmd_yaml: 'echo "a: 1"', cmd_json: "echo '{\"b\": 2}'"]
+    exclude_ext_pillar: [cmd_yaml]

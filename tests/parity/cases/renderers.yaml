@@ -52,3 +52,55 @@ python-template:
         - source: salt://t.py
         - template: py
         - context: {greeting: hello}
+
+stateconf-parameters-and-local-ids:
+  calls: [state.show_lowstate, state.apply, state.show_low_sls app.site]
+  files:
+    states/top.sls: "base: {'*': [app.web]}"
+    states/app/site.sls: |
+      #!stateconf yaml . jinja
+      .params:
+        stateconf.set:
+          - port: 80
+          - title: plain
+
+      # --- end of state config ---
+
+      .page:
+        file.managed:
+          - name: '@WORK@/page'
+          - contents: {{ params.title }} on {{ params.port }} in {{ sls_dir }}
+          - require: [test: .ready]
+      .ready: test.nop
+      global-id: {test.nop: [watch_in: [test: .ready]]}
+    states/app/web.sls: |
+      #!stateconf
+      include: [.site]
+      extend:
+        .site::params:
+          stateconf.set: [port: 8080]
+      .after:
+        test.succeed_with_changes:
+          - require: [stateconf: '.site::goal']
+
+stateconf-flags:
+  calls: [state.show_low_sls chained, state.show_low_sls started, state.show_low_sls piped]
+  files:
+    states/chained.sls: |
+      #!stateconf -G -o yaml . jinja
+      .one: test.nop
+      two: {test.nop: [name: second]}
+      .three: {test.nop: [require: [test: .one]]}
+    states/started.sls: |
+      #!stateconf -s
+      .one: test.nop
+      .with.a.dot: test.nop
+    states/piped.sls: |
+      #!jinja|yaml|stateconf -p
+      .{{ 'one' }}: test.nop
+
+flags-of-other-renderers:
+  calls: [state.apply main]
+  sls: |
+    #!jinja | yaml -o
+    {{ 'one' }}: test.nop

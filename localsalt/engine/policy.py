@@ -1,0 +1,40 @@
+"""The host's own say in what runs: `state_runs_disabled` and `global_state_conditions`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+
+from localsalt import targeting
+from localsalt.context import Context
+from localsalt.data import as_list
+from localsalt.engine.chunks import Chunk
+from localsalt.errors import LocalsaltError
+
+DISABLED_GRAIN = "state_runs_disabled"
+
+
+class DisabledError(LocalsaltError):
+    """An operator has switched this run off with `state.disable`."""
+
+
+def disabled_patterns(ctx: Context) -> list[str]:
+    return [str(pattern) for pattern in as_list(ctx.grains.get(DISABLED_GRAIN) or None)]
+
+
+def refuse_disabled(ctx: Context, names: Iterable[str]) -> None:
+    """`names` are SLS names, state functions or the word `highstate`."""
+    for pattern in disabled_patterns(ctx):
+        for name in names:
+            if fnmatchcase(name, pattern):
+                raise DisabledError(
+                    f"{name} is disabled; to allow it, run `state.enable {pattern}`"
+                )
+
+
+def conditions_hold(ctx: Context, chunk: Chunk) -> bool:
+    """Whether no global condition concerns the state, or one of those that do matches."""
+    conditions = ctx.config["global_state_conditions"]
+    keys = ("*", chunk.module, chunk.function)
+    targets = [target for key in keys for target in as_list(conditions.get(key))]
+    return not targets or any(targeting.matches(ctx, target, "compound") for target in targets)

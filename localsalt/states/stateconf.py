@@ -1,0 +1,15 @@
+"""Parameters of an SLS file that the `stateconf` renderer reads."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.outcome import Converged, Outcome
+from localsalt.registry import state
+
+
+@state(aliases=("context",))
+def set_(ctx: Context, name: str, **parameters: Any) -> Outcome:
+    """Hold values for the template of a `#!stateconf` file. It changes nothing."""
+    return Converged("Its values were used in rendering")
