@@ -48,6 +48,19 @@ def test_running_and_dead(shared_host):
     assert (done["changes"], active(), boot()) == ({"basic": False}, "inactive", "enabled")
 
 
+def test_mod_watch_restarts_or_stops(shared_host):
+    add(shared_host, "poked")
+    shared_host.sh("systemctl start poked")
+    pid = show(shared_host, "poked", "MainPID")
+    first = pid()
+    assert shared_host.state("service.mod_watch", "poked", test=True)["result"] is None
+    assert pid() == first
+    assert shared_host.state("service.mod_watch", "poked")["changes"] == {"poked": True}
+    assert pid() not in (first, "0")
+    shared_host.three_step("service.mod_watch", "poked", sfun="dead", probe=pid)
+    assert pid() == "0"
+
+
 def test_enabled_and_disabled(shared_host):
     add(shared_host, "many@")
     probe = boot_state(shared_host, "many@one")
