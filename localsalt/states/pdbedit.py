@@ -1,0 +1,65 @@
+"""Samba's accounts."""
+
+from __future__ import annotations
+
+from localsalt.context import Context
+from localsalt.host import commands
+from localsalt.modules import pdbedit
+from localsalt.modules.pdbedit import Account, Settings
+from localsalt.outcome import Applied, Changes, Converged, Failed, Outcome, Pending
+from localsalt.registry import state
+from localsalt.states.user.password import REDACTED
+
+
+@state(aliases=("present",), refuses=pdbedit.REFUSED)
+def managed(ctx: Context, name: str, *, settings: Settings) -> Outcome:
+    """Have a Samba account for a user of the system. What is not given is left as it is.
+
+    password: needed for a new account. With `password_hashed` it is an NT hash, which pdbedit
+        takes only on its command line.
+    account_control: all the flags to have out of N (no password needed), D (disabled), H (home
+        folder needed), L (locked) and X (the password does not expire).
+    user_sid: a whole SID, or its last number.
+    reset_login_hours, reset_bad_password_count: allow every hour; forget failed logins.
+    """
+    before = _account(ctx, name)
+    if not before and not settings.password:
+        return Failed(f"Samba has no account {name}, and a new one needs a password")
+    if not _differs(settings, before):
+        return Converged(f"The Samba account {name} is as it should be")
+
+    def apply() -> Applied:
+        pdbedit.modify(ctx, name, settings)
+        after = _account(ctx, name)
+        changes = {name: _compared(before, after) if before else "created"}
+        if _differs(settings, after):
+            return Failed(f"pdbedit succeeded, but the account {name} still differs", changes)
+        return changes
+
+    return Pending({}, apply, f"{'change' if before else 'add'} the Samba account {name}")
+
+
+@state
+def absent(ctx: Context, name: str) -> Outcome:
+    """Have no Samba account of this name. The user of the system stays."""
+    if not _account(ctx, name):
+        return Converged(f"Samba has no account {name}")
+    return Pending({}, lambda: pdbedit.delete(ctx, name), f"remove the Samba account {name}")
+
+
+def _account(ctx: Context, name: str) -> Account:
+    return pdbedit.get_user(ctx, name, hashes=True) if commands.which("pdbedit") else {}
+
+
+def _differs(settings: Settings, account: Account) -> bool:
+    return bool(settings.options(account)) or settings.password_differs(account)
+
+
+def _compared(before: Account, after: Account) -> Changes:
+    return {
+        key: dict.fromkeys(("old", "new"), REDACTED)
+        if key.endswith(" hash")  # it logs in as well as the password does
+        else {"old": before.get(key, ""), "new": value}
+        for key, value in after.items()
+        if value != before.get(key)
+    }
