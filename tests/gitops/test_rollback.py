@@ -12,6 +12,7 @@ from localsalt.revisions.ledger import Ledger, Source
 from tests.support.edge import commits, not_bad
 from tests.support.gitservers import GitDaemon
 from tests.support.host import wait_for
+from tests.support.keys import age_encrypt, block, new_age_key
 
 HAVOC = """
 WORK/edited: {file.managed: [contents: new, mode: 600]}
@@ -235,15 +236,22 @@ def test_a_kill_during_the_rollback_is_resumed_by_the_agent_at_once(edge):
     hang = f"hang: {{cmd.run: [name: '{hangs_once('undoing')}', onlyif: test -e WORK/../log]}}"
     edge.commit("one", hang, not_bad())
     edge.apply()
-    edge.commit("bad", "WORK/b: file.managed\necho ran >>WORK/../log: cmd.run", not_bad())
+    key = edge.site.top / "age.key"
+    secret = {"pillar/data.sls": block("a", age_encrypt("bad-secret", new_age_key(key)))}
+    edge.configure(age_identity=str(key))
+    states = "WORK/b: file.managed\n{{ pillar.a }}: {cmd.run: [name: echo ran >>WORK/../log]}"
+    edge.commit("bad", states, not_bad(), secret)
     killed_at(edge, "undoing")
     edge.configure(poll=0, interval="1d", splay="1d")
     with edge.start("agent") as agent:
         try:
-            wait_for(lambda: edge.json("status")["reasons"][0].endswith("status 1"))
             wait_for(lambda: not (edge.state_dir / "undo").exists())
         finally:
             agent.terminate()
     assert (edge.content, list(edge.site.listing())) == ("one", ["a"])
     assert (edge.site.top / "log").read_text() == "ran\n"
-    assert edge.json("history")[0]["trigger"] == "resume"
+    resumed = edge.json("history")[1]
+    assert (resumed["trigger"], resumed["rollback"]["not_undone"]) == (
+        "resume",
+        ["cmd.run **********"],
+    )

@@ -46,7 +46,9 @@ def capture_host(journal: Journal) -> None:
 def journalling(journal: Journal, ctx: Context) -> Iterator[None]:
     def note_state(low: dict[str, Any]) -> None:
         facts = {key: str(low[key]) for key in ("state", "__id__", "name", "fun")}
-        journal.put("state", _tag(facts), facts)
+        # Masked now: a process that resumes the rollback never learns this revision's secrets.
+        shown = ctx.secrets.mask("{state}.{fun} {__id__}".format_map(facts))
+        journal.put("state", _tag(facts), facts | {"shown": shown})
 
     ctx.run.changed_earlier = {_tag(entry.facts) for entry in journal.entries("state")}
     ctx.run.before_change = note_state
@@ -87,11 +89,7 @@ class Undoing:
     def finish(self) -> Undone:
         if units := self._units:
             self._step("services", lambda: services.restart(units, self._touched))
-        lasting = [
-            f"{state['state']}.{state['fun']} {state['__id__']}"
-            for state in self._states
-            if state["state"] not in _UNDOABLE
-        ]
+        lasting = [state["shown"] for state in self._states if state["state"] not in _UNDOABLE]
         problems = [*lasting, *self._undone.not_undone, *self._journal.gaps]
         return Undone(self._undone.restored, list(dict.fromkeys(problems)))
 

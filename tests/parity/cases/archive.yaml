@@ -90,6 +90,7 @@ what is there already:
     @WORK@/wrong:
       archive.extracted: [source: "@SITE@/app.tar", source_hash: md5=0123456789abcdef0123456789abcdef]
 functions:
+  root: true  # tar keeps modes only for root
   setup: *archives
   calls:
     - archive.list @SITE@/app.tar.xz
