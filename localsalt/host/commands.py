@@ -63,8 +63,8 @@ def run(
     """
     ours = {**os.environ, "PATH": search_path(), "LC_ALL": "C", **_identity_env(runas)}
     output = subprocess.DEVNULL if background else subprocess.PIPE
-    try:
-        process = subprocess.Popen(
+    with _doomed_group() if dies_with_us and not background else contextlib.nullcontext(0) as tied:
+        process = _start(
             argv,
             stdin=subprocess.DEVNULL if stdin is None or background else subprocess.PIPE,
             stdout=output,
@@ -73,40 +73,46 @@ def run(
             cwd=cwd,
             umask=-1 if umask is None else umask,
             start_new_session=background,
-            process_group=0 if (timeout or dies_with_us) and not background else None,
+            process_group=tied if (timeout or tied) and not background else None,
             pass_fds=pass_fds,
             **_credentials(runas, group),
         )
+        if background:
+            return Completed(0, "", "", process.pid)
+        given = stdin.encode(errors=ERRORS) if isinstance(stdin, str) else stdin
+        return _finish(process, given, timeout, tied or process.pid)
+
+
+def _start(argv: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    try:
+        return subprocess.Popen(argv, **options)
     except (OSError, ValueError) as error:
         raise CommandError(f"cannot run {argv[0]}: {describe(error)}") from None
-    if background:
-        return Completed(0, "", "", process.pid)
-    with _tied_to_us(process.pid) if dies_with_us else contextlib.nullcontext():
-        return _finish(
-            process, stdin.encode(errors=ERRORS) if isinstance(stdin, str) else stdin, timeout
-        )
 
 
 @contextlib.contextmanager
-def _tied_to_us(group: int) -> Iterator[None]:
-    """A shell waits for our all-clear. If the pipe closes first, even by SIGKILL, it strikes."""
-    argv = ["/bin/sh", "-c", 'read -r _ || kill -s KILL -- "-$0"', str(group)]
+def _doomed_group() -> Iterator[int]:
+    """A process group whose leader kills it if we end, even by SIGKILL, without an all-clear.
+
+    It is there before the program that joins it, so that the program is never unguarded.
+    """
+    argv = ["/bin/sh", "-c", "trap '' HUP INT TERM; read -r _ || kill -s KILL 0"]
     quiet = subprocess.DEVNULL
-    with subprocess.Popen(
-        argv, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0
-    ) as guard:
-        yield
+    with _start(argv, stdin=subprocess.PIPE, stdout=quiet, stderr=quiet, process_group=0) as guard:
+        yield guard.pid
         guard.communicate(b"\n")
 
 
 def _finish(
-    process: subprocess.Popen[bytes], stdin: bytes | None, timeout: float | None
+    process: subprocess.Popen[bytes], stdin: bytes | None, timeout: float | None, group: int
 ) -> Completed:
     timed_out = False
     try:
         out, err = process.communicate(stdin, timeout or None)
     except subprocess.TimeoutExpired as expired:
         with contextlib.suppress(ProcessLookupError):
+            os.killpg(group, signal.SIGKILL)
+        with contextlib.suppress(ProcessLookupError):  # it may have made a group of its own
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
         out, err, timed_out = expired.stdout or b"", expired.stderr or b"", True

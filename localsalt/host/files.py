@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 from localsalt.errors import HostError
+from localsalt.host import strays
 from localsalt.host.paths import CHUNK as CHUNK
 from localsalt.host.paths import NO_FOLLOW, closing, open_regular, place
 from localsalt.host.paths import read_chunks as read_chunks
@@ -69,8 +70,10 @@ def _look(folder: int, name: str) -> os.stat_result | None:
         return None
 
 
-def _staged_name(name: str) -> str:
-    return f".{name[:50]}.{os.urandom(4).hex()}.localsalt"
+def _staged_name(folder: int | str, name: str) -> str:
+    staged = f".{name[:50]}.{os.urandom(4).hex()}{strays.SUFFIX}"
+    strays.note(folder, staged)
+    return staged
 
 
 def write(
@@ -105,7 +108,7 @@ def write(
 def _write(
     folder: int, name: str, chunks: Iterable[bytes], old: os.stat_result | None, wanted: Attributes
 ) -> None:
-    staged = _staged_name(name)
+    staged = _staged_name(folder, name)
     private = old is not None or wanted.mode is not None
     try:
         descriptor, named = _create(folder, staged, 0o600 if private else 0o666)
@@ -318,7 +321,7 @@ def hardlink(path: str, target: str) -> None:
 
 @contextlib.contextmanager
 def _staging(folder: int, name: str) -> Iterator[str]:
-    staged = _staged_name(name)
+    staged = _staged_name(folder, name)
     try:
         yield staged
         os.replace(staged, name, src_dir_fd=folder, dst_dir_fd=folder)
@@ -374,7 +377,7 @@ def rename(source: str, path: str, across_devices: bool = True) -> None:
 def staged_beside(path: str) -> Iterator[str]:
     """A free name in the same folder. Whatever is left under it is removed."""
     folder, name = os.path.split(path.rstrip("/"))
-    staged = os.path.join(folder, _staged_name(name))
+    staged = os.path.join(folder, _staged_name(folder, name))
     try:
         yield staged
     finally:

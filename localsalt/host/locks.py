@@ -10,6 +10,7 @@ from contextlib import contextmanager
 
 from localsalt.config import Config
 from localsalt.errors import HostError, LockedError
+from localsalt.host import strays
 
 _held_here: set[str] = set()
 
@@ -37,7 +38,7 @@ def exclusive_run(config: Config, purpose: str, queue: bool) -> Iterator[None]:
     if path in _held_here:
         yield
         return
-    with locked(path, purpose, None if queue else 0):
+    with locked(path, purpose, None if queue else 0), strays.tracked(config.state_dir):
         _held_here.add(path)
         try:
             yield

@@ -106,12 +106,12 @@ def _keyring_file(path: str) -> str:
 
 
 def _verify_openpgp(signature: bytes, payload: bytes, settings: Settings) -> None:
-    import tempfile
+    from localsalt.fileserver.git.scratch import scratch_folder
 
     if not settings.keyring:
         raise TrustError("it is signed with OpenPGP, and keyring is not set")
     keys = _read(_keyring_file(settings.keyring), "keyring")
-    with tempfile.TemporaryDirectory() as home, _in_memory(signature) as signed:
+    with scratch_folder() as home, _in_memory(signature) as signed:
         gpg = ["gpg", "--homedir", home, "--batch", "--no-autostart", "--disable-dirmngr"]
         gpg += ["--no-auto-key-retrieve", "--trust-model", "always", "--weak-digest", "SHA1"]
         if keys[8:12] == b"KBXf":

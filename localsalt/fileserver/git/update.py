@@ -40,11 +40,9 @@ def update(cache: Cache, request: Request, damaged: str = "") -> None:
 
 def ask(request: Request) -> None:
     """Raise unless the remote lists its refs. The cache is not used: a run may have removed it."""
-    import tempfile
+    from localsalt.fileserver.git.scratch import scratch_folder
 
-    with tempfile.TemporaryDirectory(
-        dir="/dev/shm" if os.access("/dev/shm", os.W_OK) else None
-    ) as scratch:
+    with scratch_folder() as scratch:
         pygit2.init_repository(scratch, bare=True)
         Connection(scratch, request.access).advertised()
 
