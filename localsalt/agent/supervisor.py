@@ -73,7 +73,7 @@ class Supervisor:
                 if not self._stopping:
                     from localsalt.gitops import history
 
-                    history.note_kill(run.config, run.child.process.pid, "timed out")
+                    history.note_timeout(run.config, run.child.process.pid, run.job.name)
                 run.child.kill()
                 log.error("%s: killed because %s", run.job.name, run.overdue)
 

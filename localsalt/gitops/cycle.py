@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import logging
 import time
+from typing import TYPE_CHECKING
 
 from localsalt.config import Config
-from localsalt.errors import LocalsaltError, describe
+from localsalt.errors import LocalsaltError, UsageError, describe
 from localsalt.fileserver.plan import read_plan
-from localsalt.gitops import judging, lifeline
-from localsalt.gitops.health import Check, run_checks
+from localsalt.gitops import history, judging, lifeline
+from localsalt.gitops.health import run_checks
 from localsalt.gitops.recording import Recorder
 from localsalt.gitops.report import Report, Rollback
-from localsalt.gitops.running import Request, RevisionRun, Stopped
+from localsalt.gitops.running import Request, RevisionRun, Stopped, why_disabled
 from localsalt.host.locks import exclusive_run
 from localsalt.host.undo import Journal
 from localsalt.minion import new_context
@@ -21,6 +22,9 @@ from localsalt.revisions import controls, rule, saved
 from localsalt.revisions.ledger import Attempt, Pins, name_of
 from localsalt.revisions.offer import Offer, open_offer
 from localsalt.revisions.trust import Gate
+
+if TYPE_CHECKING:
+    from localsalt.gitops.rollback.undoing import Undoing
 
 __all__ = ["Request", "converge"]
 log = logging.getLogger("localsalt")
@@ -34,6 +38,10 @@ def converge(config: Config, secrets: Secrets, request: Request) -> Report:
     started = time.monotonic()
     try:
         with exclusive_run(config, f"a highstate ({request.trigger})", request.queue):
+            if disabled := why_disabled(config):
+                if request.is_automatic:
+                    return Report(skipped=True, reason=disabled)
+                raise UsageError(disabled)
             if pause := controls.read_pause(config):
                 if request.is_automatic:
                     return Report(skipped=True, reason=str(pause))
@@ -70,8 +78,9 @@ class _Cycle:
         if not only_if_due:  # a poll that finds nothing leaves no entry
             record.begin()
         if (attempt := self._unfinished()) and attempt.condemned_by is not None:
-            self._roll_back(attempt.condemned_by)  # first: it may bring the network back
-        offer = open_offer(self._config, self._secrets, self._plan, True, Gate(self._config))
+            offer = self._resume_rollback(attempt.condemned_by)
+        else:
+            offer = self._fetch()
         verdict = self._judge(offer)
         if only_if_due and not self._rollback and not self._poll_is_due(offer, verdict):
             return record.nothing_new(offer)
@@ -81,6 +90,17 @@ class _Cycle:
         record.offered(offer, verdict)
         report = self._enforce(offer, verdict) if verdict.kind else self._try(offer)
         return report._replace(wanted=offer.pins, fetch_problem=offer.fetch_problem)
+
+    def _fetch(self) -> Offer:
+        return open_offer(self._config, self._secrets, self._plan, True, Gate(self._config))
+
+    def _resume_rollback(self, reasons: list[str]) -> Offer:
+        """A newer revision does not wait for the last healthy one, which may be what hangs."""
+        undoing = self._restore(reasons)  # first: it may bring the network back
+        offer = self._fetch()
+        superseded = self._judge(offer).kind in ("", rule.HELD) and not offer.fetch_problem
+        self._finish_rollback(undoing, reasons, apply_healthy=not superseded)
+        return self._fetch() if offer.fetch_problem else offer
 
     def _unfinished(self) -> Attempt | None:
         return None if self._request.test else self._record.ledger.attempt
@@ -92,6 +112,8 @@ class _Cycle:
 
     def _poll_is_due(self, offer: Offer, verdict: rule.Verdict) -> bool:
         ledger = self._record.ledger
+        if history.last_outcomes(self._config, 1) == ["interrupted"]:
+            return True
         settled = ledger.last_run and not ledger.attempt and verdict.kind == ledger.verdict
         return not (settled and offer.is_at(ledger.wanted)) or judging.retry_is_due(
             ledger, self._config.settings.poll, time.time()
@@ -106,6 +128,13 @@ class _Cycle:
             silent = [str(result) for result in checked if result.problem]
         if silent or verdict.kind or not offer.is_at(attempt.revision):
             self._roll_back(silent)
+        elif self._keeps_hanging(attempt):
+            self._roll_back([judging.HANGS])
+
+    def _keeps_hanging(self, attempt: Attempt) -> bool:
+        """Such a revision never gets as far as its checks, whatever it has broken."""
+        runs = history.last_outcomes(self._config, judging.MOST_TIMEOUTS, attempt.revision)
+        return runs == [history.TIMED_OUT] * judging.MOST_TIMEOUTS
 
     def _start(self, offer: Offer) -> RevisionRun:
         return RevisionRun(
@@ -149,9 +178,8 @@ class _Cycle:
             self._record.note(attempt=Attempt(offer.pins, answered))
         else:
             answered = attempt.answered
-        built_in: list[Check] = [lifeline.remote_check(self._config, self._plan, answered)]
-        if (config_check := lifeline.config_check(self._config)).probe(0) is None or attempt:
-            built_in.append(config_check)
+        built_in = [lifeline.remote_check(self._config, self._plan, answered)]
+        built_in += lifeline.config_checks(self._config, self._secrets, resumed=bool(attempt))
         report = run.apply(journalling(self._journal, run.ctx))
         if report.error and attempt is None:  # nothing ran, so there is nothing to undo
             self._record.note(attempt=None)
@@ -181,25 +209,36 @@ class _Cycle:
 
     def _roll_back(self, reasons: list[str], revision: Pins = ()) -> Report:
         """Undo the unfinished attempt. With `reasons`, it is quarantined too."""
+        return self._finish_rollback(self._restore(reasons, revision), reasons)
+
+    def _restore(self, reasons: list[str], revision: Pins = ()) -> Undoing:
         from localsalt.gitops.rollback.undoing import Undoing
 
-        record = self._record
-        attempt = record.begin_rollback(reasons, revision)
+        self._record.begin_rollback(reasons, revision)
         undoing = Undoing(self._journal)
         undoing.restore()
+        return undoing
+
+    def _finish_rollback(
+        self, undoing: Undoing, reasons: list[str], apply_healthy: bool = True
+    ) -> Report:
+        record, attempt = self._record, self._unfinished()
+        assert attempt
+        run, report = None, Report()
         try:
-            run = self._start_saved(record.ledger.last_healthy)
-            report = run.apply()
+            if apply_healthy:
+                run = self._start_saved(record.ledger.last_healthy)
+                report = run.apply()
         except LocalsaltError as error:
-            run, report = None, Report(record.ledger.last_healthy, error=str(error))
+            report = Report(record.ledger.last_healthy, error=str(error))
         restored, not_undone = undoing.finish()
-        if run and not report.error:
+        if report.error:
+            not_undone.append(f"{name_of(report.revision)} could not be applied: {report.error}")
+            report = report._replace(error=None, succeeded=False)
+        elif run:
             report = run.checked(
                 report, [lifeline.remote_check(self._config, self._plan, attempt.answered)]
             )
-        else:
-            not_undone.append(f"{name_of(report.revision)} could not be applied: {report.error}")
-            report = report._replace(error=None, succeeded=False)
         why = reasons or ["its run was interrupted, and it is no longer the one to run"]
         self._rollback = Rollback(attempt.revision, why, restored, not_undone)
         return record.rolled_back(report._replace(rollback=self._rollback), reasons)

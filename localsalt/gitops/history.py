@@ -13,18 +13,21 @@ from typing import Any, TypeVar
 
 from localsalt.config import Config
 from localsalt.errors import describe
-from localsalt.gitops.report import Results, counts_of
+from localsalt.gitops.report import Results, counts_of, pins_as_data
 from localsalt.host import files
 from localsalt.outcome import function_of
 from localsalt.redact import Secrets
+from localsalt.revisions import reserve
 from localsalt.revisions.ledger import Pins
 from localsalt.revisions.records import FORMAT, RecordError, set_aside
 
 KEPT = 1000
+TIMED_OUT = "timed out"
 _NAME = "history.sqlite"
 _LONGEST_DETAIL = 1000  # characters of one state's changes
 _MOST_DETAIL = 30_000  # of all of a run's
 _MOST_STATES = 200
+_RECENT = 100
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS runs (
@@ -67,15 +70,19 @@ def _with_database(config: Config, work: Callable[[sqlite3.Connection], T]) -> T
 
 
 def _write(config: Config, work: Callable[[sqlite3.Connection], T]) -> T | None:
-    for _ in range(2):
+    mended = False
+    while True:
         try:
             return _with_database(config, work)
         except (sqlite3.Error, OSError, RecordError) as error:
+            if reserve.release(config, keep=reserve.SIZE // 2):  # the rest is for the ledger
+                continue
             log.warning("the run history cannot be written: %s", describe(error))
-            if type(error) is not sqlite3.DatabaseError:  # its subclasses are not about damage
-                break
+            # The subclasses of DatabaseError are not about damage.
+            if mended or type(error) is not sqlite3.DatabaseError:
+                return None
             set_aside(config, _NAME)
-    return None
+            mended = True
 
 
 def begin(config: Config, trigger: str) -> int | None:
@@ -102,11 +109,23 @@ def update(
     )
 
 
-def note_kill(config: Config, pid: int, outcome: str) -> None:
-    """Say why a process is about to be killed, in any entry that it has open."""
+def note_timeout(config: Config, pid: int, trigger: str) -> None:
+    """Say that a process is about to be killed, in the entry that it has open or in a new one."""
     query = "UPDATE runs SET outcome = ? WHERE outcome IS NULL AND process = ?"
-    if os.path.exists(os.path.join(config.state_dir, _NAME)):
-        _write(config, lambda database: database.execute(query, (outcome, _process_name(pid))))
+    values = (TIMED_OUT, _process_name(pid))
+    if not _write(config, lambda database: database.execute(query, values).rowcount):
+        update(config, begin(config, trigger), TIMED_OUT, {})
+
+
+def last_outcomes(config: Config, limit: int, revision: Pins = ()) -> list[str]:
+    """Newest first, without runs that are under way; with `revision`, only of its recent runs."""
+    try:
+        runs = read(config, _RECENT if revision else limit + 1)
+    except (OSError, RecordError):
+        return []
+    if revision:
+        runs = [run for run in runs if run.get("revision") == pins_as_data(revision)]
+    return [run["outcome"] for run in runs if run["outcome"] != "running"][:limit]
 
 
 def read(config: Config, limit: int = KEPT) -> list[dict[str, Any]]:

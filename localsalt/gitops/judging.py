@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from localsalt.gitops.report import Report
 from localsalt.revisions.ledger import Ledger, Pins, Quarantine
 
+MOST_TIMEOUTS = 3
+HANGS = f"it reached run_timeout {MOST_TIMEOUTS} times in a row"
 _HEALTHY_KEPT = 5
 _QUARANTINES_KEPT = 20
 _FIRST_RETRY = 15 * 60

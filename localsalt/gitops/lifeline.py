@@ -6,11 +6,13 @@ from collections.abc import Collection
 
 from localsalt.config import Config
 from localsalt.config.load import load_config
-from localsalt.errors import LocalsaltError, describe
-from localsalt.fileserver.git.fetch import fetch_all, requests_for
+from localsalt.errors import LocalsaltError
+from localsalt.fileserver.git.fetch import Request, fetch_all, requests_for
 from localsalt.fileserver.git.signatures import check_readable
-from localsalt.fileserver.plan import Plan
+from localsalt.fileserver.plan import Plan, read_plan
 from localsalt.gitops.health import Check
+from localsalt.grains import load_grains
+from localsalt.redact import Secrets
 
 REMOTE = "the Git remote answers"
 CONFIG = "the host's config loads"
@@ -20,22 +22,41 @@ _PATIENCE = 15.0
 
 def remote_check(config: Config, plan: Plan, answered: Collection[str]) -> Check:
     """Asks each remote that `answered` before for its refs, and fetches nothing."""
-    requests = [r._replace(only_ask=True) for r in requests_for(plan.remotes) if r.url in answered]
-    timeout = config.settings.fetch_timeout
-
-    def probe(seconds: float) -> str | None:
-        problems = fetch_all(requests, config.cache_dir, timeout) if requests else {}
-        return "; ".join(f"{url}: {problem}" for url, problem in problems.items()) or None
-
-    return Check(REMOTE, probe, min(_PATIENCE, timeout))
+    requests = [request for request in requests_for(plan.remotes) if request.url in answered]
+    patience = min(_PATIENCE, config.settings.fetch_timeout)
+    return Check(REMOTE, lambda seconds: _silence(config, requests), patience)
 
 
-def config_check(config: Config) -> Check:
-    def probe(seconds: float) -> str | None:
+def config_checks(config: Config, secrets: Secrets, resumed: bool) -> list[Check]:
+    """The config on disk is what the next start uses: it must load, and its new remotes answer."""
+
+    def on_disk() -> list[Request]:
+        loaded = load_config(config.folder)
+        check_readable(loaded.settings)
+        load_grains(loaded)
+        return requests_for(read_plan(loaded, secrets).remotes)
+
+    try:
+        before = [request.access for request in on_disk()]
+    except LocalsaltError:
+        if not resumed:  # it was broken before this revision came
+            return []
+        before = []
+
+    def loads(seconds: float) -> None:
+        on_disk()
+
+    def answers(seconds: float) -> str | None:
         try:
-            check_readable(load_config(config.folder).settings)
-        except LocalsaltError as error:
-            return describe(error)
-        return None
+            return _silence(config, [new for new in on_disk() if new.access not in before])
+        except LocalsaltError:
+            return None  # the other check reports it
 
-    return Check(CONFIG, probe)
+    patience = min(_PATIENCE, config.settings.fetch_timeout)
+    return [Check(CONFIG, loads), Check(f"{REMOTE} under the new config", answers, patience)]
+
+
+def _silence(config: Config, requests: list[Request]) -> str | None:
+    asked = [request._replace(only_ask=True) for request in requests]
+    problems = fetch_all(asked, config.cache_dir, config.settings.fetch_timeout) if asked else {}
+    return "; ".join(f"{url}: {problem}" for url, problem in problems.items()) or None

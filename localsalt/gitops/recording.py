@@ -18,8 +18,8 @@ from localsalt.gitops.report import Report, pins_as_data
 from localsalt.gitops.running import Request
 from localsalt.host.undo import Journal
 from localsalt.redact import Secrets
-from localsalt.revisions import controls, rule, saved
-from localsalt.revisions.ledger import Attempt, Pins, name_of, read_ledger, write_ledger
+from localsalt.revisions import controls, reserve, rule, saved
+from localsalt.revisions.ledger import Pins, name_of, read_ledger, write_ledger
 from localsalt.revisions.offer import Offer
 
 _OUTCOMES = ("converged", "not applied", "failed", "behind")  # by exit status
@@ -38,14 +38,13 @@ class Recorder:
         self._applied_before = self.ledger.applied
         self._verdict = self.ledger.verdict
 
-    def note(self, **fields: Any) -> None:
-        """Change the ledger, and write it."""
+    def note(self, **fields: Any) -> bool:
+        """Change the ledger and write it; returns whether it is written."""
         masked: dict[str, Any] = {
             k: self._secrets.mask(v) if isinstance(v, str) else v for k, v in fields.items()
         }
         self.ledger = self.ledger._replace(**masked)
-        if not self._request.test:
-            write_ledger(self._config, self.ledger)
+        return not self._request.test and write_ledger(self._config, self.ledger)
 
     def begin(self) -> None:
         if self._entry_started is None and not self._request.test:
@@ -71,7 +70,8 @@ class Recorder:
             history.update(self._config, self._entry, None, facts)
 
     def _note_fetch(self, offer: Offer) -> None:
-        if offer.revision.mirrors and not offer.fetch_problem:
+        mirrors = offer.revision.mirrors.values()
+        if mirrors and not any(mirror.problem for mirror in mirrors):
             status.note_fetch(self._config)
 
     def ran(self, report: Report, revision: Revision | None) -> Report:
@@ -89,7 +89,7 @@ class Recorder:
     def condemned(self, report: Report) -> None:
         self._close_entry(report, "rolled back")
 
-    def begin_rollback(self, reasons: list[str], revision: Pins) -> Attempt:
+    def begin_rollback(self, reasons: list[str], revision: Pins) -> None:
         attempt = self.ledger.attempt
         assert attempt, "only an attempt has a journal to undo"
         self.begin()
@@ -100,24 +100,22 @@ class Recorder:
                     self.ledger, attempt.revision, reasons, time.time()
                 )
             self.note(attempt=attempt)
-        return attempt
 
     def rolled_back(self, report: Report, reasons: list[str]) -> Report:
         now = time.time()
-        only_silence = all(reason.startswith(lifeline.REMOTE) for reason in reasons)
+        in_doubt = all(reason.startswith((lifeline.REMOTE, judging.HANGS)) for reason in reasons)
         still_failing = tuple(f"{check.name}: " for check in report.failed_checks)
-        if reasons and (
-            only_silence or any(reason.startswith(still_failing) for reason in reasons)
-        ):
+        if reasons and (in_doubt or any(reason.startswith(still_failing) for reason in reasons)):
             self.ledger = judging.with_retry(self.ledger, now)
         if reasons:
             self._verdict = rule.QUARANTINED
             report = report._replace(reason=rule.explain(self.ledger.quarantine[0]))
-        # The remote is no check of the revision's own: the next fetch tells how it is.
-        own = [check for check in report.checks if check.name != lifeline.REMOTE]
-        self.ledger = judging.after_run(self.ledger, report._replace(checks=own), now)
+        if report.revision:
+            # The remote is no check of the revision's own: the next fetch tells how it is.
+            own = [check for check in report.checks if check.name != lifeline.REMOTE]
+            self.ledger = judging.after_run(self.ledger, report._replace(checks=own), now)
         self.note(attempt=None)
-        self._close_entry(report)
+        self._close_entry(report, None if report.revision else "rolled back")
         return report
 
     def end(self, report: Report) -> None:
@@ -132,7 +130,7 @@ class Recorder:
         ledger = self.ledger
         failed = self.wanted_failed or (not report.reason and report.exit_status in (1, 2))
         earlier = ledger.failures if report.wanted == ledger.wanted else 0
-        self.note(
+        written = self.note(
             wanted=report.wanted,
             verdict=self._verdict,
             reason=report.reason,
@@ -141,6 +139,8 @@ class Recorder:
             failures=earlier + 1 if failed else 0,
             last_run=time.time(),
         )
+        if not written:  # the ledger on disk still needs its journal and its copies
+            return
         if ledger.attempt is None:
             Journal(self._config).drop()
         try:
@@ -148,6 +148,7 @@ class Recorder:
             saved.keep_only(self._config, [ledger.applied, held, *ledger.healthy])
         except (OSError, LocalsaltError) as error:
             log.warning("old revisions are not removed: %s", describe(error))
+        reserve.refill(self._config)
 
     def _close_entry(self, report: Report, outcome: str | None = None) -> None:
         if self._entry_started is None:

@@ -64,6 +64,8 @@ class Report(NamedTuple):
             return f"Nothing was applied{f' at {revision}' if self.revision else ''}: {self.error}"
         if self.skipped:
             return f"Nothing new at {revision}"
+        if self.rollback and not self.revision:
+            return f"Undid {name_of(self.rollback.revision)}, to make way for another revision"
         verdict = "Not converged" if self.exit_status == FAILED else "Converged"
         counts = counts_of(self.results)
         changed = f"{counts['changed']} {'would change' if self.test else 'changed'}"

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 from localsalt.config import Config
 from localsalt.context import Context
-from localsalt.errors import LocalsaltError
+from localsalt.errors import LocalsaltError, describe
 from localsalt.fileserver.git.revision import Revision
 from localsalt.fileserver.sources import Sources
 from localsalt.gitops.health import Check, checks_of, run_checks
@@ -18,6 +19,7 @@ from localsalt.redact import Secrets
 from localsalt.revisions.ledger import pins_of
 
 _NO_STATES = "no_|-states_|-states_|-None"
+log = logging.getLogger("localsalt")
 
 
 class Request(NamedTuple):
@@ -31,6 +33,21 @@ class Request(NamedTuple):
     @property
     def is_automatic(self) -> bool:
         return self.trigger not in ("apply", "rollback")
+
+
+def why_disabled(config: Config) -> str | None:
+    """After `state.disable highstate`. Custom grains have no say: they would lock a fix out."""
+    from localsalt.engine.policy import DisabledError, refuse_disabled
+
+    ctx = new_context(config, Secrets(), fetch=False)
+    try:
+        ctx.grains.add_custom_grains(dict)  # type: ignore[attr-defined]
+        refuse_disabled(ctx, ["highstate"])
+    except DisabledError as error:
+        return str(error)
+    except LocalsaltError:
+        pass  # the run reports a broken grains file, and a rollback may mend it
+    return None
 
 
 class Stopped(Exception):
@@ -62,8 +79,9 @@ class RevisionRun:
                 returned = ctx.call(
                     "state.highstate", **{**request.arguments, "test": request.test}
                 )
-        except LocalsaltError as error:
-            returned = [str(error)]
+        except Exception as error:  # whatever a commit provokes, the last healthy one must run
+            log.debug("traceback", exc_info=True)
+            returned = [describe(error)]
         self._stop_if_told()
         report = Report(
             pins_of(ctx.sources.revision), warnings=ctx.run.warnings, events=ctx.run.events

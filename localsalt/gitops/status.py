@@ -12,6 +12,7 @@ from typing import Any
 from localsalt.config import Config
 from localsalt.gitops import history
 from localsalt.gitops.report import pins_as_data
+from localsalt.gitops.running import why_disabled
 from localsalt.host import files
 from localsalt.revisions import controls
 from localsalt.revisions.ledger import Ledger, name_of, read_ledger
@@ -48,6 +49,8 @@ def read_status(config: Config) -> dict[str, Any]:
         findings.append((_WARNING, f"{name_of(ledger.attempt.revision)} is being tried"))
     if pause:
         findings.append((_WARNING, str(pause)))
+    if disabled := why_disabled(config):
+        findings.append((_WARNING, disabled))
     level = max((level for level, _ in findings), default=_OK)
     return {
         "id": config.id,
@@ -87,7 +90,8 @@ def _findings(config: Config, ledger: Ledger, now: float) -> Iterator[tuple[int,
         yield _WARNING, ledger.fetch_problem.partition("; using the copy")[0]
     settings = config.settings
     overdue = _MISSED_RUNS * settings.interval + settings.splay
-    if settings.interval and now - ledger.last_run > overdue and not controls.read_pause(config):
+    late = settings.interval and now - ledger.last_run > overdue
+    if late and not (controls.read_pause(config) or why_disabled(config)):
         yield _CRITICAL, f"nothing has run since {controls.local_time(ledger.last_run)}"
 
 

@@ -2,7 +2,8 @@
 
 An entry is one file, named for its subject and written once. So the first word on a path stands,
 across processes and across a kill, and restoring can be repeated. Entries are encrypted with a key
-that stays on the host, since an old file may hold an old secret.
+that stays on the host, since an old file may hold an old secret. What a full disk cannot take is
+kept in memory, which serves this process's rollback but no later one's.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 FORMAT = 1
 _CHUNK = 1 << 20
 _NONCE = 12
+_MOST_IN_MEMORY = 32 << 20
 
 
 class Entry(NamedTuple):
@@ -39,30 +41,53 @@ class Journal:
     def __init__(self, config: Config) -> None:
         self.folder = os.path.join(config.state_dir, "undo")
         self.gaps: list[str] = []  # entries that could not be written or read
+        self._in_memory: dict[str, list[bytes]] = {}
+        self._memory_left = _MOST_IN_MEMORY
         self._key_path = os.path.join(config.state_dir, "undo.key")
         ours = (config.state_dir, config.cache_dir, config.run_dir)
         self._spared = tuple(f"{os.path.realpath(folder)}/" for folder in ours)
 
-    def put(
-        self, kind: str, subject: str, facts: dict[str, Any], content: Iterable[bytes] = ()
-    ) -> None:
-        """Never fails a change: the commit at hand may be the one that frees a full disk."""
-        name = self._name(kind, subject)
-        path = os.path.join(self.folder, name)
-        staged = os.path.join(self.folder, f".{os.getpid()}")
-        if os.path.exists(path):
+    def put(self, kind: str, subject: str, facts: dict[str, Any], size: int | None = None) -> None:
+        """With a `size`, the subject is a file whose content is saved too.
+
+        Never fails a change: the commit at hand may be the one that frees a full disk.
+        """
+        if self._has(kind, subject):
             return
+        name = self._name(kind, subject)
+
+        def frames() -> Iterator[bytes]:
+            yield json.dumps({"format": FORMAT, "at": time.time_ns(), **facts}).encode()
+            yield from () if size is None else _chunks(subject)
+
         try:
-            os.makedirs(self.folder, 0o700, exist_ok=True)
-            header = json.dumps({"format": FORMAT, "at": time.time_ns(), **facts}).encode()
-            _write_once(path, staged, self._sealed(name, chain([header], content, [b""])))
+            if self._store(name, frames(), size or 0):
+                return
+            if size and size > self._memory_left:
+                self.put(kind, subject, facts | {"lost": "there was no room to save it"})
+            else:
+                self._in_memory[name] = list(frames())
+                self._memory_left -= size or 0
         except (OSError, ValueError) as error:
             self.gaps.append(f"{subject} could not be saved: {describe(error)}")
+
+    def _store(self, name: str, frames: Iterable[bytes], size: int) -> bool:
+        """Whether the disk has taken the entry."""
+        path, staged = (os.path.join(self.folder, last) for last in (name, f".{os.getpid()}"))
+        try:
+            os.makedirs(self.folder, 0o700, exist_ok=True)
+            if size > self._room():
+                return False
+            _write_once(path, staged, self._sealed(name, chain(frames, [b""])))
+        except OSError:
+            return False
+        return True
 
     def entries(self, kind: str) -> list[Entry]:
         """Oldest first."""
         found = []
-        for name in os.listdir(self.folder) if os.path.isdir(self.folder) else ():
+        stored = os.listdir(self.folder) if os.path.isdir(self.folder) else []
+        for name in {*stored, *self._in_memory}:
             if name.startswith(f"{kind}-"):
                 try:
                     found.append(Entry(name, json.loads(next(self._opened(name)))))
@@ -80,6 +105,8 @@ class Journal:
 
         shutil.rmtree(self.folder, ignore_errors=True)
         self.gaps.clear()
+        self._in_memory.clear()
+        self._memory_left = _MOST_IN_MEMORY
 
     def note(self, path: str, content: bool = True) -> None:
         """Save what is at a resolved path; without `content`, just its owner and mode."""
@@ -95,10 +122,8 @@ class Journal:
             self.put("file", path, facts)
         elif not content:
             self.put("attributes", path, facts)
-        elif status.st_size > self._room():
-            self.put("file", path, facts | {"lost": "there was no room to save it"})
         else:
-            self.put("file", path, facts, _chunks(path))
+            self.put("file", path, facts, status.st_size)
 
     def note_tree(self, top: str) -> None:
         for path in _tree(top):
@@ -115,7 +140,8 @@ class Journal:
         return disk.f_bavail * disk.f_frsize // 2
 
     def _has(self, kind: str, subject: str) -> bool:
-        return os.path.exists(os.path.join(self.folder, self._name(kind, subject)))
+        name = self._name(kind, subject)
+        return name in self._in_memory or os.path.exists(os.path.join(self.folder, name))
 
     @staticmethod
     def _name(kind: str, subject: str) -> str:
@@ -142,6 +168,9 @@ class Journal:
         """An empty frame ends an entry, so one that is cut short cannot pass as whole."""
         from cryptography.exceptions import InvalidTag
 
+        if name in self._in_memory:
+            yield from self._in_memory[name]
+            return
         try:
             with open(os.path.join(self.folder, name), "rb") as stream:
                 for number in count():

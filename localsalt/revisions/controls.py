@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import time
 from typing import Any, NamedTuple
 
 from localsalt.config import Config
-from localsalt.revisions.ledger import Pins, pins_of
+from localsalt.revisions.ledger import Pins, pins_of, read_ledger
 from localsalt.revisions.records import RecordError, read_record, write_record
 
 _PAUSE, _HOLD = "pause.json", "hold.json"
+log = logging.getLogger("localsalt")
 
 
 class Pause(NamedTuple):
@@ -46,7 +48,12 @@ def write_pause(config: Config, pause: Pause) -> None:
 
 
 def read_hold(config: Config) -> Pins:
-    return read_record(config, _HOLD, lambda fields: pins_of(fields["revision"])) or ()
+    """A record that cannot be read holds the applied revision, which is most likely its own."""
+    try:
+        return read_record(config, _HOLD, lambda fields: pins_of(fields["revision"])) or ()
+    except RecordError as error:
+        log.warning("%s; holding the applied revision", error)
+        return read_ledger(config).applied
 
 
 def write_hold(config: Config, revision: Pins) -> None:

@@ -99,8 +99,8 @@ def read_ledger(config: Config, mend: bool = False) -> Ledger:
         return Ledger()
 
 
-def write_ledger(config: Config, ledger: Ledger) -> None:
-    """A full disk stops nothing: the next commit may be the one that clears it."""
+def write_ledger(config: Config, ledger: Ledger) -> bool:
+    """Whether it is written. A full disk stops nothing: the next commit may clear it."""
     fields = ledger._asdict() | {
         "attempt": ledger.attempt._asdict() if ledger.attempt else None,
         "quarantine": [entry._asdict() for entry in ledger.quarantine],
@@ -109,6 +109,8 @@ def write_ledger(config: Config, ledger: Ledger) -> None:
         write_record(config, _NAME, fields)
     except (OSError, HostError) as error:
         log.warning("this run is not recorded: %s", describe(error))
+        return False
+    return True
 
 
 def has_converged(config: Config) -> bool:

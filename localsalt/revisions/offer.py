@@ -27,7 +27,10 @@ class Offer(NamedTuple):
 
     @property
     def fetch_problem(self) -> str | None:
-        problems = [mirror.problem for mirror in self.revision.mirrors.values()]
+        """Why this may not be the newest: a remote is out of reach, or a branch is deleted."""
+        mirrors = self.revision.mirrors
+        problems = [mirror.problem for mirror in mirrors.values()]
+        problems += [pin.stale for pin in self.gate.seen if not mirrors[pin.url].problem]
         return "; ".join(dict.fromkeys(filter(None, problems))) or None
 
     def usable_sources(self) -> Sources:

@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from localsalt.config import Config
 from localsalt.errors import HostError, Location, describe
+from localsalt.revisions import reserve
 
 FORMAT = 1
 T = TypeVar("T")
@@ -41,7 +42,14 @@ def write_record(config: Config, name: str, fields: dict[str, Any]) -> None:
 
     path = os.path.join(config.state_dir, name)
     os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
-    files.write(path, json.dumps({"format": FORMAT, **fields}, indent=1) + "\n")
+    text = json.dumps({"format": FORMAT, **fields}, indent=1) + "\n"
+    while True:
+        try:
+            files.write(path, text)
+            break
+        except HostError:
+            if not reserve.release(config):
+                raise
     sync_folder(os.path.dirname(path))
 
 
