@@ -17,6 +17,7 @@ LEVELS = {
     "profile": 15,
     "info": logging.INFO,
     "warning": logging.WARNING,
+    "warn": logging.WARNING,
     "error": logging.ERROR,
     "critical": logging.CRITICAL,
     "quiet": 1000,
@@ -39,16 +40,37 @@ def start_logging(
     handlers = [_handler(logging.StreamHandler(sys.stderr), "", level, secrets)]
     if file:
         try:
-            os.makedirs(os.path.dirname(os.path.abspath(file)), exist_ok=True)
-            os.close(os.open(file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o640))
-            to_file = logging.FileHandler(file, encoding="utf-8", errors="backslashreplace")
-        except OSError as error:
-            raise ConfigError(f"cannot open the log file {describe(error)}") from None
+            to_file = _syslog(file) if "://" in file else _plain_file(file)
+        except (OSError, ValueError) as error:
+            raise ConfigError(f"cannot log to {file}: {describe(error)}") from None
         handlers.append(_handler(to_file, "%(asctime)s ", file_level or level, secrets))
     lowest = min(handler.level for handler in handlers)
     logging.basicConfig(handlers=handlers, level=lowest, force=True)
     # A record that cannot be formatted would otherwise be printed, unmasked, with a traceback.
     logging.raiseExceptions = False
+
+
+def _plain_file(path: str) -> logging.Handler:
+    os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+    os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o640))
+    return logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+
+
+def _syslog(url: str) -> logging.Handler:
+    """`file:///dev/log`, `udp://host:port` or `tcp://host:port`, then perhaps `/LOG_DAEMON`."""
+    import socket
+    from logging.handlers import SysLogHandler
+    from urllib.parse import urlsplit
+
+    place, _, name = url.partition("/LOG_")
+    parts = urlsplit(place)
+    facility = SysLogHandler.facility_names.get(name.lower() or "user")
+    if facility is None or parts.scheme not in ("file", "udp", "tcp"):
+        raise ConfigError(f"log_file {url!r} is neither a path nor a syslog address and facility")
+    if parts.scheme == "file":
+        return SysLogHandler(parts.path, facility)
+    kind = socket.SOCK_STREAM if parts.scheme == "tcp" else socket.SOCK_DGRAM
+    return SysLogHandler((parts.hostname or "localhost", parts.port or 514), facility, kind)
 
 
 def _handler(

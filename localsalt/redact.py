@@ -13,6 +13,8 @@ MASK = "**********"
 # Masking shorter text wherever it occurs would garble output, and so give the secret away.
 SHORTEST_SEARCHED = 6
 _URL_USERINFO = re.compile(r"\b([a-z][a-z0-9+.-]{0,30}://)([^/\s'\"]+)@", re.IGNORECASE)
+# What may stand for punctuation, a space or an accent once it is escaped, quoted or folded.
+_ESCAPED = r"\\x\w\w|\\u\w{4}|\\U\w{8}|\\[a-z]|&#?\w{2,6};|%[0-9A-Fa-f]{2}|[^A-Za-z0-9]"
 
 
 class Secrets:
@@ -21,6 +23,7 @@ class Secrets:
     def __init__(self) -> None:
         self._forms: set[str] = set()
         self._longest_first: list[str] | None = None
+        self._disguises: dict[str, str] = {}  # a pattern -> text that any match of it holds
         # Known by identity, so that the value is masked under its own key and an equal plain
         # value elsewhere is not.
         self._whole: dict[int, Any] = {}
@@ -35,6 +38,7 @@ class Secrets:
         for text in {secret, secret.strip(), *map(str.strip, secret.splitlines())}:
             if len(text) >= SHORTEST_SEARCHED:
                 self._forms.update(_forms(text))
+                self._disguises.update(_disguise(text))
         self._longest_first = None
 
     def mask_whole(self, value: Any) -> None:
@@ -65,14 +69,20 @@ class Secrets:
         if not self._forms and not self._short:
             return False
         text = content.decode(errors="replace") if isinstance(content, bytes) else content
-        return any(form in text for forms in (self._forms, self._short) for form in forms)
+        return any(short in text for short in self._short) or self._hide(text) != text
 
     def mask(self, text: str) -> str:
+        return without_credentials(self._hide(text))
+
+    def _hide(self, text: str) -> str:
         if self._longest_first is None:
             self._longest_first = sorted(self._forms, key=len, reverse=True)
         for form in self._longest_first:
             text = text.replace(form, MASK)
-        return without_credentials(text)
+        for pattern, clue in self._disguises.items():
+            if clue in text:
+                text = re.sub(pattern, MASK, text)
+        return text
 
     def mask_data(self, data: Any) -> Any:
         """A masked copy of `data`, keys included."""
@@ -116,9 +126,20 @@ def _mask_userinfo(match: re.Match[str]) -> str:
     return match[0]
 
 
+def _disguise(text: str) -> dict[str, str]:
+    """A pattern for `text` however its punctuation is written: as JSON, HTML, YAML or a URL."""
+    words = re.findall("[A-Za-z0-9]+", text)
+    if sum(map(len, words)) < SHORTEST_SEARCHED or "\n" in text.strip():
+        return {}
+    # Atomic, so that no text can make the search slow.
+    rest = "".join(f"(?>(?:{_ESCAPED}){{1,200}}?{word})" for word in words[1:])
+    return {words[0] + rest: max(words, key=len)} if rest else {}
+
+
 def _forms(text: str) -> Iterator[str]:
     """The ways in which `text` commonly appears once quoted or encoded."""
     import base64
+    import html
     import json
     from urllib.parse import quote, quote_plus
 
@@ -127,6 +148,9 @@ def _forms(text: str) -> Iterator[str]:
     yield json.dumps(text)[1:-1]
     yield json.dumps(text, ensure_ascii=False)[1:-1]
     yield repr(text)[1:-1]
+    yield re.sub("[<>&']", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text)[1:-1])
+    yield re.sub("[\x80-\xff]", lambda match: f"\\x{ord(match[0]):02X}", text)  # as YAML does
+    yield html.escape(text).replace("&#x27;", "&#39;").replace("&quot;", "&#34;")
     yield text.replace("'", "''")
     yield text.replace("'", "'\"'\"'")
     yield from (quote(raw), quote(raw, safe=""), quote_plus(raw))

@@ -15,9 +15,8 @@ log = logging.getLogger("localsalt.agent")
 def start_journal(config: Config, secrets: Secrets) -> None:
     """With no `log_level`, the agent's own account is shown, and warnings from the rest."""
     level = config.given.get("log_level")
-    file = config["log_file"] and config.under_root(str(config["log_file"]))
     try:
-        start_logging(secrets, level or "info", file, config["log_level_logfile"])
+        start_logging(secrets, level or "info", config.log_file, config["log_level_logfile"])
     except ConfigError as error:
         raise config.error(error.cause, _option_at_fault(config)) from None
     by_default = not level and not config["log_level_logfile"]

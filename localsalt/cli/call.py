@@ -11,8 +11,10 @@ from localsalt import SALT_VERSION, __version__
 from localsalt.cli import output
 from localsalt.cli.arguments import parse_arguments, parse_value
 from localsalt.cli.session import Session
+from localsalt.config.load import read_mapping
 from localsalt.context import Context, Lazy
-from localsalt.errors import UnknownFunctionError, UsageError
+from localsalt.data import as_mapping
+from localsalt.errors import ConfigError, Location, UnknownFunctionError, UsageError, suggestion
 from localsalt.gitops.calls import run_recorded
 from localsalt.job import Return
 from localsalt.logs import LEVELS
@@ -21,9 +23,7 @@ from localsalt.minion import new_context
 _UNKNOWN_FUNCTION = 255
 # Salt's flags that change nothing here: there is no master to wait for and no cache to refresh.
 _NO_EFFECT = ("--local", "--refresh-grains-cache", "--no-return-event")
-_UNSUPPORTED = (
-    "master return proxyid module-executors executor-opts priv resources saltfile cachedir"
-)
+_UNSUPPORTED = "master return proxyid module-executors executor-opts priv resources cachedir"
 # Flags that are config options by another name.
 _OPTIONS = (
     "id",
@@ -57,6 +57,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--version", action="version", version=f"salt-call {release} (localsalt {__version__})")
     add("-V", "--versions-report", action="store_true", help="show the versions of the libraries")
     add("-c", "--config-dir", metavar="DIR", help="default: /etc/salt")
+    add("--saltfile", metavar="FILE", help="default flags; else ./Saltfile or ~/.salt/Saltfile")
     add("-g", "--grains", action="store_true", help="show the grains")
     add("-d", "--doc", "--documentation", action="store_true", help="show a function's manual")
     add("-m", "--module-dirs", action="append", metavar="DIR", help="more execution modules")
@@ -104,8 +105,16 @@ def _add_output_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def run(argv: list[str]) -> int:
+    session = Session(show_tracebacks="--hard-crash" in argv)
+    return session.guard(lambda: _call(session, _flags(argv)))
+
+
+def _flags(argv: list[str]) -> argparse.Namespace:
     parser = _parser()
     flags = _parse(parser, argv)
+    if defaults := _saltfile(flags):
+        parser.set_defaults(**defaults)
+        flags = _parse(parser, argv)
     if flags.args_stdin:
         flags = _parse(parser, argv + sys.stdin.read().splitlines())
     if flags.grains or flags.versions_report:
@@ -114,8 +123,25 @@ def run(argv: list[str]) -> int:
         flags.words = ["sys.doc", *flags.words]
     if not flags.words:
         parser.error("name a function, such as test.ping or state.apply")
-    session = Session(show_tracebacks=flags.hard_crash)
-    return session.guard(lambda: _call(session, flags))
+    return flags
+
+
+def _saltfile(flags: argparse.Namespace) -> dict[str, Any]:
+    """The `salt-call` section of a Saltfile: defaults for the flags, by their long names."""
+    named = flags.saltfile or os.environ.get("SALT_SALTFILE")
+    if named and not os.path.isfile(named):
+        raise ConfigError("there is no such Saltfile", Location(named))
+    usual = ("Saltfile", os.path.expanduser("~/.salt/Saltfile"))
+    file = named or next(filter(os.path.isfile, usual), None)
+    section = (read_mapping(file).get("salt-call") or {}) if file else {}
+    defaults = {str(key).replace("-", "_"): value for key, value in as_mapping(section).items()}
+    if defaults.pop("no_color", False):
+        defaults["color"] = False
+    for key in defaults.keys() - vars(flags).keys() | defaults.keys() & set(_UNSUPPORTED.split()):
+        raise ConfigError(
+            f"salt-call has no flag {key!r}{suggestion(key, vars(flags))}", Location(str(file))
+        )
+    return defaults
 
 
 def _parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:

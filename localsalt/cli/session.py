@@ -25,9 +25,7 @@ class Session:
 
     def configure(self, folder: str | None, **overrides: Any) -> Config:
         config = load_config(folder, **overrides)
-        file = overrides.get("log_file") or (
-            config["log_file"] and config.under_root(config["log_file"])
-        )
+        file = overrides.get("log_file") or config.log_file
         start_logging(self.secrets, config["log_level"], file, config["log_level_logfile"])
         for warning in config.warnings:
             log.warning("%s", warning)

@@ -77,6 +77,12 @@ class Config(Mapping[str, Any]):
         return os.path.join(self["root_dir"], path.lstrip("/"))
 
     @property
+    def log_file(self) -> str | None:
+        """A path, or a syslog address."""
+        file = self["log_file"] and str(self["log_file"])
+        return self.under_root(file) if file and "://" not in file else file or None
+
+    @property
     def cache_dir(self) -> str:
         """Disposable: anything here can be fetched or made again."""
         return self._own_folder("var/cache")

@@ -1,4 +1,5 @@
 import re
+import socket
 import subprocess
 import sys
 
@@ -138,3 +139,25 @@ def test_every_function_has_a_manual(kind):
     entries = [entry for name in module_names(kind) for entry in functions_of(kind, name).values()]
     assert len(entries) > 20
     assert [entry.name for entry in entries if not entry.doc] == []
+
+
+def test_a_saltfile_gives_defaults_for_flags(site, monkeypatch):
+    monkeypatch.chdir(site.work)
+    site.write("work/Saltfile", "salt-call: {id: from-file, output: txt, log_level: warn}")
+    assert site.salt_call("grains.get", "id").stdout == "local: from-file\n"
+    assert site.salt_call("grains.get", "id", "--id=typed").stdout == "local: typed\n"
+    site.write("work/Saltfile", "salt-call: {config_dri: /a}")
+    result = site.salt_call("test.ping")
+    assert result.status == 1
+    assert (
+        "Saltfile: salt-call has no flag 'config_dri'; did you mean 'config_dir'" in result.stderr
+    )
+
+
+def test_the_log_can_go_to_syslog(site):
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as syslog:
+        syslog.bind(("127.0.0.1", 0))
+        syslog.settimeout(60)
+        site.configure(log_file=f"udp://127.0.0.1:{syslog.getsockname()[1]}/LOG_DAEMON")
+        assert site.call("log.warning", "hello").status == 0
+        assert re.fullmatch(rb"<28>.*hello\0", syslog.recv(1000))

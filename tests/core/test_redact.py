@@ -1,5 +1,6 @@
 import base64
 import json
+import re
 import shlex
 from urllib.parse import quote, quote_plus
 
@@ -8,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from localsalt.redact import MASK, Secrets
+from localsalt.render.pipeline import render_template
 
 printable = st.characters(categories=["L", "N", "P"], exclude_characters="*")
 
@@ -67,3 +69,41 @@ def test_a_short_secret_is_not_searched_for_but_withholds_a_diff():
 )
 def test_credentials_in_urls(url, shown):
     assert Secrets().mask(f"cannot fetch {url}.") == f"cannot fetch {shown}."
+
+
+@pytest.mark.parametrize(
+    "secret",
+    [
+        "Tr0ub4dor&3xyz",
+        "password\xe9",
+        "password<'\">",
+        "caf\xe9 " + "long pass phrase " * 8 + "end",
+    ],
+)
+@pytest.mark.parametrize(
+    "filters",
+    [
+        "tojson",
+        "e",
+        "yaml",
+        "yaml(False)",
+        "yaml_dquote",
+        "yaml_squote",
+        "regex_escape",
+        "urlencode",
+        "quote",
+    ],
+)
+def test_a_secret_is_found_after_an_escaping_filter(site, secret, filters):
+    ctx = site.context()
+    ctx.secrets.add(secret)
+    text = render_template(
+        ctx, f"{{{{ value | {filters} }}}}", origin="a", context={"value": secret}
+    )
+    assert ctx.secrets.found_in(text)
+    assert not re.search("Tr0ub|3xyz|pass|phrase", ctx.secrets.mask(text))
+
+
+def test_the_words_of_a_secret_are_not_masked_apart():
+    text = "the horse is correct"
+    assert knowing("correct horse").mask(text) == text
