@@ -37,6 +37,12 @@ def test_a_remote_that_is_down_with_no_cache_is_named_with_the_cause(either):
         assert "top" not in result.output
 
 
+@pytest.mark.parametrize("scheme", ["", "file://"])
+def test_a_mistyped_folder_is_named(site, scheme):
+    result = site.localsalt("apply", f"{scheme}{site.top}/nope")
+    assert (result.status, "/nope: there is no such folder" in result.stderr) == (1, True)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("trickles", [False, True])
 def test_a_remote_that_stalls_is_given_up(either, trickles):

@@ -6,6 +6,7 @@ import os
 import pwd
 from collections.abc import Iterator
 from typing import Any
+from urllib.parse import unquote
 
 import pygit2
 from pygit2.enums import CredentialType
@@ -104,6 +105,9 @@ class Connection(pygit2.RemoteCallbacks):
 
     def _explained(self, error: Exception) -> str:
         said = plain(error)
+        path = unquote(self._address.url.removeprefix("file://"))
+        if self._address.scheme == "file" and not os.path.lexists(path):
+            return "there is no such folder"
         if self._address.scheme == "ssh" and "authenticate" in said and self._access.privkey:
             return f"{said} (is the passphrase of {self._access.privkey} right?)"
         if said.startswith("SSL error"):  # all that libgit2 says of some mismatched names

@@ -10,7 +10,13 @@ from localsalt.config import Config
 from localsalt.data import as_list
 from localsalt.errors import suggestion
 from localsalt.fileserver.git.address import Access, Address, parse_address, proxy_from_environment
-from localsalt.fileserver.git.refs import DEFAULT_REFSPECS, REF_TYPES, Lookup, check_refspec
+from localsalt.fileserver.git.refs import (
+    DEFAULT_REFSPECS,
+    REF_TYPES,
+    Lookup,
+    check_refspec,
+    with_tags,
+)
 from localsalt.redact import Secrets
 
 _ACCESS = ("user", "password", "insecure_auth", "pubkey", "privkey", "passphrase", "ssl_verify")
@@ -184,7 +190,7 @@ def _with_options(remote: Remote, options: Mapping[str, Any]) -> Remote:
     refspecs = tuple(map(check_refspec, options.get("refspecs") or DEFAULT_REFSPECS))
     texts = ("base", "root", "mountpoint", "fallback", "all_saltenvs", "env")
     return remote._replace(
-        lookup=Lookup(ref_types, refspecs),
+        lookup=Lookup(ref_types, with_tags(refspecs)),
         whitelist=options.get("saltenv_whitelist", ()),
         blacklist=options.get("saltenv_blacklist", ()),
         maps_by_name=not options.get("disable_saltenv_mapping"),

@@ -7,7 +7,8 @@ from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 REF_TYPES = ("branch", "tag", "sha")
-DEFAULT_REFSPECS = ("+refs/heads/*:refs/remotes/origin/*", "+refs/tags/*:refs/tags/*")
+_TAGS = "+refs/tags/*:refs/tags/*"
+DEFAULT_REFSPECS = ("+refs/heads/*:refs/remotes/origin/*", _TAGS)
 _PREFIXES = {"branch": "refs/remotes/origin/", "tag": "refs/tags/"}
 _DELETED_KEPT = 50
 
@@ -56,6 +57,11 @@ def check_refspec(refspec: str) -> str:
     if not source.startswith("refs/") or not target or stars not in ({0}, {1}):
         raise ValueError(f"{refspec!r} is not a refspec such as {DEFAULT_REFSPECS[0]}")
     return refspec
+
+
+def with_tags(refspecs: tuple[str, ...]) -> tuple[str, ...]:
+    """Git fetches tags whatever the refspecs say, so Salt serves them."""
+    return refspecs if _TAGS in refspecs else (*refspecs, _TAGS)
 
 
 def is_fetched(ref: str, refspecs: Collection[str]) -> bool:

@@ -109,7 +109,9 @@ class Revision:
             cause = f"{remote.url} has no default branch; name one in the config"
         else:
             kinds = " or ".join(remote.lookup.ref_types).replace("sha", "commit")
-            cause = f"{remote.url} has no {kinds} {ref!r}{suggestion(ref, names)}"
+            hidden = "; it has a ref of that name, which ref_types or refspecs leaves out"
+            hint = hidden if ref in names else suggestion(ref, names)
+            cause = f"{remote.url} has no {kinds} {ref!r}{hint}"
         return f"{cause} ({problem})" if problem else cause
 
     def _store(self, remote: Remote) -> Store:
