@@ -155,6 +155,8 @@ class _Cycle:
         if report.error:
             if self._unfinished():
                 self._roll_back([])
+            if report.unmanaged:  # it counts as healthy, or a fallback would bring old states back
+                return self._record.ran(report, run.revision)
             return self._enforce(offer, rule.Verdict("", report.error, healthy), failed=True)
         if self._unfinished() and (reasons := judging.condemning(self._record.ledger, report)):
             self._record.condemned(report)
@@ -232,7 +234,9 @@ class _Cycle:
         except LocalsaltError as error:
             report = Report(record.ledger.last_healthy, error=str(error))
         restored, not_undone = undoing.finish()
-        if report.error:
+        if report.unmanaged:
+            report = report._replace(error=None)
+        elif report.error:
             not_undone.append(f"{name_of(report.revision)} could not be applied: {report.error}")
             report = report._replace(error=None, succeeded=False)
         elif run:

@@ -41,7 +41,7 @@ def after_run(ledger: Ledger, report: Report, now: float) -> Ledger:
         ledger = ledger._replace(healthy=(report.revision, *others)[:_HEALTHY_KEPT])
     if not report.reason:
         ledger = _released(ledger, report.revision)
-    return ledger if checks or states else ledger._replace(last_success=now)
+    return ledger if checks or states or report.error else ledger._replace(last_success=now)
 
 
 def quarantined(ledger: Ledger, revision: Pins, reasons: Sequence[str], now: float) -> Ledger:

@@ -41,6 +41,7 @@ class Report(NamedTuple):
     events: Sequence[tuple[str, dict[str, Any]]] = ()
     seconds: float = 0
     test: bool = False
+    unmanaged: bool = False  # the error is that the top file gives this host nothing
     skipped: bool = False  # a poll that found nothing to do, or a trigger while paused
 
     @property

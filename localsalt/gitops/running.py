@@ -17,6 +17,7 @@ from localsalt.gitops.report import Report
 from localsalt.minion import new_context
 from localsalt.redact import Secrets
 from localsalt.revisions.ledger import pins_of
+from localsalt.topfile import top_path
 
 _NO_STATES = "no_|-states_|-states_|-None"
 log = logging.getLogger("localsalt")
@@ -89,7 +90,8 @@ class RevisionRun:
         if isinstance(returned, list):
             return report._replace(error="; ".join(returned))
         if _NO_STATES in returned:
-            return report._replace(error=returned[_NO_STATES]["comment"])
+            has_top = ctx.files.find(top_path(ctx), ctx.saltenv) is not None
+            return report._replace(error=returned[_NO_STATES]["comment"], unmanaged=has_top)
         return report._replace(results=returned, succeeded=not ctx.run.retcode)
 
     def checked(self, report: Report, built_in: list[Check] | None = None) -> Report:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support.edge import commits
+from tests.support.edge import commits, not_bad
 from tests.support.gitservers import wait_for
 
 
@@ -14,6 +14,20 @@ def test_the_remotes_head_is_used_whatever_its_name(either):
     either.repo.set_default_branch("trunk")
     either.repo.delete_branch("main")
     either.converge_on("trunk")
+
+
+def test_tags_are_served_whatever_the_refspecs_and_a_hidden_ref_is_explained(follower):
+    follower.commit("tagged")
+    follower.repo.tag("v1.0", annotated=True)
+    follower.commit("newer")
+    follower.settings.pop("repo")
+    remotes = [{follower.url: [{"base": "v1.0"}, {"root": "pillar"}]}]
+    heads = ["+refs/heads/*:refs/remotes/origin/*"]
+    site = follower.site
+    site.configure(fileserver_backend=["gitfs"], gitfs_remotes=remotes, gitfs_refspecs=heads)
+    assert site.function("cp.get_file_str", "salt://data.sls") == "a: tagged"
+    site.configure(gitfs_ref_types=["branch"])
+    assert "which ref_types or refspecs leaves out" in site.localsalt("apply").stderr
 
 
 def test_a_force_push_is_refused_or_followed_and_reported(either):
@@ -122,6 +136,21 @@ def test_a_commit_that_points_the_host_at_a_dead_remote_is_undone(follower):
     assert (follower.outcome(), moved.exists()) == ((3, "one"), False)
     follower.converge_on("three", states % follower.repo.url)
     assert moved.exists()
+
+
+def test_a_host_that_leaves_the_top_file_gets_no_old_states_back(either):
+    either.converge_on("one")
+    either.commit("two", "stubborn: test.fail_without_changes")
+    assert either.outcome() == (2, "two")
+    either.commit("three", files={"states/top.sls": "base: {'db*': [main]}"})
+    report = either.apply()
+    assert (report["exit_status"], either.content) == (1, "two")
+    assert "matches this host" in report["error"]
+    either.commit("four", "{{ broken")
+    assert either.outcome() == (1, "two")
+    either.commit("bad", health=not_bad())
+    assert either.outcome() == (3, "two")
+    either.converge_on("five")
 
 
 def test_a_commit_that_breaks_the_grains_file_is_undone(follower):
