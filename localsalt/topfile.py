@@ -88,7 +88,7 @@ def _rules(document: Document, saltenv: Any, targets: Any) -> Iterator[Rule]:
         if not isinstance(items, list | str | None):
             raise CompileError(f"the target {target!r} must have a list under it", rule.locate())
         for index, item in enumerate(rule.items):
-            if not item or not isinstance(item, str | dict):
+            if item is not None and not (item and isinstance(item, str | dict)):
                 raise CompileError(f"{item!r} is not an SLS name", rule.locate(index))
             if isinstance(item, str) and "\xa0" in item:
                 raise CompileError(ODD_SPACE, rule.locate(index))

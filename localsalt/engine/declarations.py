@@ -6,9 +6,12 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from localsalt.context import Context
-from localsalt.engine.keywords import ADDITIVE
+from localsalt.engine.keywords import ADDITIVE, REVERSED
 from localsalt.errors import CompileError, Location
 from localsalt.saltyaml import ODD_SPACE
+
+# Given twice in one state, these add up; of any other argument, `require` too, the last counts.
+_CUMULATIVE = (*REVERSED, "use", "use_in", "names")
 
 
 class Locator(Protocol):
@@ -88,7 +91,15 @@ class Declaration:
         return f"{item!r} is neither a function nor `argument: value`"
 
     def _read_argument(self, ctx: Context, key: str, value: Any, position: int) -> None:
-        repeated = key in self.arguments and self.arguments[key] != value
+        earlier = self.arguments.get(key)
+        repeated = key in self.arguments and earlier != value
+        if (
+            repeated
+            and key in _CUMULATIVE
+            and isinstance(earlier, list)
+            and isinstance(value, list)
+        ):
+            value, repeated = earlier + value, False
         self._positions[key] = position
         self.arguments[key] = value
         if repeated:

@@ -106,9 +106,9 @@ def _targets(ctx: Context, finder: _Finder, state: Declaration, key: str) -> Ite
         return
     reached: list[Declaration] = []
     for index, entry in enumerate(entries):
-        if cause := malformed_target(entry):
-            raise state.error(f"{key}: {cause}", key, index)
-        ((kind, name),) = entry.items() if isinstance(entry, dict) else [(None, entry)]
+        if entry is None:  # which a Jinja condition can leave behind
+            continue
+        kind, name = _read_entry(ctx, state, key, index, entry)
         found = finder.find(kind, name or "")
         if not found and not (kind == "sls" and name in finder.high.sls_names):
             error = state.error(f"{key}: there is no {described(kind, name)}", key, index)
@@ -119,6 +119,18 @@ def _targets(ctx: Context, finder: _Finder, state: Declaration, key: str) -> Ite
         # Salt's low data names each target again for every later one; ours shows the same.
         reached = found if kind == "sls" else reached + found
         yield from reached
+
+
+def _read_entry(
+    ctx: Context, state: Declaration, key: str, index: int, entry: Any
+) -> tuple[str | None, Any]:
+    first = dict(list(entry.items())[:1]) if isinstance(entry, dict) else entry
+    if cause := malformed_target(first):
+        raise state.error(f"{key}: {cause}", key, index)
+    if first != entry:
+        cause = f"{key}: only the first of {entry!r} counts; start each with `- `"
+        ctx.warn(str(state.error(cause, key, index)))
+    return next(iter(first.items())) if isinstance(first, dict) else (None, first)
 
 
 def described(kind: str | None, name: Any) -> str:

@@ -107,7 +107,7 @@ def _umask(value: Any) -> Iterator[None]:
 def _with_retries(
     ctx: Context, chunk: Chunk, function: Function, react: bool, only_react: bool
 ) -> Result:
-    retry = _retry(chunk.arguments.get("retry"))
+    retry = _retry(ctx, chunk)
     comments = []
     for attempt in range(1, 1 if ctx.test else retry.attempts):
         result = _attempt(ctx, chunk, function, react, only_react)
@@ -123,15 +123,22 @@ def _with_retries(
     return result | {"comment": "\n".join([*comments, result["comment"]])} if comments else result
 
 
-def _retry(given: Any) -> Retry:
+def _retry(ctx: Context, chunk: Chunk) -> Retry:
+    """As in Salt, the state still runs with the default in place of an option that is wrong."""
+    given = chunk.arguments.get("retry")
     if not isinstance(given, dict):
         return Retry() if given else Retry(attempts=1)
+    usable: dict[str, Any] = {}
     for key, value in given.items():
         if key not in Retry._fields:
-            raise UsageError(f"retry has no option {key!r}{suggestion(str(key), Retry._fields)}")
-        if not isinstance(value, int if key == "attempts" else int | float) or value < 0:
-            raise UsageError(f"retry: {value!r} is not a valid value for {key!r}")
-    return Retry(**given)
+            cause = f"retry has no option {key!r}{suggestion(str(key), Retry._fields)}"
+        elif not isinstance(value, int if key == "attempts" else int | float) or value < 0:
+            cause = f"retry: {value!r} is not a valid value for {key!r}, so the default is used"
+        else:
+            usable[key] = value
+            continue
+        ctx.warn(str(chunk.declaration.error(cause, "retry", key)))
+    return Retry(**usable)
 
 
 def _attempt(

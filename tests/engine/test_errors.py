@@ -71,7 +71,6 @@ def test_a_stray_argument_gets_a_warning_and_the_state_runs(site, argument, hint
     [
         ({"password": "x"}, "cmd.run does not support 'password'"),
         ({"provider": "x"}, "'provider' is not supported"),
-        ({"retry": {"attempt": 3}}, "did you mean 'attempts'"),
         ({"umask": "rw"}, "umask must be octal"),
         ({"cwd": ["a"]}, "needs text for 'cwd'"),
         ({"stdin": "__slot__:salt:no.such()"}, "there is no function 'no.such'"),
@@ -98,3 +97,18 @@ def test_a_misspelt_dry_run_is_refused(site, call):
     result = site.call(*(word.replace("WORK", str(site.work)) for word in call))
     assert (result.status, site.listing()) == (1, {})
     assert "did you mean 'test'" in result.stderr or "test must be True or False" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("item", "warning"),
+    [
+        ("retry: {attempt: 3}", "retry has no option 'attempt'; did you mean 'attempts'?"),
+        ("retry: {attempts: '3'}", "retry: '3' is not a valid value for 'attempts'"),
+        ("False", "False is neither a function nor"),
+        ("require_in: [{test: b, cmd: c}]", "require_in: only the first of"),
+    ],
+)
+def test_a_slip_that_salt_lets_pass_is_a_warning(site, item, warning):
+    result = site.apply(f"a:\n  test.nop:\n    - {item}\nb: test.nop")
+    assert (result.status, list(result.states)) == (0, ["a", "b"])
+    assert f"main.sls:3: state 'a': {warning}" in result.stderr

@@ -445,3 +445,9 @@ stray-values-among-the-arguments:
         - 12
         - [name: never]
         - name: kept
+
+wrong-retry-options-leave-the-defaults:
+  calls: *real
+  sls: |
+    quoted: {test.succeed_with_changes: [retry: {attempts: '3', interval: 0}]}
+    unknown: {test.succeed_with_changes: [retry: {delay: 3}]}

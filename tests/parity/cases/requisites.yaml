@@ -228,3 +228,27 @@ cycle:
     a: {test.nop: [require: [b]]}
     b: {test.nop: [watch: [c]]}
     c: {test.nop: [onchanges: [a]]}
+
+reversed-requisites-and-names-given-twice-add-up:
+  calls: [state.apply main]
+  sls: |
+    one: test.nop
+    two: test.nop
+    broken:
+      test.fail_without_changes:
+        - require_in: [test: one]
+        - names: [x]
+        - require_in: [test: two]
+        - names: [y]
+
+untidy-reversed-requisites:
+  calls: [state.apply main]
+  sls: |
+    first: test.nop
+    second: {cmd.run: [name: 'true']}
+    broken:
+      test.fail_without_changes:
+        - require_in:
+          -
+          - test: first
+            cmd: second
