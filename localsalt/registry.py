@@ -282,4 +282,5 @@ class Catalog:
             if siblings
             else suggestion(module, self.module_names(ctx, kind))
         )
-        return f"there is no {'state' if kind == 'states' else 'function'} {name!r}{hint}"
+        what = "state" if kind == "states" else "module" if name == module else "function"
+        return f"there is no {what} {name!r}{hint}"

@@ -10,6 +10,7 @@ from localsalt import data
 from localsalt.context import Context
 from localsalt.errors import UsageError
 from localsalt.registry import function
+from localsalt.render.variables import Options
 
 
 class Omit(NamedTuple):
@@ -24,7 +25,7 @@ class Omit(NamedTuple):
         if self.omit_all:
             return
         if not self.omit_opts:
-            yield ctx.config
+            yield Options(ctx)
         if not self.omit_grains:
             yield ctx.grains
         if not self.omit_pillar:

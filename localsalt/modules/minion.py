@@ -13,7 +13,7 @@ _KEY_FOLDERS = ("minions", "minions_pre", "minions_rejected", "minions_denied")
 @function
 def list_(ctx: Context) -> dict[str, list[str]]:
     """The names of accepted, pending, rejected and denied keys; all empty with no master here."""
-    own = str(ctx.config.get("pki_dir") or "/etc/salt/pki/minion")
+    own = str(ctx.call("config.get", "pki_dir"))
     if not own.startswith(ctx.config["root_dir"]):
         own = ctx.config.under_root(own)
     parent, name = os.path.split(own.rstrip("/"))

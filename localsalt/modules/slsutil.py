@@ -74,7 +74,7 @@ def renderer(
     path: str | None = None,
     string: str | None = None,
     default_renderer: str = "jinja|yaml",
-    **variables: Any,
+    **given: Any,
 ) -> Any:
     """Render a file or a string, by its shebang or else by `default_renderer`.
 
@@ -83,13 +83,13 @@ def renderer(
     """
     if bool(path) == bool(string):
         raise UsageError("slsutil.renderer needs either 'path' or 'string'")
-    ctx = ctx._replace(saltenv=variables.pop("saltenv", None) or ctx.saltenv)
+    ctx = ctx._replace(saltenv=given.pop("saltenv", None) or ctx.saltenv)
     source = Source(str(string), "<string>")
     if path:
         ctx, source = _read(ctx, path)
-    own = sls_variables(variables.get("sls", ""), source.path or source.origin, source.origin)
-    context = variables.pop("context", None) or {}
-    return render_document(ctx, source, own | variables | context, default_renderer).data
+    own = sls_variables(given.get("sls", ""), source.path or source.origin, source.origin)
+    context = given.pop("context", None) or {}
+    return render_document(ctx, source, own | given | context, default_renderer).data
 
 
 def _read(ctx: Context, url: str) -> tuple[Context, Source]:

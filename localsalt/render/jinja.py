@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 import traceback
 from collections.abc import Mapping
 from functools import cache
@@ -29,6 +30,8 @@ from localsalt.render.printing import printable
 from localsalt.render.syntax import JinjaOptions, Source, read_source
 from localsalt.render.text import Text, without_secrets
 from localsalt.render.variables import Functions, ModuleFunctions, file_variables, loaded
+
+_OUR_CLASSES = re.compile(r"'localsalt\.[\w.]+\.(Ordered|Grains|Options) object'")
 
 
 def render(ctx: Context, source: Source, options: JinjaOptions, variables: dict[str, Any]) -> Text:
@@ -225,7 +228,7 @@ def _explained(ctx: Context, error: Exception, source: Source) -> RenderError:
     elif isinstance(error, RecursionError):
         cause = "imports, includes or macros call one another without end, or nest too deeply"
     elif isinstance(error, jinja2.TemplateError):
-        cause = str(error.message)
+        cause = _OUR_CLASSES.sub("the mapping", str(error.message))
     where = places[-1] if places else Location(source.origin)
     if places and places[0] != where and "(reached from " not in cause:
         cause += f" (reached from {places[0]})"

@@ -2,13 +2,34 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 from localsalt.context import Context, Lazy
-from localsalt.errors import UnknownFunctionError
-from localsalt.registry import Kind
+from localsalt.errors import UnknownFunctionError, suggestion
+from localsalt.registry import Function, Kind
+
+# Salt's functions in these modules swallow stray keywords, so working trees pass some.
+_TAKE_ANY_KEYWORD = ("cmd", "pkg", "service", "saltutil", "http", "mysql")
+# Salt's defaults for options that trees read, though they steer nothing here.
+_SALT_DEFAULTS = {
+    "master": "salt",
+    "master_port": 4506,
+    "master_type": "str",
+    "transport": "zeromq",
+    "interface": "0.0.0.0",
+    "ipv6": None,
+    "local": True,
+    "mine_interval": 60,
+    "pillar_opts": False,
+}
+_SALT_FOLDERS = {
+    "pki_dir": "etc/salt/pki/minion",
+    "sock_dir": "var/run/salt/minion",
+    "extension_modules": "var/cache/salt/minion/extmods",
+}
 
 
 class MissingFunctionError(UnknownFunctionError, KeyError, AttributeError):
@@ -29,7 +50,7 @@ class Functions(Mapping[str, Callable[..., Any]]):
         if found is None:
             raise MissingFunctionError(ctx.catalog.explain_missing(ctx, self._kind, str(name)))
         # A closure, where a partial would show the context to the template.
-        return lambda *args, **kwargs: found(ctx, *args, **kwargs)
+        return lambda *args, **kwargs: _call(ctx, found, args, kwargs)
 
     def __contains__(self, name: object) -> bool:
         return self._ctx.catalog.find(self._ctx, self._kind, str(name)) is not None
@@ -55,6 +76,16 @@ class Functions(Mapping[str, Callable[..., Any]]):
         return True
 
 
+def _call(ctx: Context, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if not kwargs or function.name.partition(".")[0] not in _TAKE_ANY_KEYWORD:
+        return function(ctx, *args, **kwargs)
+    for key in function.unknown(kwargs):
+        if not key.startswith("__"):
+            hint = suggestion(key, function.signature.parameters)
+            ctx.warn(f"{function.name} has no argument {key!r}{hint}")
+    return function.call_ignoring_unknown(ctx, args, kwargs)
+
+
 class ModuleFunctions:
     """The `salt.pkg` of `salt.pkg.version`."""
 
@@ -76,7 +107,10 @@ class Options(MutableMapping[str, Any]):
 
     def __init__(self, ctx: Context) -> None:
         self._config = ctx.config
+        folders = {key: ctx.config.under_root(path) for key, path in _SALT_FOLDERS.items()}
+        defaults = _SALT_DEFAULTS | folders | {"user": Lazy(_user)}
         self._own: dict[str, Any] = {
+            **{key: value for key, value in defaults.items() if key not in ctx.config.given},
             "__cli": "salt-call",
             "__role": "minion",
             "test": bool(ctx.test or ctx.config["test"]),
@@ -108,6 +142,12 @@ class Options(MutableMapping[str, Any]):
         from copy import deepcopy
 
         return deepcopy({**self, "grains": dict(self["grains"])}, memo)
+
+
+def _user() -> str:
+    from localsalt.host import accounts
+
+    return str(accounts.user_name(os.geteuid()))
 
 
 def loaded(value: Any) -> Any:

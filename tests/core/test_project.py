@@ -9,7 +9,7 @@ from localsalt.registry import functions_of, module_names
 from tests.support.target import REPO
 
 # These change nothing that a later run could see, so they have tests of another shape.
-WITHOUT_EFFECT = ("test.", "http.", "environ.", "stateconf.")
+WITHOUT_EFFECT = ("test.", "http.", "environ.", "stateconf.", "loop.", "saltutil.")
 PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
 
 

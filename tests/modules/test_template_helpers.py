@@ -34,3 +34,25 @@ def test_an_sdb_address_is_never_taken_for_its_value(site):
     result = site.call("config.get", "db_password")
     assert result.status
     assert "sdb is not supported" in result.output
+
+
+def test_a_stray_keyword_in_a_template_is_warned_of(site):
+    result = site.apply("{{ salt['cmd.run']('echo a', timout=9) }}: test.nop")
+    assert list(result.states) == ["a"]
+    assert "cmd.run has no argument 'timout'; did you mean 'timeout'?" in result.stderr
+
+
+def test_a_missing_key_is_reported_without_our_class_names(site):
+    site.set_pillar("app: {port: 80}")
+    for name in ("pillar.app", "grains", "opts"):
+        (said,) = site.apply(f"a: {{{{ {name}.nope }}}}").data
+        assert said.endswith("main.sls:1: the mapping has no attribute 'nope'")
+
+
+def test_a_dry_run_does_not_wait_and_a_real_one_gives_up(site):
+    arguments = {"expected": 0, "args": [f"touch {site.work}/asked; false"], "timeout": 0}
+    arguments["kwargs"] = {"python_shell": True}
+    assert site.state("loop.until_no_eval", "cmd.retcode", True, **arguments)["result"] is None
+    assert site.listing() == {}
+    result = site.state("loop.until_no_eval", "cmd.retcode", **arguments)
+    assert (result["result"], list(site.listing())) == (False, ["asked"])

@@ -68,3 +68,23 @@ syncing-modules:
   sls: |
     all: {saltutil.sync_all: [refresh: true]}
     grains: saltutil.sync_grains
+
+options-that-trees-read:
+  calls: [slsutil.renderer salt://main.sls]
+  root: true
+  pillar: 'user: shadowed'
+  config: {master_port: 4600}
+  sls: |
+    {% for key in ['user', 'master_port', 'master_type', 'transport', 'ipv6', '__cli', '__role'] %}
+    {{ key }}: {{ [opts[key], salt['config.get'](key)] | json }}
+    {% endfor %}
+    folders: {{ [opts.pki_dir, opts.sock_dir, opts.extension_modules] | json }}
+    through-grains: {{ salt['config.get']('grains:id') }}
+
+stray-keywords-of-a-command:
+  calls: [slsutil.renderer salt://main.sls]
+  sls: "said: {{ salt['cmd.run']('echo a', quietly=True) }}"
+
+updating-an-empty-mine:
+  calls: [state.apply main]
+  sls: 'mine.update: module.run'
