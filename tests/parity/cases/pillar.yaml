@@ -174,3 +174,25 @@ an-excluded-external-pillar:
   config:
     ext_pillar: [cmd_yaml: 'echo "a: 1"', cmd_json: "echo '{\"b\": 2}'"]
     exclude_ext_pillar: [cmd_yaml]
+
+an-empty-item-in-the-top-file:
+  calls: [pillar.items unmask=True]
+  files:
+    pillar/top.sls: "base:\n  '*':\n    -\n    - a\n"
+    pillar/a.sls: 'x: 1'
+
+the-mine-lasts-between-calls:
+  pillar: 'mine_functions: {greeting: [mine_function: test.echo, hello]}'
+  calls:
+    - mine.get '*' greeting
+    - mine.update
+    - mine.get '*' greeting
+    - mine.send extra mine_function=test.echo text=more
+    - mine.get '*' extra
+    - mine.delete greeting
+    - mine.get '*' greeting
+    - mine.update
+    - mine.get '*' greeting
+    - mine.get '*' extra
+    - mine.flush
+    - mine.get '*' extra

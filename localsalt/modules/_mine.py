@@ -1,0 +1,72 @@
+"""What the mine remembers between runs: which calls it holds, and never their answers."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import leaves
+from localsalt.errors import describe
+
+_FORMAT = 1
+_NOTE = "mine"
+
+
+class Contents(NamedTuple):
+    sent: dict[str, Any]  # by name, a call as in `mine_functions`
+    removed: list[str]
+    filled: bool = False
+
+    def with_calls(self, calls: dict[str, Any]) -> Contents:
+        removed = [name for name in self.removed if name not in calls]
+        return self._replace(sent=self.sent | calls, removed=removed)
+
+    def without(self, names: list[str]) -> Contents:
+        sent = {name: spec for name, spec in self.sent.items() if name not in names}
+        return self._replace(sent=sent, removed=sorted({*self.removed, *names}))
+
+
+def contents(ctx: Context) -> Contents:
+    if _NOTE not in ctx.run.notes:
+        stored = ctx.run.notes[_NOTE] = _read(ctx)
+        if ctx.run.in_cycle:  # Salt's daemon fills its mine by itself
+            keep(ctx, stored._replace(removed=[], filled=True))
+    held: Contents = ctx.run.notes[_NOTE]
+    return held
+
+
+def keep(ctx: Context, held: Contents) -> None:
+    """Use `held` for the rest of this run and, unless it is dry, in later ones."""
+    from localsalt.host import files
+
+    ctx.run.notes[_NOTE] = held
+    sent = {name: spec for name, spec in held.sent.items() if not _is_secret(ctx, [name, spec])}
+    lasting = held._replace(sent=sent)
+    if ctx.test or ctx.config["test"] or lasting == _read(ctx):
+        return
+    os.makedirs(ctx.config.state_dir, 0o700, exist_ok=True)
+    files.write(_path(ctx), json.dumps({"format": _FORMAT, **lasting._asdict()}, default=str))
+
+
+def _is_secret(ctx: Context, call: Any) -> bool:
+    return any(ctx.secrets.found_in(str(part)) for part in [call, *leaves(call)])
+
+
+def _path(ctx: Context) -> str:
+    return os.path.join(ctx.config.state_dir, "mine.json")
+
+
+def _read(ctx: Context) -> Contents:
+    try:
+        with open(_path(ctx), "rb") as stream:
+            fields = json.load(stream)
+        if fields["format"] != _FORMAT:
+            raise ValueError(f"its format is {fields['format']!r}")
+        return Contents(dict(fields["sent"]), list(fields["removed"]), bool(fields["filled"]))
+    except (FileNotFoundError, NotADirectoryError):
+        pass
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        ctx.warn(f"{_path(ctx)} cannot be read, so the mine starts empty: {describe(error)}")
+    return Contents({}, [])
