@@ -210,12 +210,17 @@ def set_policy(
     save: Any = False,
 ) -> Outcome:
     """Make sure that a built-in chain has a policy. `save` is as in `iptables.append`."""
+
+    def is_set() -> bool:
+        same = chains.get_policy(ctx, table, chain, family) == policy
+        return same and chains.is_loaded(ctx, table, family)
+
     return decide(
         ctx,
         program(family),
         name,
         f"set the policy of {chain} in {table} ({family}) to {policy}",
-        lambda: chains.get_policy(ctx, table, chain, family) == policy,
+        is_set,
         lambda: chains.set_policy(ctx, table, chain, policy, family),
         *_saving(ctx, save, family),
     )

@@ -84,6 +84,13 @@ def test_iptables_chains_and_policies(host, ipt):
 
 
 @slow
+def test_the_default_policy_of_an_unused_table_is_set_and_saved(host, nft):
+    where = {"table": "mangle", "chain": "PREROUTING", "save": True}
+    host.three_step("iptables.set_policy", "p", policy="ACCEPT", probe=nft, **where)
+    assert "*mangle\n:PREROUTING ACCEPT" in host.read("/etc/iptables/rules.v4")
+
+
+@slow
 def test_a_list_of_rules_stops_at_one_that_is_refused(host, ipt):
     listed = [{"name": "web", **WEB}, {"jump": "NOWHERE"}, {"jump": "DROP"}]
     result = host.state("iptables.append", "all", chain="INPUT", rules=listed)

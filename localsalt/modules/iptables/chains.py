@@ -78,6 +78,13 @@ def check_chain(
     return _named(chain) in (words[1] for words in listing(ctx, table, family))
 
 
+def is_loaded(ctx: Context, table: str, family: str) -> bool:
+    """`iptables -S` shows policies even for a table that the kernel lacks and `save` leaves out."""
+    argv = [f"{program(family)}-save"]
+    saved = ctx.fact(("iptables tables", family), lambda: commands.check(argv))
+    return f"*{table}" in saved.splitlines()
+
+
 @function
 def get_policy(
     ctx: Context, table: str = "filter", chain: str | None = None, family: str = "ipv4"
