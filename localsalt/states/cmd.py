@@ -23,6 +23,11 @@ class Judging(NamedTuple):
     user: str | None = None  # what Salt once called `runas`
 
 
+class Command(NamedTuple):
+    root: str | None = None
+    redirect_stderr: bool = False
+
+
 class Script(NamedTuple):
     source: Any = None
     args: Any = None
@@ -32,7 +37,7 @@ class Script(NamedTuple):
 
 @state(refuses=REFUSES)
 def run(
-    ctx: Context, name: str, *, root: str | None = None, judging: Judging, options: Options
+    ctx: Context, name: str, *, command: Command, judging: Judging, options: Options
 ) -> Outcome:
     """Run a command through a shell. It takes the options of the function `cmd.run`.
 
@@ -42,10 +47,11 @@ def run(
     """
     options = options._replace(python_shell=options.python_shell is not False)
 
-    def start(command: str) -> dict[str, Any]:
-        if root:
-            return functions.run_chroot(ctx, root, command, options=options)
-        return execute(ctx, command, options)
+    def start(text: str) -> dict[str, Any]:
+        if not command.root:
+            return execute(ctx, text, options, command.redirect_stderr)
+        text = f"exec 2>&1; {text}" if command.redirect_stderr else text
+        return functions.run_chroot(ctx, command.root, text, options=options)
 
     return _pending(ctx, name, {} if judging.stateful else {"cmd": name}, start, judging)
 
@@ -71,7 +77,7 @@ def script(
 
 @state(aliases=("watch",), refuses=REFUSES)
 def wait(
-    ctx: Context, name: str, *, root: str | None = None, judging: Judging, options: Options
+    ctx: Context, name: str, *, command: Command, judging: Judging, options: Options
 ) -> Outcome:
     """As `cmd.run`, but only when something that it watches has changed."""
     return _WAITING

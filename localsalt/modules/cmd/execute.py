@@ -35,7 +35,7 @@ class Options(NamedTuple):
     shell: str | None = None
     python_shell: bool | None = None
     env: Any = None
-    stdin_raw_newlines: bool = True
+    stdin_raw_newlines: bool = False
     clean_env: bool = False
     prepend_path: str | None = None
     reset_system_locale: bool = True

@@ -156,3 +156,10 @@ command-line-arguments:
     - nothing.at_all
     - test.echo
     - test.ping extra
+
+written-newlines-in-stdin-and-merged-errors:
+  calls: [state.apply main, "cmd.run cat 'stdin=a\\nb'"]
+  sls: |
+    turned: {cmd.run: [name: cat, stdin: 'a\nb']}
+    raw: {cmd.run: [name: cat, stdin: 'a\nb', stdin_raw_newlines: true]}
+    merged: {cmd.run: [name: 'echo a; echo b >&2', redirect_stderr: true]}
