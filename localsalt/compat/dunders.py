@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, NamedTuple
 
 from localsalt.compat.salt_api import exceptions
@@ -40,12 +41,34 @@ def current() -> Call:
     return _calls[-1]
 
 
+class _Masked:
+    """A standard stream, for what a user's code prints."""
+
+    def __init__(self, ctx: Context, stream: Any) -> None:
+        self._secrets = ctx.secrets
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(self._secrets.mask(text))
+        return len(text)
+
+    def writelines(self, lines: Iterable[str]) -> None:
+        self.write("".join(lines))
+
+    def flush(self) -> None:
+        self._stream.flush()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 @contextmanager
 def running(ctx: Context, origin: str) -> Iterator[None]:
     """Run a user's code for `ctx`. What it raises becomes one message with its file and line."""
     _calls.append(Call(ctx, Options(ctx)))
     try:
-        yield
+        with redirect_stdout(_Masked(ctx, sys.stdout)), redirect_stderr(_Masked(ctx, sys.stderr)):
+            yield
     except (PillarError, ConfigError):
         raise
     except (Exception, SystemExit) as error:

@@ -81,11 +81,27 @@ class Importer:
             return self._import_own(kind, ".".join(absolute.split(".")[2:]), fromlist)
         if top == "salt":
             return salt_api.import_module(name, fromlist or ())
+        if top == "importlib" and (name == top or not fromlist):
+            builtins.__import__(name)
+            return self._importlib(kind)
         # Beside the importing file or in _utils, unless Python has a module of that name.
         for folder in (kind, "utils"):
             if self._has(folder, top) and top not in sys.modules and not _is_installed(top):
                 return self._import_own(folder, name, fromlist)
         return builtins.__import__(name, globals, locals, fromlist or (), 0)
+
+    def _importlib(self, kind: str) -> ModuleType:
+        """Python's, except that `import_module` finds what the `import` statement would."""
+
+        def import_module(name: str, package: str | None = None) -> ModuleType:
+            absolute = importlib.util.resolve_name(name, package)
+            if absolute.startswith(f"{_ROOT}.{kind}."):
+                return self.load(kind, absolute.split(".", 2)[2])
+            return self._import(kind, absolute, fromlist=["__name__"])
+
+        module = ModuleType("importlib")
+        vars(module).update(import_module=import_module, __getattr__=partial(getattr, importlib))
+        return module
 
     def _import_own(self, kind: str, name: str, fromlist: Sequence[str] | None) -> ModuleType:
         module = self.load(kind, name) if name else ModuleType(f"_{kind}")

@@ -5,6 +5,7 @@ import pytest
 
 from localsalt.compat.salt_api import import_module
 from localsalt.errors import LocalsaltError
+from localsalt.redact import MASK
 from tests.support.gitrepo import GitRepo
 
 
@@ -171,3 +172,25 @@ def test_dunders_can_be_copied_and_returned(site):
     code = "from copy import *\ndef f(): return [copy(__pillar__), deepcopy(__pillar__)]\n"
     site.write("states/_modules/m.py", code + "def g(): return __pillar__")
     assert (site.function("m.f"), site.function("m.g")) == ([{"a": 1}] * 2, {"a": 1})
+
+
+def test_what_a_module_prints_is_masked(site, capsys):
+    code = "import sys\ndef f(it):\n print('is', it)\n sys.stderr.write(it)"
+    site.write("states/_modules/m.py", code)
+    ctx = site.context()
+    ctx.secrets.add("hunter2!")
+    ctx.call("m.f", "hunter2!")
+    assert tuple(capsys.readouterr()) == (f"is {MASK}\n", MASK)
+
+
+def test_importlib_finds_what_an_import_would(site):
+    site.write("states/_utils/helper.py", "ANSWER = 7")
+    code = """
+        import importlib.util
+        from importlib import import_module
+        def f():
+            found = importlib.util.find_spec("json").name
+            return [import_module("helper").ANSWER, import_module("os.path").sep, found]
+    """
+    site.write("states/_modules/m.py", code)
+    assert site.context().call("m.f") == [7, "/", "json"]

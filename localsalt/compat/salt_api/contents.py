@@ -15,12 +15,13 @@ import yaml
 
 from localsalt import data
 from localsalt.compat.dunders import DUNDERS
-from localsalt.compat.salt_api import exceptions, helpers
+from localsalt.compat.salt_api import exceptions, extras, helpers
 from localsalt.engine.keywords import GLOBAL
 from localsalt.host import accounts, files
 from localsalt.render.filters import formats, hashes, lists, mappings, network, strings, system
 from localsalt.render.serialize import to_json
 
+_SERIALIZERS = ("yaml", "json", "msgpack", "configparser")
 _OTHER_PLATFORMS = "windows darwin freebsd netbsd openbsd sunos smartos aix junos proxy"
 
 
@@ -45,6 +46,10 @@ MODULES: dict[str, dict[str, Any]] = {
     "_compat": {"ipaddress": ipaddress},
     "defaults": {"DEFAULT_TARGET_DELIM": ":"},
     "loader": _from(helpers, "matchers"),
+    "serializers": _from(extras, "SerializationError DeserializationError"),
+    **{f"serializers.{name}": extras.serializer(name) for name in _SERIALIZERS},
+    "version": _from(extras, "SaltStackVersion __saltstack_version__=VERSION")
+    | {"__version__": str(extras.VERSION), "__version_info__": extras.VERSION.info},
     "state": {"STATE_INTERNAL_KEYWORDS": frozenset({*GLOBAL, "__id__", "__sls__", "__env__"})},
     # Custom grains have no `__salt__` in Salt, so they import this.
     "modules.cmdmod": _calling(
@@ -61,6 +66,8 @@ MODULES: dict[str, dict[str, Any]] = {
     "utils.dateutils": _from(strings, "strftime"),
     "utils.decorators": _from(helpers, "depends") | {"memoize": functools.cache},
     "utils.decorators.path": _from(helpers, "which=needs_program which_bin=needs_program"),
+    "utils.dictdiffer": _from(extras, "DictDiffer diff=DictDiffer deep_diff")
+    | _from(extras, "RecursiveDictDiffer recursive_diff=RecursiveDictDiffer"),
     "utils.dictupdate": _from(helpers, "update")
     | _calling("slsutil", "merge")
     | _from(mappings, "set_dict_key_value update_dict_key_value")
@@ -69,10 +76,12 @@ MODULES: dict[str, dict[str, Any]] = {
     | _from(helpers, "remove=remove_file safe_rm=remove_file")
     | _from(system, "is_empty is_text=is_text_file is_binary=is_bin_file list_files")
     | {"rm_rf": files.remove},
+    "utils.functools": _from(extras, "alias_function"),
     "utils.hashutils": _from(hashes, "get_hash=file_hashsum random_hash hmac_compute")
     | _from(hashes, "md5_digest=md5 sha1_digest=sha1 sha256_digest=sha256 sha512_digest=sha512")
     | _from(hashes, "base64_b64encode=base64_encode base64_b64decode=base64_decode"),
     "utils.http": _from(helpers, "query"),
+    "utils.itertools": _from(extras, "split"),
     "utils.json": _from(json, "load loads") | {"dumps": to_json, "dump": helpers.dump_json},
     "utils.network": _from(helpers, "mac2eui64")
     | _from(network, "is_ip is_ipv4 is_ipv6 gen_mac")
@@ -86,6 +95,8 @@ MODULES: dict[str, dict[str, Any]] = {
     "utils.stringutils": _from(helpers, "to_str to_unicode=to_str")
     | _from(strings, "to_bytes to_num is_hex contains_whitespace human_to_bytes")
     | _from(strings, "check_whitelist_blacklist"),
+    "utils.templates": _from(helpers, "render_jinja_tmpl"),
+    "utils.url": _from(extras, "parse=parse_url create=create_url validate=validate_url"),
     "utils.user": _from(system, "get_uid")
     | {"get_gid": accounts.find_gid, "get_user": lambda: accounts.user_name(os.geteuid())},
     "utils.versions": _from(helpers, "LooseVersion version_cmp compare=compare_versions"),

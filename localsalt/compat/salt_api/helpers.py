@@ -217,3 +217,9 @@ def version_cmp(pkg1: Any, pkg2: Any) -> int:
 def compare_versions(ver1: Any = "", oper: str = "==", ver2: Any = "") -> bool:
     order = version_cmp(ver1, ver2)
     return order != 0 if oper == "!=" else {-1: "<", 0: "=", 1: ">"}[order] in oper
+
+
+def render_jinja_tmpl(tmplstr: str, context: Mapping[str, Any], tmplpath: str | None = None) -> str:
+    from localsalt.render.pipeline import render_template
+
+    return render_template(current().ctx, tmplstr, origin=tmplpath or "<string>", context=context)

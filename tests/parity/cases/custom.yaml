@@ -194,3 +194,50 @@ configured-folders:
     m/extra.py: "def ping(): return 'pong'"
     g/extra.py: "def extra(): return {'extra': 1}"
     s/extra.py: "def ok(name): return {'name': name, 'result': True, 'changes': {}, 'comment': ''}"
+
+differs-serializers-and-the-version:
+  calls: [more.everything]
+  config: {module_dirs: ["@SITE@/m"]}
+  files:
+    m/more.py: |
+      import importlib
+
+      import salt.serializers.json
+      import salt.utils.functools
+      import salt.utils.itertools
+      import salt.utils.templates
+      import salt.utils.url
+      import salt.version
+      from salt.serializers import DeserializationError, yaml
+      from salt.utils import dictdiffer
+
+      def _double(number):
+          return 2 * number
+
+      def everything():
+          old = {"a": 1, "n": {"x": 1, "y": 2}, "gone": 3, "i": {"skip": 1}, "same": 0}
+          new = {"a": 2, "n": {"x": 1, "z": 2}, "new": 4, "i": {"skip": 2}, "same": 0}
+          flat = dictdiffer.diff(new, old)
+          deep = [dictdiffer.recursive_diff(old, new, flag) for flag in (True, False)]
+          try:
+              yaml.deserialize("[")
+          except DeserializationError:
+              caught = True
+          context = {"who": "me", "opts": __opts__, "saltenv": None, "sls": ""}
+          release = salt.version.__saltstack_version__
+          return {
+              "flat": [sorted(keys()) for keys in (flat.added, flat.removed, flat.changed, flat.unchanged)],
+              "deep": [[it.diffs, it.old_values, it.new_values] for it in deep],
+              "sides": [dictdiffer.deep_diff(old, new, ["skip"]), dictdiffer.deep_diff(old, old)],
+              "text": [yaml.serialize({"a": [1]}), salt.serializers.json.deserialize('{"a": 1}'), caught],
+              "split": [list(salt.utils.itertools.split(*it)) for it in (["a\n\nb\n", "\n"], [" a b"])],
+              "alias": salt.utils.functools.alias_function(_double, "twice")(2),
+              "url": [
+                  salt.utils.url.parse("salt://a/b?saltenv=dev"),
+                  salt.utils.url.create("a/b", "dev"),
+                  salt.utils.url.validate("ftp://a", ["http"]),
+              ],
+              "version": [salt.version.__version__, salt.version.__version_info__[0], release > "3006.1"],
+              "template": salt.utils.templates.render_jinja_tmpl("to {{ who }}", context),
+              "imported": importlib.import_module("salt.utils.args").clean_kwargs(a=1, __b=2),
+          }
