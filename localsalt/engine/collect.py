@@ -13,6 +13,7 @@ from localsalt.limits import MAX_INCLUDE_DEPTH
 from localsalt.render.pipeline import render_sls
 
 _FIRST_ORDER = 10000
+_DOTTED = "; a dot in an SLS name means a folder, so no file or folder may have one in its own"
 _SECTIONS = ("include", "extend", "exclude")
 
 
@@ -86,7 +87,8 @@ class Collector:
         if found is None:
             if not ctx.files.layers(ctx.saltenv):
                 raise entry.error(f"there is no environment {ctx.saltenv!r} to hold {sls!r}")
-            hint = suggestion(sls, ctx.files.sls_names(ctx.saltenv))
+            names = ctx.files.sls_names(ctx.saltenv)
+            hint = _DOTTED if sls in names else suggestion(sls, names)
             raise entry.error(f"there is no SLS {sls!r} in the environment {ctx.saltenv!r}{hint}")
         path, source = found
         document = render_sls(ctx, source, path, sls)

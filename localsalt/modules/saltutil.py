@@ -51,3 +51,14 @@ def sync_modules(ctx: Context, saltenv: Any = None, refresh: bool = True) -> lis
 def sync_all(ctx: Context, saltenv: Any = None, refresh: bool = True) -> dict[str, list[str]]:
     """As `saltutil.sync_modules`, for every kind of module."""
     return {kind: sync_modules(ctx, saltenv, refresh) for kind in _KINDS}
+
+
+@function
+def clear_cache(ctx: Context, days: int = -1) -> bool:
+    """Nothing needs removing: caches are keyed by content, and every run fetches afresh.
+
+    The copy of a Git source stays, since an offline host converges from it.
+    """
+    ctx.catalog.reload()
+    ctx.forget_facts()
+    return True

@@ -49,6 +49,8 @@ def prepare(ctx: Context, source: Source, is_sls: bool) -> tuple[Source, JinjaOp
     """The configured options under those of a `#jinja2: {...}` line, and the text without it."""
     key = "jinja_sls_env" if is_sls else "jinja_env"
     options = _known_options(ctx, ctx.config[key] or {}, key)
+    if name := _not_text(options):
+        raise ctx.config.error(f"{key}: {name} must be text", key, name)
     options |= {name: True for name in _SPACING if ctx.config[f"jinja_{name}"]}
     if header := _HEADER.match(source.text):
         import json
@@ -58,9 +60,22 @@ def prepare(ctx: Context, source: Source, is_sls: bool) -> tuple[Source, JinjaOp
         except (ValueError, TypeError):
             ctx.warn(f"{source.origin}: the #jinja2: line is ignored: it is not a JSON object")
         else:
+            line = 2 if header[1] else 1
+            if name := _not_text(options):
+                raise RenderError(f"{name} must be text", Location(source.origin, line))
             text = (header[1] or "") + source.text[header.end() :]
-            source = source._replace(text=text, header_line=2 if header[1] else 1)
+            source = source._replace(text=text, header_line=line)
     return source, tuple(sorted(options.items()))
+
+
+def _not_text(options: dict[str, Any]) -> str | None:
+    """The first option that must be text and is not. Only a line prefix may be unset."""
+    for name, value in options.items():
+        is_switch = name in (*_SPACING, "keep_trailing_newline")
+        is_unset = value is None and name.startswith("line_")
+        if not (isinstance(value, str) or is_switch or is_unset):
+            return name
+    return None
 
 
 def _known_options(ctx: Context, given: dict[Any, Any], where: str) -> dict[str, Any]:

@@ -112,6 +112,7 @@ class Options(MutableMapping[str, Any]):
         self._own: dict[str, Any] = {
             **{key: value for key, value in defaults.items() if key not in ctx.config.given},
             "__cli": "salt-call",
+            "saltenv": ctx.config["saltenv"] or (None if ctx.sls is None else ctx.saltenv),
             "__role": "minion",
             "test": bool(ctx.test or ctx.config["test"]),
             "grains": ctx.lazy_grains,

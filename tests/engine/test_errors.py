@@ -112,3 +112,17 @@ def test_a_slip_that_salt_lets_pass_is_a_warning(site, item, warning):
     result = site.apply(f"a:\n  test.nop:\n    - {item}\nb: test.nop")
     assert (result.status, list(result.states)) == (0, ["a", "b"])
     assert f"main.sls:3: state 'a': {warning}" in result.stderr
+
+
+def test_a_dot_in_a_folders_name_is_named_as_the_cause(site):
+    site.write("states/conf.d/x.sls", "a: test.nop")
+    assert "a dot in an SLS name means a folder" in site.call("state.apply", "conf.d.x").data[0]
+
+
+def test_a_wrong_jinja_option_is_blamed_on_its_own_line(site):
+    sls = '#jinja2: {"block_start_string": 5}\na: test.nop'
+    assert "main.sls:1: block_start_string must be text" in site.apply(sls).data[0]
+    site.configure(jinja_sls_env={"block_start_string": 5})
+    (said,) = site.apply("a: test.nop").data
+    assert said.startswith(f"{site.etc}/minion:")
+    assert said.endswith("jinja_sls_env: block_start_string must be text")

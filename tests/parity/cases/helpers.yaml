@@ -88,3 +88,8 @@ stray-keywords-of-a-command:
 updating-an-empty-mine:
   calls: [state.apply main]
   sls: 'mine.update: module.run'
+
+options-in-a-managed-file:
+  calls: [state.apply main, saltutil.clear_cache]
+  files: {states/t: "{{ opts.get('saltenv') }} {{ opts.config_dir }} {{ opts.cachedir is string }}"}
+  sls: "'@WORK@/a': {file.managed: [source: 'salt://t', template: jinja]}"
