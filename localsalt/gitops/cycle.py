@@ -181,7 +181,9 @@ class _Cycle:
         else:
             answered = attempt.answered
         built_in = [lifeline.remote_check(self._config, self._plan, answered)]
-        built_in += lifeline.config_checks(self._config, self._secrets, resumed=bool(attempt))
+        built_in += lifeline.config_checks(
+            self._config, self._secrets, offer.gate, resumed=bool(attempt)
+        )
         report = run.apply(journalling(self._journal, run.ctx))
         if report.error and attempt is None:  # nothing ran, so there is nothing to undo
             self._record.note(attempt=None)

@@ -13,6 +13,7 @@ from localsalt.fileserver.plan import Plan, read_plan
 from localsalt.gitops.health import Check
 from localsalt.grains import load_grains
 from localsalt.redact import Secrets
+from localsalt.revisions.trust import Gate
 
 REMOTE = "the Git remote answers"
 CONFIG = "the host's config loads"
@@ -27,12 +28,16 @@ def remote_check(config: Config, plan: Plan, answered: Collection[str]) -> Check
     return Check(REMOTE, lambda seconds: _silence(config, requests), patience)
 
 
-def config_checks(config: Config, secrets: Secrets, resumed: bool) -> list[Check]:
-    """The config on disk is what the next start uses: it must load, and its new remotes answer."""
+def config_checks(config: Config, secrets: Secrets, gate: Gate, resumed: bool) -> list[Check]:
+    """The config on disk is what the next start uses: it must load, and its new remotes answer.
+
+    It must also trust the revision that wrote it, or nobody may hold a key to the next one.
+    """
 
     def on_disk() -> list[Request]:
         loaded = load_config(config.folder)
         check_readable(loaded.settings)
+        gate.verify_again(loaded)
         load_grains(loaded)
         return requests_for(read_plan(loaded, secrets).remotes)
 

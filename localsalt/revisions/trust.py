@@ -46,6 +46,7 @@ class Gate:
         self.seen: list[Pin] = []
         self.refusals: list[TrustError] = []
         self.rewrites: list[str] = []  # those that were followed
+        self._signed: list[tuple[Pin, Store]] = []
         self._config = config
         self._accepts = accepts
 
@@ -60,7 +61,13 @@ class Gate:
         except TrustError as error:
             self.refusals.append(error)
             raise
+        self._signed.append((pin, store))
         return pin
+
+    def verify_again(self, config: Config) -> None:
+        """Check the signatures of the tips that have passed, by the trust settings of `config`."""
+        for pin, store in self._signed:
+            check_signature(config, pin, store)
 
     def _follows(self, pin: Pin) -> bool:
         return self._accepts(pin) if self._accepts else self._config.settings.follows_rewrites

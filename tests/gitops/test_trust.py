@@ -306,3 +306,23 @@ def test_without_signers_a_rewrite_is_followed_and_reported(edge, setting, expec
     report = edge.apply()
     assert (report["exit_status"], edge.content) == expected
     assert "does not descend" in (report["reason"] or report["warnings"][0])
+
+
+def test_a_commit_may_rotate_the_signers_but_not_lock_its_own_signer_out(edge, key):
+    def trusting(*keys):
+        lines = [f"ops@example.test {public(each).strip()}" for each in keys]
+        return f"{edge.site.top}/signers: {{file.managed: [contents: {lines}]}}"
+
+    successor = ssh_key(edge, "successor")
+    edge.commit("one")
+    edge.apply()
+    edge.commit("two", trusting(successor))
+    report = edge.apply()
+    assert (report["exit_status"], edge.content) == (3, "one")
+    assert "its key is not in" in report["rollback"]["reasons"][0]
+
+    edge.commit("both", trusting(key, successor))
+    assert edge.outcome() == (0, "both")
+    sign_with(edge, successor)
+    edge.commit("rotated", trusting(successor))
+    assert edge.outcome() == (0, "rotated")
