@@ -1,0 +1,60 @@
+"""The options that every `localsalt` command takes, and how a command ends."""
+
+from collections.abc import Callable
+from typing import Annotated, NamedTuple, NoReturn
+
+import typer
+from typer import Option
+
+from localsalt import __version__
+from localsalt.cli.session import Session
+from localsalt.config import Config
+from localsalt.redact import Secrets
+
+app = typer.Typer(
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+
+
+class Common(NamedTuple):
+    config_dir: str | None
+    overrides: dict[str, str]
+
+
+def finish(
+    ctx: typer.Context, command: Callable[[Config, Secrets], int], on_error: int = 1
+) -> NoReturn:
+    session, (folder, overrides) = Session(), ctx.obj
+    raise typer.Exit(
+        session.guard(
+            lambda: command(session.configure(folder, **overrides), session.secrets), on_error
+        )
+    )
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"localsalt {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _common(
+    ctx: typer.Context,
+    config_dir: Annotated[
+        str | None, Option("--config-dir", "-c", metavar="DIR", help="Default: /etc/salt.")
+    ] = None,
+    log_level: Annotated[
+        str | None, Option("--log-level", "-l", metavar="LEVEL", help="Such as info or debug.")
+    ] = None,
+    version: Annotated[
+        bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Converge this host from Git, with Salt's states and pillar."""
+    ctx.obj = Common(config_dir, {"log_level": log_level} if log_level else {})

@@ -1,0 +1,1 @@
+"""The commands that start a repository and enroll a host."""

@@ -1,0 +1,1 @@
+"""Hosts' reports, which they push to a status repository."""

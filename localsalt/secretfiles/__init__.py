@@ -1,0 +1,1 @@
+"""Writing encrypted pillar files, on a laptop."""

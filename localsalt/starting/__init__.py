@@ -1,0 +1,1 @@
+"""Getting started: a new repository, its pinned formulas, and enrolling a host."""
