@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from localsalt.context import Context
+from localsalt.decrypt.placeholders import stand_in, using_placeholders
 from localsalt.errors import Location, PillarError
 
 _LABELS = {"gpg": "PGP MESSAGE", "age": "AGE ENCRYPTED FILE"}
@@ -14,11 +15,26 @@ SCHEMES = tuple(_LABELS)
 
 
 class DecryptionError(PillarError):
-    def __init__(self, cause: str, origin: str, path: tuple[Any, ...], value: str) -> None:
-        subject = f"the value of {':'.join(map(str, path))}" if path else "a value"
-        super().__init__(f"cannot decrypt {subject}: {cause}", Location(origin))
+    def __init__(self, cause: str, origin: str, path: tuple[Any, ...]) -> None:
+        super().__init__(cause, Location(origin))
         self.path = path
-        self.value = value
+
+
+class NotARecipientError(PillarError):
+    """Something is sound as far as can be told, but was encrypted for other age keys."""
+
+
+class AwaitingRekeyError(DecryptionError):
+    """An armoured value that the host's age key cannot read."""
+
+    def __init__(self, ctx: Context, origin: str, path: tuple[Any, ...]) -> None:
+        from localsalt.decrypt.age import awaiting_rekey
+
+        super().__init__(awaiting_rekey(ctx, origin, subject_at(path)), origin, path)
+
+
+def subject_at(path: tuple[Any, ...]) -> str:
+    return f"the value of {':'.join(map(str, path))}" if path else "a value"
 
 
 def decrypt(ctx: Context, data: Any, scheme: str, origin: str) -> Any:
@@ -31,25 +47,48 @@ def decrypt(ctx: Context, data: Any, scheme: str, origin: str) -> Any:
             return [visit(item, (*path, index)) for index, item in enumerate(value)]
         if isinstance(value, str) and f"{_LABELS[scheme]}-----" in value:
             try:
-                return _decrypt_text(ctx, value, scheme)
+                return _decrypt_text(ctx, value, scheme, origin, path)
+            except NotARecipientError:
+                raise AwaitingRekeyError(ctx, origin, path) from None
             except PillarError as error:
-                raise DecryptionError(error.cause, origin, path, value) from None
+                cause = f"cannot decrypt {subject_at(path)}: {error.cause}"
+                raise DecryptionError(cause, origin, path) from None
         return value
 
     return visit(data, ())
 
 
-def _decrypt_text(ctx: Context, text: str, scheme: str) -> str | bytes:
+def _decrypt_text(
+    ctx: Context, text: str, scheme: str, origin: str, path: tuple[Any, ...]
+) -> str | bytes:
     label = _LABELS[scheme]
-    pieces = re.split(f"(-----BEGIN {label}-----.*?-----END {label}-----)", text, flags=re.DOTALL)
+    pieces = armoured(scheme).split(text)
     outside, blocks = pieces[::2], pieces[1::2]
     if any(f"{label}-----" in piece for piece in outside) or any(
         block.count("-----BEGIN ") > 1 for block in blocks
     ):
         raise PillarError(f"its BEGIN or END {label} line is missing")
-    pieces[1::2] = [_decrypt_block(ctx, block, scheme) for block in blocks]
-    plain = "".join(pieces).rstrip("\n")
+    if using_placeholders(ctx):
+        pieces[1::2] = [stand_in(ctx, tidied(block), origin, path) for block in blocks]
+        return "".join(pieces).rstrip("\n")
+    pieces[1::2] = [_decrypt_block(ctx, tidied(block), scheme) for block in blocks]
+    plain = text_or_bytes("".join(pieces).rstrip("\n"))
     ctx.secrets.mask_whole(plain)
+    return plain
+
+
+def armoured(scheme: str) -> re.Pattern[str]:
+    label = _LABELS[scheme]
+    return re.compile(f"(-----BEGIN {label}-----.*?-----END {label}-----)", re.DOTALL)
+
+
+def tidied(block: str) -> str:
+    """A block may be indented, or written on one line with `\\n` escapes."""
+    return "".join(f"{line.strip()}\n" for line in block.replace("\\n", "\n").splitlines())
+
+
+def text_or_bytes(plain: str) -> str | bytes:
+    """Bytes, if `plain` was decoded with `surrogateescape` from something other than UTF-8."""
     try:
         plain.encode()
     except UnicodeEncodeError:
@@ -57,10 +96,7 @@ def _decrypt_text(ctx: Context, text: str, scheme: str) -> str | bytes:
     return plain
 
 
-def _decrypt_block(ctx: Context, block: str, scheme: str) -> str:
-    # A block may be indented, or written on one line with `\n` escapes.
-    lines = block.replace("\\n", "\n").splitlines()
-    armour = "".join(f"{line.strip()}\n" for line in lines)
+def _decrypt_block(ctx: Context, armour: str, scheme: str) -> str:
     plain = ctx.once(("decrypted", armour), lambda: _decrypter(scheme)(ctx, armour))
     ctx.secrets.add(plain)
     return plain

@@ -7,7 +7,7 @@ from typing import Any
 
 from localsalt import data
 from localsalt.context import Context, Lazy
-from localsalt.decrypt import SCHEMES, DecryptionError, decrypt
+from localsalt.decrypt import SCHEMES, AwaitingRekeyError, DecryptionError, decrypt
 from localsalt.errors import LocalsaltError, Location, PillarError, describe
 from localsalt.pillar.merging import merged
 from localsalt.pillar.tree import render_tree
@@ -115,7 +115,10 @@ class _Compiler:
             for scheme in SCHEMES:
                 pillar = decrypt(self._ctx, pillar, scheme, "pillar")
         except DecryptionError as error:
-            raise PillarError(error.cause, self._locate(error.path)) from None
+            where, cause = self._locate(error.path), error.cause
+            if isinstance(error, AwaitingRekeyError):  # its command names the file
+                cause = AwaitingRekeyError(self._ctx, where.file, error.path).cause
+            raise PillarError(cause, where) from None
         return pillar
 
     def _locate(self, path: tuple[Any, ...]) -> Location:

@@ -107,7 +107,9 @@ def test_an_age_key_that_does_not_fit_stops_the_run(site, content):
         key.write_text(content)
     site.configure(localsalt={"age_identity": str(key)})
     message = refusal(site)
-    assert "data.sls:2: cannot decrypt the value of token" in message
+    cause = "awaiting rekey" if content == "another" else "cannot decrypt"
+    assert f"data.sls:2: {cause}" in message
+    assert "the value of token" in message
     assert str(key) in message
 
 
