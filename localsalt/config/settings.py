@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from localsalt.data import as_list
 from localsalt.errors import suggestion
 
 if TYPE_CHECKING:
@@ -13,6 +16,12 @@ if TYPE_CHECKING:
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATIONS = ("poll", "interval", "splay", "fetch_timeout", "run_timeout")
 SAFEGUARDS = ("allowed_signers", "revoked_keys", "keyring", "on_rewrite")
+_WEB_ADDRESSES = ("notify_webhook", "slack_webhook", "slack_api")
+_NEEDS = {
+    "revoked_keys": "allowed_signers",
+    "slack_token": "slack_channel",
+    "slack_channel": "slack_token",
+}
 # With Salt's own keys and no `repo`, a host has its `schedule` and gets no timers unasked.
 _TIMERS_WITH_REPO = {"poll": 60.0, "interval": 1800.0, "splay": 300.0}
 
@@ -33,6 +42,13 @@ class Settings(NamedTuple):
     keyring: str | None = None
     on_rewrite: str | None = None
     metrics_file: str | None = None
+    status_repo: str | None = None
+    status_key: str | None = None
+    notify_webhook: str | None = None
+    slack_webhook: str | None = None
+    slack_token: str | None = None
+    slack_channel: str | None = None
+    slack_api: str | None = None
 
     @property
     def wants_signatures(self) -> bool:
@@ -73,9 +89,34 @@ def parse_settings(config: Config) -> Settings:
                 values[key] = _parse(key, value)
             except ValueError as error:
                 raise config.error(f"{key}: {error}", "localsalt", key) from None
-    if "revoked_keys" in values and "allowed_signers" not in values:
-        raise config.error("revoked_keys needs allowed_signers", "localsalt", "revoked_keys")
+    for key, needed in _NEEDS.items():
+        if key in values and needed not in values:
+            raise config.error(f"{key} needs {needed}", "localsalt", key)
+    if values.get("status_repo") and is_a_source(config, values["status_repo"]):
+        cause = "status_repo must be a repository of its own: hosts that can write to it could "
+        raise config.error(f"{cause}change their states or pillar", "localsalt", "status_repo")
     return Settings(**values)
+
+
+def is_a_source(config: Config, url: str) -> bool:
+    """Whether states or pillar come from the repository at `url`, however that is spelt."""
+    listed = [(config["localsalt"] or {}).get("repo"), *config["gitfs_remotes"]]
+    urls = [next(iter(item), "") if isinstance(item, Mapping) else item for item in listed]
+    for entry in config["ext_pillar"]:
+        for item in as_list(entry.get("git")) if isinstance(entry, Mapping) else ():
+            text = next(iter(item), "") if isinstance(item, Mapping) else item
+            urls += str(text).split(None, 1)[-1:]  # after the branch
+    return _place(url) in {_place(str(source)) for source in urls if source}
+
+
+def _place(url: str) -> tuple[str, str]:
+    """Host and path. Scheme, user and port are left out: one repository has several of each."""
+    url = re.sub("^file://(localhost)?", "", url.strip())
+    server = r"(?:[^/]*@)?(\[[^/\]]+\]|[^/:]+)"
+    remote = re.fullmatch(rf"[\w+.-]+://{server}(?::\d*)?(.*)|{server}:(.*)", url)
+    host = (remote[1] or remote[3]).lower() if remote else ""
+    path = remote[2] or remote[4] or "" if remote else os.path.realpath(os.path.expanduser(url))
+    return host, path.rstrip("/").removesuffix(".git").strip("/")
 
 
 def _parse(key: str, value: Any) -> Any:
@@ -88,6 +129,11 @@ def _parse(key: str, value: Any) -> Any:
         raise ValueError(f"it must be refuse or follow, not {value!r}")
     if key in SAFEGUARDS and not value:
         raise ValueError("it is empty; name a file, or remove the setting")
+    # These errors quote nothing: the value is a secret.
+    if key in _WEB_ADDRESSES and not re.fullmatch(r"https?://[^\s/]\S*", str(value)):
+        raise ValueError("it must be an http:// or https:// URL")
+    if key == "slack_token" and not (isinstance(value, str) and re.fullmatch("[!-~]+", value)):
+        raise ValueError("it must be one word, such as xoxb-...")
     if not isinstance(value, str):
         raise ValueError(f"expected text, not {value!r}; put it in quotes")
     return value

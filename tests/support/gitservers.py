@@ -90,8 +90,10 @@ def _run_on(connection, argv):
 
 
 class GitDaemon(Server):
+    """Anyone may fetch and push."""
+
     def serve(self, connection):
-        options = ["--inetd", "--export-all", "--log-destination=stderr"]
+        options = ["--inetd", "--export-all", "--enable=receive-pack", "--log-destination=stderr"]
         _run_on(connection, [need_program("git"), "daemon", *options, f"--base-path={self.folder}"])
 
 
@@ -139,6 +141,7 @@ class HttpServer(Server):
         self.scheme = "https" if tls else "http"
         self.login = login  # "user:password"
         self.refused_logins = 0
+        self.on_request = lambda method: None  # called before Git sees the request
         self.certificate = self.folder / "certificate.pem"
         self._tls = self._tls_context(certified_name) if tls else None
 
@@ -171,6 +174,8 @@ class _Backend(http.server.BaseHTTPRequestHandler):
         env = {"GIT_PROJECT_ROOT": str(self.server.folder), "GIT_HTTP_EXPORT_ALL": "1"}
         env |= {"REQUEST_METHOD": self.command, "PATH_INFO": path, "QUERY_STRING": query}
         env |= {"CONTENT_TYPE": self.headers["Content-Type"] or "", "PATH": os.environ["PATH"]}
+        env |= {"REMOTE_USER": "test"}  # or it takes no push
+        self.server.on_request(self.command)
         argv = ["git", "http-backend"]
         output = subprocess.run(argv, input=body, env=env | GIT_ENV, capture_output=True).stdout
         head, _, content = output.partition(b"\r\n\r\n")

@@ -50,6 +50,16 @@ class Connection(pygit2.RemoteCallbacks):
         self._logins = self._possible_logins()
         self._remote.fetch(refs, callbacks=self, proxy=self._proxy)
 
+    def push(self, refspec: str) -> None:
+        try:
+            self._remote.push([refspec], callbacks=self, proxy=self._proxy)
+        except (pygit2.GitError, OSError, KeyError, ValueError) as error:
+            raise SourceError(self._explained(error)) from None
+
+    def push_update_reference(self, refname: str, message: str | None) -> None:
+        if message:  # libgit2 counts a ref that the server declined as a success
+            raise SourceError(f"the server refused to change {refname}: {message}")
+
     def certificate_check(self, certificate: None, valid: bool, host: bytes) -> bool:
         if valid or (self._address.is_http and not self._access.ssl_verify):
             return True

@@ -6,6 +6,7 @@ interrupts its SSH transport.
 
 from __future__ import annotations
 
+import json
 import os
 import select
 import signal
@@ -13,10 +14,11 @@ import socket
 import threading
 import time
 import warnings
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple, NoReturn
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from typing import Any, NamedTuple, NoReturn
 
-from localsalt.errors import describe
+from localsalt.errors import SourceError, describe
 from localsalt.fileserver.git.address import Access
 from localsalt.fileserver.git.cache import Cache
 from localsalt.fileserver.git.library import load_pygit2
@@ -80,8 +82,9 @@ def fetch_all(
         while waiting or running:
             while waiting and len(running) < _AT_ONCE:
                 request = waiting.pop(0)
+                work = partial(_work, request, Cache(cache_dir, request.url), timeout, damaged)
                 try:
-                    running.append(_start(request, Cache(cache_dir, request.url), timeout, damaged))
+                    running.append(_start(request.url, work, timeout))
                 except OSError as error:
                     problems[request.url] = f"cannot start a process: {describe(error)}"
             for child in _finished(running):
@@ -93,7 +96,37 @@ def fetch_all(
     return {url: problem for url, problem in problems.items() if problem}
 
 
-def _start(request: Request, cache: Cache, timeout: float, damaged: str) -> _Child:
+def in_child(work: Callable[[], Any], timeout: float) -> Any:
+    """What `work` returns, as JSON carries it. Any failure, and lateness, is a `SourceError`."""
+    load_pygit2()
+    child = _start("", partial(_answer, work), timeout)
+    try:
+        while not _finished([child]):
+            pass
+    except BaseException:
+        _end(child)
+        raise
+    whole = child.said.endswith(b"\n")
+    said = _outcome(child, timeout)
+    result, problem = json.loads(said) if whole else (None, said)
+    if problem:
+        raise SourceError(problem)
+    return result
+
+
+def _answer(work: Callable[[], Any], line: socket.socket) -> NoReturn:
+    try:
+        _die_with_parent(line)
+        try:
+            answer = json.dumps([work(), None])
+        except Exception as error:
+            answer = json.dumps([None, describe(error)])
+        line.sendall(f"{answer}\n".encode())
+    finally:
+        os._exit(0)
+
+
+def _start(url: str, work: Callable[[socket.socket], NoReturn], timeout: float) -> _Child:
     # A fork, because a new interpreter would spend longer on imports than a fetch takes.
     ours, theirs = socket.socketpair()
     with theirs, warnings.catch_warnings():
@@ -101,8 +134,8 @@ def _start(request: Request, cache: Cache, timeout: float, damaged: str) -> _Chi
         pid = os.fork()
         if pid == 0:
             ours.close()
-            _work(request, cache, timeout, damaged, theirs)
-    return _Child(request.url, pid, ours, time.monotonic() + timeout, bytearray())
+            work(theirs)
+    return _Child(url, pid, ours, time.monotonic() + timeout, bytearray())
 
 
 def _finished(running: Sequence[_Child]) -> list[_Child]:

@@ -94,6 +94,13 @@ class RemoteReader:
         except ValueError as error:
             raise self._config.error(f"repo: {error}", "localsalt", "repo") from None
 
+    def status_repo(self, url: str) -> Access:
+        """As `repo`, but `status_key` comes first: a deploy key often serves one repository."""
+        options = self._globals("gitfs", _ACCESS_AND_PROXY)
+        if key := self._config.settings.status_key:
+            options |= {"privkey": key, "pubkey": ""}
+        return self._access(url, options)
+
     def _remote(self, role: str, item: Any, where: tuple[Any, ...]) -> Remote:
         try:
             url, own = _split(item)
