@@ -1,0 +1,143 @@
+"""Tries a remote without writing to this host, and says what to do when that fails."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import pwd
+import shlex
+import tempfile
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from localsalt.config import Config
+from localsalt.errors import LocalsaltError, SourceError, UsageError
+from localsalt.fileserver.git.address import Address, parse_address
+from localsalt.fileserver.git.fetch import fetch_all, requests_for
+from localsalt.fileserver.git.options import RemoteReader
+from localsalt.fileserver.git.revision import Revision
+from localsalt.fileserver.plan import Plan, read_plan
+from localsalt.fileserver.repo import Content, OnDisk
+from localsalt.fileserver.sources import build_sources, open_revision
+from localsalt.host import files
+from localsalt.redact import Secrets
+from localsalt.revisions.trust import check_signature
+
+_SHELL_ONLY = ("https_proxy", "all_proxy", "ssl_cert_file", "ssl_cert_dir")
+
+
+class Found(NamedTuple):
+    what: str  # such as "main of URL at 1a2b3c4d5e"
+    sops_config: str  # the text of `.sops.yaml`
+    warnings: list[str]
+
+
+def checked_address(url: str, what: str = "the URL") -> Address:
+    try:
+        return parse_address(url)
+    except ValueError as error:
+        raise UsageError(f"{what} cannot be used: {error}") from None
+
+
+@contextlib.contextmanager
+def leaving_no_trace(config: Config) -> Iterator[Config]:
+    """The same config, with its cache and records in a folder that is removed afterwards."""
+    with tempfile.TemporaryDirectory(prefix="localsalt-") as folder:
+        yield config.overridden(root_dir=folder)
+
+
+@contextlib.contextmanager
+def unattended(as_service: bool) -> Iterator[None]:
+    """Without what only a login has: a forwarded SSH agent would hide a missing deploy key."""
+    saved = dict(os.environ)
+    os.environ.pop("SSH_AUTH_SOCK", None)
+    if as_service:
+        os.environ["HOME"] = pwd.getpwuid(0).pw_dir
+    try:
+        yield
+    finally:
+        os.environ.update(saved)
+
+
+def borrowed_variables(address: Address) -> list[str]:
+    """Those of this shell that helped to reach `address`, and that a service will not have."""
+    names = (name for name, value in os.environ.items() if value and name.lower() in _SHELL_ONLY)
+    return sorted(names) if address.scheme == "https" else []
+
+
+def try_fetch(config: Config, secrets: Secrets) -> Found:
+    """Fetch all that `config` names, and check the signature if it asks for one."""
+    with leaving_no_trace(config) as trial:
+        plan = read_plan(trial, secrets)
+        revision = open_revision(trial, secrets, plan, fetch=True)
+        for remote in plan.remotes:
+            if problem := revision.mirrors[remote.url].problem:
+                problem = problem.removesuffix("; there is no cached copy")
+                raise SourceError(_with_advice(problem, "read"))
+        what, content = _tip(trial, plan, revision)
+        sops_config = content.tree().find(".sops.yaml")
+        text = sops_config.read().decode(errors="replace") if sops_config else ""
+        return Found(what, text, _doubts(trial, plan, revision))
+
+
+def try_status_repo(config: Config, secrets: Secrets, url: str) -> None:
+    """It may be empty, so it is only asked for its refs."""
+    remote = RemoteReader(config, secrets, []).repo(url, "")
+    asked = [request._replace(only_ask=True) for request in requests_for([remote])]
+    for problem in fetch_all(asked, config.cache_dir, config.settings.fetch_timeout).values():
+        cause = f"cannot reach the status repository {remote.url}: {problem}"
+        raise SourceError(_with_advice(cause, "write"))
+
+
+def _tip(config: Config, plan: Plan, revision: Revision) -> tuple[str, Content]:
+    if plan.folder:
+        if config.settings.wants_signatures:
+            raise SourceError(f"a folder has no signature; use file://{plan.folder}")
+        return f"the folder {plan.folder}", OnDisk(plan.folder)
+    remote = plan.remotes[0]
+    tip = revision.tip(remote, remote.base, remote.fallback)
+    if tip is None:
+        advice = "" if revision.refs(remote).live else "; push the first commit, then enroll"
+        raise SourceError(revision.absence(remote, remote.base) + advice)
+    content = revision.pin(remote, tip)
+    store = revision.mirrors[remote.url].store
+    assert store
+    check_signature(config, revision.pins[-1], store)
+    return f"{tip.ref} of {remote.url}, at {tip.commit[:10]}", content
+
+
+def _doubts(config: Config, plan: Plan, revision: Revision) -> list[str]:
+    """What a later commit can mend, and so does not stop an enrollment."""
+    try:
+        sources = build_sources(config, plan, revision)
+        top = str(config["state_top"]).removeprefix("salt://")
+        if not any(sources.states.find(top, saltenv) for saltenv in sources.states.saltenvs):
+            return [f"there is no {top} yet, so this host has nothing to apply"]
+    except LocalsaltError as error:
+        return [f"this commit cannot be applied: {error}"]
+    return list(sources.warnings)
+
+
+def _with_advice(problem: str, right: str) -> str:
+    if "the server accepted no key" in problem:
+        cause = problem.partition("the server accepted no key")[0]
+        return f"{cause}the server accepts no SSH key of this host.\n{_deploy_key_advice(right)}"
+    if "asks for a user and password" in problem:
+        return (
+            f"{problem}.\nPut USER:TOKEN@ before the server's name in the URL, for a token with "
+            f"{right} access; or set gitfs_user and gitfs_password."
+        )
+    return problem
+
+
+def _deploy_key_advice(right: str) -> str:
+    opening = "The service has no SSH agent, so it needs a deploy key without a passphrase."
+    keys = [os.path.expanduser(f"~/.ssh/id_{kind}") for kind in ("ed25519", "ecdsa", "rsa")]
+    for key in filter(os.path.exists, keys):
+        public = (files.read_text(f"{key}.pub") or f"ssh-keygen -y -f {shlex.quote(key)}").strip()
+        return f"{opening}\nOn the server, give {right} access to {key}:\n    {public}"
+    key = shlex.quote(keys[0])
+    return (
+        f"{opening}\nMake one, and on the server give its public half {right} access:\n"
+        f"    ssh-keygen -q -t ed25519 -N '' -f {key} && cat {key}.pub"
+    )

@@ -1,0 +1,6 @@
+# Who can read each encrypted file: the first rule that matches its path counts.
+# `localsalt secret rekey --add KEY` adds a host or a person.
+creation_rules:
+  - path_regex: ^pillar/.*\.sls$
+    age:
+      - @RECIPIENT@
