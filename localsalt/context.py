@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, MutableMapping
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from localsalt.errors import UnknownFunctionError
@@ -17,6 +18,12 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 log = logging.getLogger("localsalt")
+# Stands around one part of a compile, given the name of its SLS if it is a whole one.
+Attempt = Callable[[str | None], AbstractContextManager[None]]
+
+
+def fail_at_once(sls: str | None) -> AbstractContextManager[None]:
+    return nullcontext()
 
 
 class Lazy(Generic[T]):
@@ -57,6 +64,7 @@ class Run:
         self.changed_earlier: set[str] = set()
         # Told of each state: (states done, states in all, its tag, its result or None at the start)
         self.on_progress: Callable[[int, int, str, dict[str, Any] | None], None] | None = None
+        self.attempt: Attempt = fail_at_once
 
 
 class Context(NamedTuple):
@@ -121,6 +129,10 @@ class Context(NamedTuple):
     def once(self, key: Any, make: Callable[[], T]) -> T:
         """Make a value, or do a job, at most once in this run."""
         return _remembered(self.run.notes, key, make)
+
+    def attempt(self, sls: str | None = None) -> AbstractContextManager[None]:
+        """Around a part whose error ends a run, but which `check` notes and goes on from."""
+        return self.run.attempt(sls)
 
     def warn(self, message: str) -> None:
         """Tell the user, once, without failing anything."""

@@ -268,6 +268,10 @@ class Catalog:
         """What the `run()` of a `#!py` file returns."""
         raise UsageError(f"{origin}: Python cannot be rendered here")
 
+    def filters(self, usual: dict[str, Callable[..., Any]]) -> dict[str, Callable[..., Any]]:
+        """The filters that a template gets."""
+        return usual
+
     def reload(self) -> None:
         """Forget what was loaded: a state has installed something that it may need."""
         importlib.invalidate_caches()

@@ -77,7 +77,8 @@ class Collector:
             for sls in topfile.expand(ctx, entry.pattern):
                 if (entry.saltenv, sls) not in self._seen:
                     self._seen.add((entry.saltenv, sls))
-                    self._add_file(ctx, sls, entry, includers)
+                    with ctx.attempt(sls):
+                        self._add_file(ctx, sls, entry, includers)
         return self.high
 
     def _add_file(self, ctx: Context, sls: str, entry: Wanted, includers: tuple[str, ...]) -> None:
@@ -91,6 +92,7 @@ class Collector:
             hint = _DOTTED if sls in names else suggestion(sls, names)
             raise entry.error(f"there is no SLS {sls!r} in the environment {ctx.saltenv!r}{hint}")
         path, source = found
+        self.high.sls_names.add(sls)
         document = render_sls(ctx, source, path, sls)
         self.add_data(ctx, document.data, document, sls, path, includers)
 
@@ -112,14 +114,16 @@ class Collector:
         own = list(read_declarations(ctx, data, sls, locator))
         for state in own:
             state.included_from = list(reversed(includers))
-            self.high.add(state)
+            with ctx.attempt():
+                self.high.add(state)
         self.high.extensions.extend(read_declarations(ctx, extensions, sls, locator, ("extend",)))
         self.high.exclusions.extend(exclusions)
 
-        places = (Wanted(ctx.saltenv, "", locator, ("include", n)) for n in range(len(includes)))
-        wanted = [
-            _included(item, place, path) for item, place in zip(includes, places, strict=True)
-        ]
+        wanted = []
+        for index, item in enumerate(includes):
+            with ctx.attempt():
+                place = Wanted(ctx.saltenv, "", locator, ("include", index))
+                wanted.append(_included(item, place, path))
         self.add_all(wanted, (*includers, sls))
         if ctx.config["state_auto_order"]:  # after the includes, which therefore run first
             self._number(own)

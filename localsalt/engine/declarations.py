@@ -50,6 +50,10 @@ class Declaration:
             return self._locator.locate(*self._path, self._positions[argument], argument, *below)
         return self._locator.locate(*self._path)
 
+    def was_given(self, argument: str) -> bool:
+        """Whether somebody wrote it, as they do not most states' `order`."""
+        return argument in self._positions or argument in self._extended_by
+
     def error(self, cause: str, argument: str | None = None, *below: Any) -> CompileError:
         return CompileError(f"state {self.id!r}: {cause}", self.locate(argument, *below))
 
@@ -130,28 +134,33 @@ def read_declarations(
 ) -> Iterator[Declaration]:
     """`states` maps IDs to what they declare, and stands at `path` in its file."""
     for state_id, body in states.items():
-        if not isinstance(state_id, str):
-            cause = f"the ID {state_id!r} must be text; put it in quotes"
-            raise CompileError(cause, locator.locate(*path, state_id))
-        if state_id.startswith("__"):
-            continue
-        if isinstance(body, str) and "." in body:
-            body = {body: []}
-        if not isinstance(body, dict):
-            cause = f"state {state_id!r} must have a function such as `pkg.installed` under it"
-            raise CompileError(cause, locator.locate(*path, state_id))
-        modules = set()
-        # Salt numbers `pkg: [installed]` before `file.managed: []` under one ID.
-        for key in sorted(body, key=lambda key: "." in str(key)):
-            module, _, fun = str(key).partition(".")
-            if not module.startswith("__"):
-                state = Declaration(
-                    state_id, module, sls, ctx.saltenv, locator, (*path, state_id, key)
-                )
-                if module in modules:
-                    raise state.error(f"one ID cannot hold two {module!r} states")
-                modules.add(module)
-                yield _with_arguments(ctx, state, fun, body[key])
+        with ctx.attempt():
+            yield from _under_id(ctx, state_id, body, sls, locator, path)
+
+
+def _under_id(
+    ctx: Context, state_id: Any, body: Any, sls: str, locator: Locator, path: tuple[Any, ...]
+) -> Iterator[Declaration]:
+    if not isinstance(state_id, str):
+        cause = f"the ID {state_id!r} must be text; put it in quotes"
+        raise CompileError(cause, locator.locate(*path, state_id))
+    if state_id.startswith("__"):
+        return
+    if isinstance(body, str) and "." in body:
+        body = {body: []}
+    if not isinstance(body, dict):
+        cause = f"state {state_id!r} must have a function such as `pkg.installed` under it"
+        raise CompileError(cause, locator.locate(*path, state_id))
+    modules = set()
+    # Salt numbers `pkg: [installed]` before `file.managed: []` under one ID.
+    for key in sorted(body, key=lambda key: "." in str(key)):
+        module, _, fun = str(key).partition(".")
+        if not module.startswith("__"):
+            state = Declaration(state_id, module, sls, ctx.saltenv, locator, (*path, state_id, key))
+            if module in modules:
+                raise state.error(f"one ID cannot hold two {module!r} states")
+            modules.add(module)
+            yield _with_arguments(ctx, state, fun, body[key])
 
 
 def _with_arguments(ctx: Context, state: Declaration, fun: str, items: Any) -> Declaration:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from fnmatch import fnmatchcase
 from typing import Any
 
+from localsalt.context import Attempt, fail_at_once
 from localsalt.engine.chunks import Chunk
 from localsalt.engine.keywords import REQUISITES
 from localsalt.engine.resolve import described
@@ -47,8 +48,13 @@ class Step:
 
 class Graph:
     def __init__(
-        self, chunks: Iterable[Chunk], sls_names: Iterable[str] = (), disabled: Container[str] = ()
+        self,
+        chunks: Iterable[Chunk],
+        sls_names: Iterable[str] = (),
+        disabled: Container[str] = (),
+        attempt: Attempt = fail_at_once,
     ) -> None:
+        self._attempt = attempt
         self._requisites = [kind for kind in REQUISITES if kind not in disabled]
         self._steps = [Step(chunk) for chunk in chunks]
         self._index: dict[str, dict[str, dict[Step, None]]] = {
@@ -63,7 +69,7 @@ class Graph:
                 self._index.setdefault(kind, {}).setdefault(str(name), {})[step] = None
         for step in list(self._steps):
             self._link(step)
-        self.steps = _in_order(self._steps)
+        self.steps = _in_order(self._steps, attempt)
 
     def find(self, target: Any) -> list[Step] | None:
         """The steps that a requisite's entry names; None if it names nothing known."""
@@ -97,8 +103,9 @@ class Graph:
                 found = self.find(target)
                 if found is None:
                     cause = f"{kind}: {self.explain_missing(target)}"
-                    raise chunk.declaration.error(cause, kind, index)
-                for other in found:
+                    with self._attempt(None):
+                        raise chunk.declaration.error(cause, kind, index)
+                for other in found or ():
                     if kind == "prereq":
                         earlier = self._probe_of(other)
                         other.follow(step, "require")
@@ -122,22 +129,26 @@ def split_target(target: Any) -> tuple[str, Any]:
     return next(iter(target.items())) if isinstance(target, dict) else ("id", target)
 
 
-def _in_order(steps: list[Step]) -> list[Step]:
+def _in_order(steps: list[Step], attempt: Attempt) -> list[Step]:
     """Of the steps whose needs are met, the lowest order goes next; it borrows its followers'."""
     ceiling = _ceiling(steps)
     waiting = {step: len(step.needs) for step in steps}
     ready = [_ranked(step, ceiling) for step in steps if not step.needs]
     heapq.heapify(ready)
-    ordered = []
-    while ready:
+    ordered: list[Step] = []
+    while len(ordered) < len(steps):
+        if not ready:
+            cycle = _cycle({step for step, count in waiting.items() if count > 0}, steps)
+            with attempt(None):
+                raise _cycle_error(cycle)
+            waiting[cycle[0]] = 0  # broken here, to find any other
+            ready.append(_ranked(cycle[0], ceiling))
         step = heapq.heappop(ready)[-1]
         ordered.append(step)
         for follower in step.followers:
             waiting[follower] -= 1
             if not waiting[follower]:
                 heapq.heappush(ready, _ranked(follower, ceiling))
-    if len(ordered) < len(steps):
-        raise _cycle_error({step for step, count in waiting.items() if count}, steps)
     return ordered
 
 
@@ -179,13 +190,17 @@ def _borrowed_orders(step: Step, ceiling: int) -> Iterator[float]:
                     yield _written_order(follower.chunk, ceiling)
 
 
-def _cycle_error(stuck: set[Step], steps: list[Step]) -> CompileError:
+def _cycle(stuck: set[Step], steps: list[Step]) -> list[Step]:
     trail: dict[Step, None] = {}
     step = next(step for step in steps if step in stuck)
     while step not in trail:
         trail[step] = None
         step = next(earlier for earlier in step.needs if earlier in stuck)
-    cycle = [*list(trail)[list(trail).index(step) :], step]
+    return [*list(trail)[list(trail).index(step) :], step]
+
+
+def _cycle_error(cycle: list[Step]) -> CompileError:
+    step = cycle[0]
     names = [f"{each.chunk.module}: {each.chunk.id}" for each in cycle]
     shown = names if len(names) <= 12 else [*names[:6], "...", *names[-5:]]
     cause = f"its requisites form a cycle: {' -> '.join(shown)}"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from localsalt.context import Context
 from localsalt.data import as_list
-from localsalt.engine.chunks import chunks_of
+from localsalt.engine.chunks import Chunk, chunks_of
 from localsalt.engine.collect import Collector, High, Wanted
 from localsalt.engine.graph import Graph, Step
 from localsalt.engine.requisites import Result
@@ -39,8 +39,12 @@ def wanted_by_top(ctx: Context) -> list[Wanted]:
 def link(ctx: Context, high: High, as_written: bool = False) -> Graph:
     """`as_written` leaves `extend`, `exclude`, `use` and the `_in` forms unapplied."""
     states = high if as_written else resolve(ctx, high)
-    chunks = (chunk for state in states for chunk in chunks_of(ctx, state))
-    return Graph(chunks, high.sls_names, as_list(ctx.config["disabled_requisites"]))
+    chunks: list[Chunk] = []
+    for state in states:
+        with ctx.attempt():
+            chunks.extend(chunks_of(ctx, state))
+    disabled = as_list(ctx.config["disabled_requisites"])
+    return Graph(chunks, high.sls_names, disabled, ctx.attempt)
 
 
 def execute(ctx: Context, graph: Graph, steps: list[Step] | None = None) -> dict[str, Result]:

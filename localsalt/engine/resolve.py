@@ -26,7 +26,10 @@ _NOT_INHERITED = frozenset(
 
 def resolve(ctx: Context, high: High) -> list[Declaration]:
     """The declarations that will run, each with its final arguments. Changes `high`."""
-    _apply_extensions(high)
+    for extension in high.extensions:
+        if extension.sls not in _excluded(high, "sls"):
+            with ctx.attempt():
+                _apply_extension(high, extension)
     finder = _Finder(high)
     # Gathered first, so that nothing inherited or added is passed on again.
     additions = [addition for state in high for addition in _additions(ctx, finder, state)]
@@ -42,28 +45,21 @@ def resolve(ctx: Context, high: High) -> list[Declaration]:
     return [state for state in high if not _is_excluded(high, state)]
 
 
-def _apply_extensions(high: High) -> None:
-    for extension in high.extensions:
-        if extension.sls in _excluded(high, "sls"):
-            continue
-        modules = high.states.get(extension.id)
-        if modules is None:
-            named = _Finder(high).find(extension.module, extension.id)
-            if len(named) != 1:
-                hint = suggestion(extension.id, high.states) or "; is an include missing?"
-                raise extension.error(f"there is no such state to extend{hint}")
-            modules = high.states[named[0].id]
-        if extension.module in modules:
-            modules[extension.module].extend_with(extension)
-        else:
-            sibling = next(iter(modules.values()))
-            extension.id, extension.sls, extension.saltenv = (
-                sibling.id,
-                sibling.sls,
-                sibling.saltenv,
-            )
-            extension.included_from = sibling.included_from
-            modules[extension.module] = extension
+def _apply_extension(high: High, extension: Declaration) -> None:
+    modules = high.states.get(extension.id)
+    if modules is None:
+        named = _Finder(high).find(extension.module, extension.id)
+        if len(named) != 1:
+            hint = suggestion(extension.id, high.states) or "; is an include missing?"
+            raise extension.error(f"there is no such state to extend{hint}")
+        modules = high.states[named[0].id]
+    if extension.module in modules:
+        modules[extension.module].extend_with(extension)
+    else:
+        sibling = next(iter(modules.values()))
+        extension.id, extension.sls, extension.saltenv = sibling.id, sibling.sls, sibling.saltenv
+        extension.included_from = sibling.included_from
+        modules[extension.module] = extension
 
 
 def _excluded(high: High, kind: str) -> list[str]:
@@ -108,17 +104,18 @@ def _targets(ctx: Context, finder: _Finder, state: Declaration, key: str) -> Ite
     for index, entry in enumerate(entries):
         if entry is None:  # which a Jinja condition can leave behind
             continue
-        kind, name = _read_entry(ctx, state, key, index, entry)
-        found = finder.find(kind, name or "")
-        if not found and not (kind == "sls" and name in finder.high.sls_names):
-            error = state.error(f"{key}: there is no {described(kind, name)}", key, index)
-            if kind not in (None, "sls") and key in REVERSED:
-                raise error
-            ctx.warn(str(error))  # Salt passes over these, so working trees may hold them
-            continue
-        # Salt's low data names each target again for every later one; ours shows the same.
-        reached = found if kind == "sls" else reached + found
-        yield from reached
+        with ctx.attempt():
+            kind, name = _read_entry(ctx, state, key, index, entry)
+            found = finder.find(kind, name or "")
+            if not found and not (kind == "sls" and name in finder.high.sls_names):
+                error = state.error(f"{key}: there is no {described(kind, name)}", key, index)
+                if kind not in (None, "sls") and key in REVERSED:
+                    raise error
+                ctx.warn(str(error))  # Salt passes over these, so working trees may hold them
+                continue
+            # Salt's low data names each target again for every later one; ours shows the same.
+            reached = found if kind == "sls" else reached + found
+            yield from reached
 
 
 def _read_entry(

@@ -6,7 +6,7 @@ import re
 from typing import Any
 
 from localsalt.context import Context
-from localsalt.data import traverse
+from localsalt.data import leaves, traverse
 from localsalt.errors import UsageError
 
 _PREFIX = "__slot__:"
@@ -24,11 +24,21 @@ def filled(ctx: Context, value: Any) -> Any:
     return value
 
 
-def _evaluate(ctx: Context, slot: str) -> Any:
+def functions_in(value: Any) -> list[str]:
+    """What the slots in `value` would call."""
+    slots = (leaf for leaf in leaves(value) if isinstance(leaf, str) and leaf.startswith(_PREFIX))
+    return [_parse(slot)[1] for slot in slots]
+
+
+def _parse(slot: str) -> re.Match[str]:
     match = re.fullmatch(_SLOT, slot.strip(), re.DOTALL)
     if match is None:
         raise UsageError(f"{slot!r} is not of the form __slot__:salt:module.function(arguments)")
-    function, arguments, path, suffix = match.groups()
+    return match
+
+
+def _evaluate(ctx: Context, slot: str) -> Any:
+    function, arguments, path, suffix = _parse(slot).groups()
     given = [(key, _unquoted(text)) for key, text in re.findall(_ARGUMENT, arguments.strip())]
     args = [text for key, text in given if not key]
     value = ctx.call(function, *args, **{key: text for key, text in given if key})

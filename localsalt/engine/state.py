@@ -12,8 +12,15 @@ from typing import Any, NamedTuple
 from localsalt.context import Context
 from localsalt.data import as_list
 from localsalt.engine import guards, policy, slots
+from localsalt.engine.arguments import (
+    feeds_template,
+    own_arguments,
+    refusals,
+    spelling_hint,
+    stray_error,
+    strays,
+)
 from localsalt.engine.chunks import Chunk
-from localsalt.engine.keywords import GLOBAL, GUARD_OPTIONS, REFUSED, SHARED
 from localsalt.engine.requisites import Result
 from localsalt.errors import LocalsaltError, UsageError, describe, suggestion
 from localsalt.outcome import Changed, Converged, Deferred, Failed, Outcome, Pending, Reported
@@ -35,7 +42,7 @@ def new_result(name: Any, result: bool | None, comment: str, changes: Any = None
 
 def run_chunk(ctx: Context, chunk: Chunk, react: bool = False, only_react: bool = False) -> Result:
     """With `react`, the on-watch hook follows a state that changed nothing."""
-    ctx = _context_for(ctx, chunk)
+    ctx = context_for(ctx, chunk)
     try:
         policy.refuse_disabled(ctx, [chunk.function])
         function = ctx.lookup("states", chunk.function)
@@ -53,7 +60,7 @@ def run_function(ctx: Context, name: str, arguments: Mapping[str, Any]) -> Resul
     return _settle(ctx, arguments.get("name"), function.call_ignoring_unknown(ctx, (), arguments))
 
 
-def _context_for(ctx: Context, chunk: Chunk) -> Context:
+def context_for(ctx: Context, chunk: Chunk) -> Context:
     arguments = chunk.arguments
     listed = [*as_list(arguments.get("require_in")), *as_list(arguments.get("watch_in"))]
     targets = (entry.values() if isinstance(entry, dict) else [entry] for entry in listed)
@@ -70,20 +77,13 @@ def _context_for(ctx: Context, chunk: Chunk) -> Context:
 
 def _check_arguments(ctx: Context, chunk: Chunk, function: Function) -> Iterator[str]:
     """Refuse what Salt documents and we lack; warn of what nobody knows."""
-    arguments = chunk.arguments
-    guarded = "onlyif" in arguments or "unless" in arguments
-    for key in arguments.keys() & REFUSED.keys() - function.signature.parameters.keys():
-        if arguments[key]:
-            raise UsageError(f"{key!r} is not supported: {REFUSED[key]}")
-    if arguments.get("aggregate"):
+    for _, cause in refusals(chunk, function):
+        raise UsageError(cause)
+    if chunk.arguments.get("aggregate"):
         ctx.warn("`aggregate` is not supported, and has no effect: each state runs by itself")
-    for key in function.unknown(key for key in arguments if key not in GLOBAL):
-        if key not in REFUSED and not (guarded and key in GUARD_OPTIONS):
-            hint = suggestion(key, [*function.signature.parameters, *GLOBAL])
-            if not hint and function.signature.takes_variables and arguments.get("template"):
-                continue  # the template may well read it
-            cause = f"{function.name} has no argument {key!r}{hint}"
-            warning = str(chunk.declaration.error(cause, key))
+    for key in strays(chunk, function):
+        if spelling_hint(function, key) or not feeds_template(chunk, function):
+            warning = str(stray_error(chunk, function, key))
             ctx.warn(warning)
             yield warning
 
@@ -162,15 +162,7 @@ def _attempt(
 
 
 def _call(ctx: Context, chunk: Chunk, function: Function, react: bool, only_react: bool) -> Result:
-    named = function.signature.parameters
-    arguments = {
-        key: value
-        for key, value in chunk.arguments.items()
-        if key not in GLOBAL or (key in SHARED and key in named)
-    }
-    if ctx.config["lock_saltenv"] and "saltenv" in arguments:
-        arguments["saltenv"] = ctx.saltenv
-    arguments = slots.filled(ctx, {"name": chunk.name} | arguments)
+    arguments = slots.filled(ctx, own_arguments(ctx, chunk, function))
     name = arguments["name"]
     if not only_react:
         result = _settle(ctx, name, function.call_ignoring_unknown(ctx, (), arguments))

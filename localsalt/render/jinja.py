@@ -159,6 +159,7 @@ class Environment(SandboxedEnvironment):
     def bound(self, rendering: Rendering, source: Source) -> Environment:
         copy = object.__new__(Environment)
         copy.__dict__.update(self.__dict__, rendering=rendering, source=source)
+        copy.filters = rendering.ctx.catalog.filters(self.filters)
         return copy
 
     def traced(self, buffer: list[Any]) -> Text:

@@ -106,7 +106,7 @@ def managed(
         return plan_file(ctx, wanted)
     if given:
         outcome = plan_file(
-            ctx, wanted := _with_contents(ctx, wanted, contents, templating, encoding)
+            ctx, wanted := with_contents(ctx, wanted, contents, templating, encoding)
         )
     else:
         target = None if templating.template else path
@@ -166,7 +166,7 @@ def _template_of(file: SourceFile) -> bytes | None:
     return content
 
 
-def _with_contents(
+def with_contents(
     ctx: Context, wanted: Wanted, contents: Contents, templating: Templating, encoding: Encoding
 ) -> Wanted:
     value = _value_of(ctx, contents)

@@ -57,17 +57,19 @@ def serialize(
     if serializing.serializer and serializing.formatter:
         raise UsageError("give only one of serializer and formatter")
     form = (serializing.serializer or serializing.formatter or "yaml").lower()
-    data = _dataset(ctx, dataset, dataset_pillar)
+    data = dataset_of(ctx, dataset, dataset_pillar)
     wanted = Wanted(path, None, owner.with_mode(mode), writing)
     old = None
     if serializing.merge_if_exists and os.path.isfile(path):
-        old = formats.load(form, path, encoding.encoding, _options(serializing.deserializer_opts))
+        old = formats.load(
+            form, path, encoding.encoding, library_options(serializing.deserializer_opts)
+        )
     elif serializing.deserializer_opts and not serializing.merge_if_exists:
         ctx.warn(f"{path}: deserializer_opts has no effect without merge_if_exists")
     if old is not None and (data := merge(old, data)) == old:
         return plan_file(ctx, wanted)
     dumped = formats.dump(
-        form, data, bool(encoding.encoding), _options(serializing.serializer_opts)
+        form, data, bool(encoding.encoding), library_options(serializing.serializer_opts)
     )
     content = dumped if isinstance(dumped, bytes) else encoding.encode(f"{dumped}\n")
     secret = ctx.secrets.found_in(dumped) or ctx.secrets.found_in(str([old, data]))
@@ -78,7 +80,7 @@ def serialize(
     return _with_diff(outcome, _data_diff(old, data)) if shown else outcome
 
 
-def _dataset(ctx: Context, dataset: Any, key: str | None) -> Any:
+def dataset_of(ctx: Context, dataset: Any, key: str | None) -> Any:
     if dataset and key:
         raise UsageError("give only one of dataset and dataset_pillar")
     if key:
@@ -88,7 +90,7 @@ def _dataset(ctx: Context, dataset: Any, key: str | None) -> Any:
     return dataset
 
 
-def _options(given: Any) -> dict[str, Any]:
+def library_options(given: Any) -> dict[str, Any]:
     items = as_list(given)
     if not all(isinstance(item, Mapping) for item in items):
         raise UsageError(f"options must be a list of `key: value`, not {given!r}")

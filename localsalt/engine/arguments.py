@@ -1,0 +1,54 @@
+"""Which of a state's arguments reach its function, and which mean nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.engine.chunks import Chunk
+from localsalt.engine.keywords import GLOBAL, GUARD_OPTIONS, REFUSED, SHARED
+from localsalt.errors import CompileError, suggestion
+from localsalt.registry import Function
+
+
+def own_arguments(ctx: Context, chunk: Chunk, function: Function) -> dict[str, Any]:
+    """Those that are not the engine's, with slots not yet filled in."""
+    named = function.signature.parameters
+    arguments = {
+        key: value
+        for key, value in chunk.arguments.items()
+        if key not in GLOBAL or (key in SHARED and key in named)
+    }
+    if ctx.config["lock_saltenv"] and "saltenv" in arguments:
+        arguments["saltenv"] = ctx.saltenv
+    return {"name": chunk.name} | arguments
+
+
+def refusals(chunk: Chunk, function: Function) -> Iterator[tuple[str, str]]:
+    """Each argument that Salt's engine takes and ours does not, with what to say of it."""
+    for key, reason in REFUSED.items():
+        if chunk.arguments.get(key) and key not in function.signature.parameters:
+            yield key, f"{key!r} is not supported: {reason}"
+
+
+def strays(chunk: Chunk, function: Function) -> list[str]:
+    """The arguments that neither the engine nor the function knows."""
+    arguments = chunk.arguments
+    guarded = "onlyif" in arguments or "unless" in arguments
+    unknown = function.unknown(key for key in arguments if key not in GLOBAL)
+    return [key for key in unknown if key not in REFUSED and not (guarded and key in GUARD_OPTIONS)]
+
+
+def feeds_template(chunk: Chunk, function: Function) -> bool:
+    """Whether stray arguments become variables of a template."""
+    return function.signature.takes_variables and bool(chunk.arguments.get("template"))
+
+
+def spelling_hint(function: Function, key: str) -> str:
+    return suggestion(key, [*function.signature.parameters, *GLOBAL])
+
+
+def stray_error(chunk: Chunk, function: Function, key: str) -> CompileError:
+    cause = f"{function.name} has no argument {key!r}{spelling_hint(function, key)}"
+    return chunk.declaration.error(cause, key)
