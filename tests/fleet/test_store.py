@@ -129,11 +129,15 @@ def test_a_bad_report_hides_no_other(site, repo, tmp_path):
     }
 
 
-def test_many_reports_are_fetched_with_a_pattern(site, repo, tmp_path):
+def test_many_reports_are_read_over_one_connection(site, repo, tmp_path):
     publish(repo, [HostReport(f"h{n}") for n in range(150)])
     with GitDaemon(tmp_path) as server:
-        assert len(read(configured(site, server.url("fleet.git")))) == 150
-        assert server.connections == 1
+        config = configured(site, server.url("fleet.git"))
+        assert len(read(config)) == 150
+        changed = {"h1": 1, "h100": 1, "h149": 1} | {f"h2{n}": 1 for n in range(10)}
+        publish(repo, [HostReport(host_id, time=1) for host_id in changed])
+        assert read(config) == {f"h{n}": 0 for n in range(150)} | changed
+        assert server.connections == 2
 
 
 def test_reports_that_change_during_a_read(site, repo, tmp_path):

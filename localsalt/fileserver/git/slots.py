@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+from bisect import bisect
 from collections.abc import Collection, Mapping
 from typing import Any
 from urllib.parse import unquote
@@ -20,8 +21,9 @@ from localsalt.fileserver.git.connection import Connection, plain
 
 LARGEST_FILE = 256 * 1024
 _GIT_ERRORS = (pygit2.GitError, OSError, KeyError, ValueError)
-_USUAL_BYTES = 16 * 1024  # a generous share of a download for one slot
+_USUAL_BYTES = 32 * 1024  # a generous share of a download for one slot
 _ATTEMPTS = 3
+_MOST_REFSPECS = 500  # matching more takes longer than downloading every slot
 
 # By commit: the file's text, and why there is none. One of the two is empty.
 Contents = dict[str, tuple[str, str]]
@@ -57,7 +59,8 @@ def read(
     if access.address.scheme == "file":  # libgit2 would pack all of it, to copy any
         reader.take(unquote(access.address.url.removeprefix("file://")), news)
     elif news:
-        reader.download(connection, tips, list(news))
+        scattered = len(_refspecs(news, tips, prefix)) > _MOST_REFSPECS
+        reader.download(connection, tips, sorted(tips if scattered else news))
     return tips, reader.contents
 
 
@@ -68,6 +71,19 @@ def _new_repository(scratch: str) -> pygit2.Repository:
 
 def _slots(refs: Mapping[str, str], prefix: str) -> dict[str, str]:
     return {ref: commit for ref, commit in refs.items() if ref.startswith(prefix)}
+
+
+def _refspecs(wanted: Collection[str], every: Collection[str], prefix: str) -> list[str]:
+    """Few that select just `wanted`, because libgit2 compares each with every ref."""
+    others = sorted(set(every) - set(wanted))
+    sources = set()
+    for ref in wanted:
+        place = bisect(others, ref)
+        neighbours = others[max(place - 1, 0) : place + 1]
+        shared = (len(os.path.commonprefix([ref, other])) for other in neighbours)  # noqa: RUF071
+        length = max(shared, default=len(prefix) - 1) + 1
+        sources.add(f"{ref[:length]}*" if length < len(ref) else ref)
+    return [f"+{source}:{source}" for source in sorted(sources)]
 
 
 class _TooLargeError(Exception):
@@ -106,11 +122,9 @@ class _Reader:
         oversized slot must not keep the others from being read.
         """
         connection.allowed_bytes = 4 * LARGEST_FILE + _USUAL_BYTES * len(refs)
-        # libgit2 compares every ref with every refspec, so for many a pattern is much faster.
-        most = len(refs) > max(len(tips) * 0.6, 100)
         try:
             with contextlib.suppress(_DownloadedError):
-                connection.download([f"+{self._prefix}*:refs/slots/*"] if most else refs)
+                connection.download(_refspecs(refs, tips, self._prefix))
         except (_TooLargeError, *_GIT_ERRORS) as error:
             self._drop_unfinished()
             if len(refs) > 1:
