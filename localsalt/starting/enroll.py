@@ -71,12 +71,13 @@ class Enrollment:
 
     def verify(self) -> probe.Found:
         """Fetch as the new config would, into a folder that is thrown away."""
-        with tempfile.NamedTemporaryFile(prefix="allowed_signers-") as signers:
-            config = self._drop_in.config()
+        with tempfile.NamedTemporaryFile(prefix="allowed_signers-") as copy:
+            config, source = self._drop_in.config(), str(self._options.allowed_signers)
             if self._signers:
-                signers.write(self._signers[1])
-                signers.flush()
-                config = self._drop_in.config(allowed_signers=signers.name)
+                copy.write(self._signers[1])  # a pipe can be read only once
+                copy.flush()
+                signers = source if os.path.isfile(source) else copy.name
+                config = self._drop_in.config(allowed_signers=signers)
             found = probe.try_fetch(config, self._secrets)
         if self._options.status_repo:
             probe.try_status_repo(config, self._secrets, str(config.settings.status_repo))

@@ -35,7 +35,7 @@ def test_an_installed_copy_converges_from_git_with_no_config(tmp_path, package):
     sls = f"{target}: {{file.managed: [contents: '{{{{ grains.pythonexecutable }}}}']}}"
     commit = repo.commit({"top.sls": "base: {'*': [a]}", "a.sls": sls})
     (tmp_path / "minion").write_text(f"root_dir: {tmp_path}")  # only to keep its cache in here
-    env = os.environ | {"SALT_CONFIG_DIR": str(tmp_path)}
+    env = os.environ | {"SALT_CONFIG_DIR": str(tmp_path), "SOPS_AGE_KEY_FILE": f"{tmp_path}/key"}
 
     def run(*argv):
         return subprocess.check_output(argv, cwd=tmp_path, env=env, text=True)
@@ -44,6 +44,12 @@ def test_an_installed_copy_converges_from_git_with_no_config(tmp_path, package):
     assert target.read_text().startswith(str(venv))
     assert run(venv / "bin/salt-call", "--local", "test.ping") == "local:\n    True\n"
     assert str(venv) in run(venv / "bin/python", "-c", "import localsalt; print(localsalt)")
+
+    run(venv / "bin/localsalt", "init", "new")
+    started = run("git", "-C", "new", "ls-files").split()
+    assert {".sops.yaml", ".github/workflows/localsalt.yml", "states/top.sls"} <= set(started)
+    unit = "from localsalt.starting.service import *; print(unit_text(command('/etc/salt')))"
+    assert f"ExecStart={venv}/bin/localsalt\n" in run(venv / "bin/python", "-c", unit)
 
 
 def test_the_demo():
