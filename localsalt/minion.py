@@ -30,7 +30,9 @@ def new_context(
     def sources() -> Sources:
         from localsalt.revisions.rule import sources_for_a_call
 
-        opened = chosen or sources_for_a_call(config, secrets, fetch)
+        opened = chosen or sources_for_a_call(
+            config, secrets, fetch, lambda other: new_context(config, secrets, chosen=other)
+        )
         for pin in opened.revision:
             if pin.stale:
                 ctx.warn(pin.stale)

@@ -29,6 +29,7 @@ class Options(NamedTuple):
     queue: bool = False
     retry: bool = False
     show_secrets: bool = False
+    now: bool = False
 
 
 def run(config: Config, secrets: Secrets, options: Options, trigger: str = "apply") -> int:
@@ -45,7 +46,9 @@ def run(config: Config, secrets: Secrets, options: Options, trigger: str = "appl
 
     progress.show("Fetching and compiling")
     try:
-        request = Request(trigger, options.test, {}, follow, options.queue, options.retry)
+        request = Request(
+            trigger, options.test, {}, follow, options.queue, options.retry, options.now
+        )
         report = converge(config, secrets, request)
     finally:
         progress.show("")

@@ -14,7 +14,7 @@ from localsalt.config.settings import duration_in_words, parse_duration
 from localsalt.errors import UsageError
 from localsalt.gitops import history as run_history
 from localsalt.gitops.metrics import as_metrics, write_metrics
-from localsalt.gitops.status import read_status
+from localsalt.gitops.status import has_audience, read_status
 from localsalt.host import accounts
 from localsalt.redact import Secrets
 from localsalt.revisions import controls
@@ -37,7 +37,9 @@ def status(config: Config, json: bool, prometheus: bool) -> int:
 
 
 def _status_lines(found: dict[str, Any], style: output.Style) -> Iterator[str]:
-    yield style.paint(_COLORS[found["status"]], f"{found['status'].upper()}: {found['id']}")
+    title = f"{found['status'].upper()}: {found['id']}"
+    title += " is awaiting rekey" if found["awaiting_rekey"] else ""
+    yield style.paint(_COLORS[found["status"]], title)
     for reason in found["reasons"]:
         yield style.paint(_COLORS[found["status"]], f"  {reason}")
     upcoming = found["next_run"]
@@ -51,6 +53,13 @@ def _status_lines(found: dict[str, Any], style: output.Style) -> Iterator[str]:
         if upcoming
         else "none (no agent is waiting for one)",
     }
+    if found["wave"]:
+        rows["Wave"] = str(found["wave"])
+    if waiting := found["waiting"]:
+        rows["Rollout"] = " ".join(waiting["summary"].split())
+    if report := found["report"]:
+        problem = f"; the latest is not pushed: {report['problem']}" if report["problem"] else ""
+        rows["Last report"] = _ago(report["pushed"]) + problem
     for label, text in rows.items():
         yield f"{label + ':':<14}{style.paint('bold', text)}"
 
@@ -115,7 +124,7 @@ def _history_lines(runs: list[dict[str, Any]], style: output.Style) -> Iterator[
         yield style.paint("bold" if row is rows[0] else _OUTCOME_COLORS.get(row[4], "red"), line)
 
 
-def pause(config: Config, reason: str, duration: str | None) -> int:
+def pause(config: Config, secrets: Secrets, reason: str, duration: str | None) -> int:
     try:
         seconds = None if duration is None else parse_duration(duration)
     except ValueError as error:
@@ -125,18 +134,26 @@ def pause(config: Config, reason: str, duration: str | None) -> int:
     who = os.environ.get("SUDO_USER") or str(accounts.user_name(os.getuid()))
     paused = controls.Pause(reason, who, time.time(), seconds and time.time() + seconds)
     controls.write_pause(config, paused)
-    write_metrics(config)
+    _publish(config, secrets)
     output.emit(output.Style().paint("bold", f"This host is {paused}"))
     return 0
 
 
-def resume(config: Config) -> int:
+def resume(config: Config, secrets: Secrets) -> int:
     ended = controls.release(config)
-    write_metrics(config)
+    _publish(config, secrets)
     output.emit(
         f"Ended the {' and the '.join(ended)}." if ended else "This host was not paused or held."
     )
     return 0
+
+
+def _publish(config: Config, secrets: Secrets) -> None:
+    write_metrics(config)
+    if has_audience(config):
+        from localsalt.gitops.publishing import publish
+
+        publish(config, secrets)
 
 
 def rollback(config: Config, secrets: Secrets, commit: str | None) -> int:

@@ -9,7 +9,12 @@ from localsalt.errors import CompileError, Location, suggestion
 from localsalt.fileserver.snapshot import Tree
 
 NAME = "localsalt.yaml"
-_SECTIONS = {"formulas": (dict, "a mapping of names"), "health": (list, "a list of checks")}
+_SECTIONS = {
+    "formulas": (dict, "a mapping of names"),
+    "health": (list, "a list of checks"),
+    "rollout": (list, "a list of waves"),
+    "urgent": (str, "text that says why, and differs from that of the last urgent fix"),
+}
 
 
 class Formula(NamedTuple):
@@ -23,6 +28,8 @@ class Manifest(NamedTuple):
     text: str = ""
     formulas: tuple[Formula, ...] = ()
     health: tuple[Any, ...] = ()  # as written
+    rollout: tuple[Any, ...] = ()  # as written
+    urgent: str = ""
 
     def error(self, cause: str, *path: Any) -> CompileError:
         from localsalt import saltyaml
@@ -50,16 +57,24 @@ def read_manifest(repository: Tree | None) -> Manifest:
         if not isinstance(value, kind | None):
             raise manifest.error(f"{key} must be {words}", key)
     formulas = (_formula(manifest, *item) for item in (data.get("formulas") or {}).items())
-    return manifest._replace(formulas=tuple(formulas), health=tuple(data.get("health") or ()))
+    return manifest._replace(
+        formulas=tuple(formulas),
+        health=tuple(data.get("health") or ()),
+        rollout=tuple(data.get("rollout") or ()),
+        urgent=(data.get("urgent") or "").strip(),
+    )
 
 
 def _formula(manifest: Manifest, name: Any, pin: Any) -> Formula:
     if (
         not isinstance(pin, dict)
-        or pin.keys() != {"url", "commit"}
+        or pin.keys() - {"ref"} != {"url", "commit"}
         or not isinstance(pin["url"], str)
     ):
         raise manifest.error(f"the formula {name!r} takes a url and a commit", "formulas", name)
+    if not isinstance(pin.get("ref", ""), str):  # only `localsalt formula update` follows it
+        cause = f"the ref of the formula {name!r} must be text; put it in quotes"
+        raise manifest.error(cause, "formulas", name, "ref")
     # Only a whole id is a promise about content; a short one could be matched by another commit.
     if not re.fullmatch("[0-9a-fA-F]{40}", str(pin["commit"])):
         cause = f"the formula {name!r} needs all 40 digits of a commit, not {pin['commit']!r}"

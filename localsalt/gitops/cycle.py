@@ -20,8 +20,7 @@ from localsalt.minion import new_context
 from localsalt.redact import Secrets
 from localsalt.revisions import controls, rule, saved
 from localsalt.revisions.ledger import Attempt, Pins, name_of
-from localsalt.revisions.offer import Offer, open_offer
-from localsalt.revisions.trust import Gate
+from localsalt.revisions.offer import Offer
 
 if TYPE_CHECKING:
     from localsalt.gitops.rollback.undoing import Undoing
@@ -89,10 +88,20 @@ class _Cycle:
             verdict = self._judge(offer)
         record.offered(offer, verdict)
         report = self._enforce(offer, verdict) if verdict.kind else self._try(offer)
-        return report._replace(wanted=offer.pins, fetch_problem=offer.fetch_problem)
+        return report._replace(
+            wanted=offer.pins, fetch_problem=offer.fetch_problem, waiting=offer.waiting
+        )
 
     def _fetch(self) -> Offer:
-        return open_offer(self._config, self._secrets, self._plan, True, Gate(self._config))
+        config, request = self._config, self._request
+        occasion = rule.Occasion(
+            lambda sources: new_context(config, self._secrets, chosen=sources),
+            record=not request.test,
+            is_poll=request.trigger == "poll",
+            held=bool(controls.read_hold(config)),
+            skip_wait=request.skip_wait,
+        )
+        return rule.offer_in_turn(config, self._plan, self._record.ledger, occasion)
 
     def _resume_rollback(self, reasons: list[str]) -> Offer:
         """A newer revision does not wait for the last healthy one, which may be what hangs."""
@@ -147,6 +156,7 @@ class _Cycle:
 
     def _try(self, offer: Offer) -> Report:
         """Run the newest revision. A new one is on probation if there is one to go back to."""
+        self._record.announce(offer)
         run, healthy = self._start(offer), self._record.ledger.last_healthy
         if self._request.test or offer.is_at(healthy) or not self._can_return_to(healthy):
             report = run.checked(run.apply())
@@ -175,7 +185,7 @@ class _Cycle:
         attempt = self._unfinished()
         if attempt is None:
             self._journal.drop()
-            answered = [url for url, mirror in offer.revision.mirrors.items() if not mirror.problem]
+            answered = [url for url, mirror in offer.mirrors.items() if not mirror.problem]
             capture_host(self._journal)
             self._record.note(attempt=Attempt(offer.pins, answered))
         else:

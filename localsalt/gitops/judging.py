@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from localsalt.gitops.report import Report
+from localsalt.fleet.report import FAILED, HEALTHY, ROLLED_BACK
+from localsalt.gitops.report import Report, Rollback
+from localsalt.revisions import rule
 from localsalt.revisions.ledger import Ledger, Pins, Quarantine
 
 MOST_TIMEOUTS = 3
@@ -15,6 +18,38 @@ _QUARANTINES_KEPT = 20
 _FIRST_RETRY = 15 * 60
 _LONGEST_QUARANTINE = 24 * 3600
 _LONGEST_POLL_BACK_OFF = 3600
+
+
+class Fate(NamedTuple):
+    """How a revision fared, in the words of the fleet's reports."""
+
+    revision: Pins
+    result: str
+    reason: str = ""
+
+
+def fate_of_undone(rollback: Rollback) -> Fate:
+    return Fate(rollback.revision, ROLLED_BACK, "; ".join(rollback.reasons))
+
+
+def fates(ledger: Ledger, report: Report, wanted_failed: bool) -> list[Fate]:
+    """Of the wanted revision, if the cycle that left `ledger` has put it to the test."""
+    if not report.wanted or ledger.verdict == rule.HELD:
+        return []
+    if ledger.verdict == rule.QUARANTINED:
+        # Said again, in case the host was cut off between the rollback and its report.
+        entry = next(
+            (one for one in ledger.quarantine if {*report.wanted} <= {*one.revision}), None
+        )
+        return [Fate(entry.revision, ROLLED_BACK, entry.reason)] if entry else []
+    if wanted_failed or ledger.verdict == rule.UNUSABLE:
+        return [Fate(report.wanted, FAILED, report.reason or report.error or "")]
+    if set(ledger.failing_checks + ledger.failing_states) <= set(ledger.failing_before):
+        return [Fate(report.revision, HEALTHY)]
+    problems = [str(check) for check in report.failed_checks]
+    if failed := [str(one["__id__"]) for one in report.results.values() if one["result"] is False]:
+        problems.append(f"states failed: {', '.join(failed)}")
+    return [Fate(report.revision, FAILED, "; ".join(problems))]
 
 
 def condemning(ledger: Ledger, report: Report) -> list[str]:

@@ -33,6 +33,7 @@ def as_metrics(status: dict[str, Any]) -> str:
     gauges = {
         "status": ("0 ok, 1 warning, 2 critical, 3 unknown", status["exit_status"]),
         "behind": ("1 if the newest revision is not the one applied", int(behind)),
+        "waiting": ("1 if a newer revision waits for its turn", int(bool(status["waiting"]))),
         "paused": ("1 if automatic runs are paused", int(bool(status["paused"]))),
         "held": ("1 if an operator holds a revision", int(bool(status["held"]))),
         "failing_checks": ("Health checks that fail", len(status["failing_checks"])),

@@ -1,4 +1,4 @@
-"""Keeps the ledger, the saved revisions, the history and the metrics in step with a cycle.
+"""Keeps the ledger, the saved revisions, the history and the reports in step with a cycle.
 
 The order of the writes is what lets a cycle be killed anywhere: the ledger never names a copy that
 is not whole, and the undo journal outlives its attempt. A dry run writes none of them.
@@ -14,7 +14,7 @@ from localsalt.config import Config
 from localsalt.errors import LocalsaltError, describe
 from localsalt.fileserver.git.revision import Revision
 from localsalt.gitops import history, judging, lifeline, metrics, status
-from localsalt.gitops.report import Report, pins_as_data
+from localsalt.gitops.report import Report, counts_of, pins_as_data
 from localsalt.gitops.running import Request
 from localsalt.host.undo import Journal
 from localsalt.redact import Secrets
@@ -37,6 +37,7 @@ class Recorder:
         self._entry_started: float | None = None
         self._applied_before = self.ledger.applied
         self._verdict = self.ledger.verdict
+        self._undone: list[judging.Fate] = []
 
     def note(self, **fields: Any) -> bool:
         """Change the ledger and write it; returns whether it is written."""
@@ -69,8 +70,18 @@ class Recorder:
             facts = {"revision": pins_as_data(verdict.instead or offer.pins)}
             history.update(self._config, self._entry, None, facts)
 
+    def announce(self, offer: Offer) -> None:
+        if offer.pins and self._tells_fleet and not offer.is_at(self.ledger.applied):
+            from localsalt.gitops.publishing import announce
+
+            announce(self._config, self._secrets, offer.pins, self._undone)
+
+    @property
+    def _tells_fleet(self) -> bool:
+        return not self._request.test and status.has_audience(self._config)
+
     def _note_fetch(self, offer: Offer) -> None:
-        mirrors = offer.revision.mirrors.values()
+        mirrors = offer.mirrors.values()
         if mirrors and not any(mirror.problem for mirror in mirrors):
             status.note_fetch(self._config)
 
@@ -114,6 +125,8 @@ class Recorder:
             # The remote is no check of the revision's own: the next fetch tells how it is.
             own = [check for check in report.checks if check.name != lifeline.REMOTE]
             self.ledger = judging.after_run(self.ledger, report._replace(checks=own), now)
+        if report.rollback:
+            self._undone.append(judging.fate_of_undone(report.rollback))
         self.note(attempt=None)
         self._close_entry(report, None if report.revision else "rolled back")
         return report
@@ -125,6 +138,19 @@ class Recorder:
             self._settle(report)
             self._close_entry(report)
         metrics.write_metrics(self._config)
+        if self._tells_fleet:
+            self._publish(report)
+
+    def _publish(self, report: Report) -> None:
+        from localsalt.gitops.publishing import publish
+
+        if report.skipped:
+            publish(self._config, self._secrets)
+            return
+        is_repair = self._kind(report) == "drift repair"
+        fates = self._undone + judging.fates(self.ledger, report, self.wanted_failed)
+        drift = counts_of(report.results)["changed"] if is_repair else 0
+        publish(self._config, self._secrets, fates, drift)
 
     def _settle(self, report: Report) -> None:
         ledger = self.ledger

@@ -10,6 +10,7 @@ from localsalt.revisions.ledger import Pins, name_of
 
 if TYPE_CHECKING:
     from localsalt.gitops.health import Checked
+    from localsalt.revisions.rollout.pending import Waiting
 
 CONVERGED, NOT_APPLIED, FAILED, BEHIND = range(4)
 Results = Mapping[str, dict[str, Any]]
@@ -43,6 +44,7 @@ class Report(NamedTuple):
     test: bool = False
     unmanaged: bool = False  # the error is that the top file gives this host nothing
     skipped: bool = False  # a poll that found nothing to do, or a trigger while paused
+    waiting: Waiting | None = None  # a newer revision, whose turn has not come
 
     @property
     def failed_checks(self) -> list[Checked]:
@@ -84,6 +86,8 @@ class Report(NamedTuple):
         lines += [f"Health check failed: {check}" for check in self.failed_checks]
         if self.reason and not self.error:
             lines.append(f"Not on the newest revision: {self.reason}")
+        if self.waiting:
+            lines.append(f"Rollout: {self.waiting}")
         return lines
 
     def as_data(self) -> dict[str, Any]:
@@ -94,6 +98,7 @@ class Report(NamedTuple):
             "revision": pins_as_data(self.revision),
             "wanted": pins_as_data(self.wanted),
             "reason": self.reason,
+            "waiting": waiting_as_data(self.waiting),
             "fetch_problem": self.fetch_problem,
             "error": self.error,
             "counts": counts_of(self.results),
@@ -108,6 +113,12 @@ class Report(NamedTuple):
 
 def pins_as_data(pins: Pins) -> list[dict[str, str]]:
     return [pin._asdict() for pin in pins]
+
+
+def waiting_as_data(waiting: Waiting | None) -> dict[str, Any] | None:
+    if waiting is None:
+        return None
+    return waiting._asdict() | {"revision": pins_as_data(waiting.revision), "summary": str(waiting)}
 
 
 def counts_of(results: Results) -> dict[str, int]:

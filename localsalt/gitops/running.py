@@ -30,6 +30,7 @@ class Request(NamedTuple):
     on_context: Callable[[Context], None] | None = None  # called for each revision that is tried
     queue: bool = True
     retry: bool = False  # run the newest revision even if it is quarantined
+    skip_wait: bool = False  # take the newest revision before its wave's turn
 
     @property
     def is_automatic(self) -> bool:

@@ -11,11 +11,11 @@ from typing import Any
 
 from localsalt.config import Config
 from localsalt.gitops import history
-from localsalt.gitops.report import pins_as_data
+from localsalt.gitops.report import pins_as_data, waiting_as_data
 from localsalt.gitops.running import why_disabled
 from localsalt.host import files
-from localsalt.revisions import controls
-from localsalt.revisions.ledger import Ledger, name_of, read_ledger
+from localsalt.revisions import controls, rule
+from localsalt.revisions.ledger import AWAITING_REKEY, Ledger, name_of, read_ledger
 from localsalt.revisions.records import RecordError
 
 # The exit statuses of a monitoring plug-in.
@@ -31,6 +31,12 @@ def note_fetch(config: Config) -> None:
     with contextlib.suppress(OSError):
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
         os.utime(path)
+
+
+def has_audience(config: Config) -> bool:
+    """Whether this host pushes reports, or tells anybody of failures."""
+    given = config.settings
+    return any((given.status_repo, given.notify_webhook, given.slack_webhook, given.slack_token))
 
 
 def read_status(config: Config) -> dict[str, Any]:
@@ -65,6 +71,10 @@ def read_status(config: Config) -> dict[str, Any]:
             e._asdict() | {"revision": pins_as_data(e.revision)} for e in ledger.quarantine
         ],
         "paused": pause._asdict() if pause else None,
+        "disabled": disabled,
+        "awaiting_rekey": ledger.awaits_rekey,
+        **_rollout(config),
+        "report": _report(config, now),
         "failing_checks": list(ledger.failing_checks),
         "failing_states": len(ledger.failing_states),
         "last_fetch": _moment(fetched.st_mtime if fetched else None, now),
@@ -74,11 +84,34 @@ def read_status(config: Config) -> dict[str, Any]:
     }
 
 
+def _rollout(config: Config) -> dict[str, Any]:
+    if rule.has_rollout(config):
+        from localsalt.revisions.rollout.pending import read_pending
+
+        if pending := read_pending(config):
+            return {"wave": pending.wave, "waiting": waiting_as_data(pending.waiting)}
+    return {"wave": None, "waiting": None}
+
+
+def _report(config: Config, now: float) -> dict[str, Any] | None:
+    if not config.settings.status_repo:
+        return None
+    from localsalt.gitops.told import read_told
+
+    told = read_told(config)
+    return {"pushed": _moment(told.pushed_at or None, now), "problem": told.problem}
+
+
 def _findings(config: Config, ledger: Ledger, now: float) -> Iterator[tuple[int, str]]:
     if ledger.last_run is None:
         yield _UNKNOWN, "no converge cycle has finished on this host"
         return
-    if ledger.error:
+    if ledger.awaits_rekey:
+        text = ledger.error or ledger.reason or ""
+        where, phrase, remedy = text.partition(AWAITING_REKEY)
+        where = f" ({where.strip(' :;')})" if where else ""
+        yield _CRITICAL if ledger.error else _WARNING, f"{phrase}{remedy}{where}"
+    elif ledger.error:
         yield _CRITICAL, f"nothing was applied: {ledger.error}"
     elif ledger.reason:
         yield _WARNING, ledger.reason

@@ -10,6 +10,7 @@ from localsalt.config import Config
 from localsalt.errors import HostError, describe
 from localsalt.revisions.records import RecordError, read_record, set_aside, write_record
 
+AWAITING_REKEY = "awaiting rekey"
 _NAME = "ledger.json"
 log = logging.getLogger("localsalt")
 
@@ -51,7 +52,7 @@ class Attempt(NamedTuple):
 
 
 class Ledger(NamedTuple):
-    wanted: Pins = ()  # what the remotes offered last
+    wanted: Pins = ()  # what the remotes offered last, or else the newest whose turn has come
     verdict: str = ""  # on that offer, before compiling: empty, held, unusable or quarantined
     reason: str | None = None  # why it is not what is applied
     applied: Pins = ()
@@ -70,6 +71,11 @@ class Ledger(NamedTuple):
     @property
     def last_healthy(self) -> Pins:
         return self.healthy[0] if self.healthy else ()
+
+    @property
+    def awaits_rekey(self) -> bool:
+        """This host's key is not yet a recipient of a secret that it needs."""
+        return AWAITING_REKEY in (self.error or self.reason or "")
 
 
 def _parse(fields: dict[str, Any]) -> Ledger:

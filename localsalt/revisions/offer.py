@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from localsalt.config import Config
 from localsalt.errors import ConfigError, LocalsaltError, TrustError
@@ -13,12 +13,24 @@ from localsalt.redact import Secrets
 from localsalt.revisions.ledger import Pins, pins_of
 from localsalt.revisions.trust import Gate
 
+if TYPE_CHECKING:
+    from localsalt.fileserver.git.mirror import Mirror
+    from localsalt.revisions.rollout.pending import Waiting
+
 
 class Offer(NamedTuple):
     revision: Revision
     gate: Gate
     sources: Sources | None = None
     error: LocalsaltError | None = None  # why there are no sources
+    # Where a rollout has put an earlier revision in their place: the tips, and why they wait.
+    tips: Offer | None = None
+    waiting: Waiting | None = None
+
+    @property
+    def mirrors(self) -> dict[str, Mirror]:
+        """How each remote answered."""
+        return (self.tips or self).revision.mirrors
 
     @property
     def pins(self) -> Pins:
@@ -28,7 +40,9 @@ class Offer(NamedTuple):
     @property
     def fetch_problem(self) -> str | None:
         """Why this may not be the newest: a remote is out of reach, or a branch is deleted."""
-        mirrors = self.revision.mirrors
+        if self.tips:
+            return self.tips.fetch_problem
+        mirrors = self.mirrors
         problems = [mirror.problem for mirror in mirrors.values()]
         problems += [pin.stale for pin in self.gate.seen if not mirrors[pin.url].problem]
         return "; ".join(dict.fromkeys(filter(None, problems))) or None

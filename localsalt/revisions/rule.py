@@ -1,25 +1,32 @@
 """The rule for choosing a revision.
 
 A run gets the newest tips, unless an operator holds a revision, or the tips are unusable or
-quarantined. Then it gets the held revision, or else the last healthy one.
+quarantined. Then it gets the held revision, or else the last healthy one. Under a staged rollout,
+the newest revision whose turn has come stands in for the tips.
 """
 
 from __future__ import annotations
 
+import os
+from collections.abc import Callable
 from typing import TYPE_CHECKING, NamedTuple
 
 from localsalt.config import Config
 from localsalt.errors import SourceError
-from localsalt.fileserver.plan import read_plan
+from localsalt.fileserver.plan import Plan, read_plan
 from localsalt.fileserver.sources import Sources, build_sources
 from localsalt.redact import Secrets
 from localsalt.revisions import controls
 from localsalt.revisions.ledger import Ledger, Pins, Quarantine, name_of, read_ledger
 
 if TYPE_CHECKING:
+    from localsalt.context import Context
     from localsalt.revisions.offer import Offer
 
 HELD, UNUSABLE, QUARANTINED = "held", "unusable", "quarantined"
+ROLLOUT_RECORD = "rollout.json"
+# Gives the grains and pillar that waves match. A run that does not fetch needs none.
+ContextOf = Callable[[Sources], "Context"]
 
 
 class Verdict(NamedTuple):
@@ -28,6 +35,36 @@ class Verdict(NamedTuple):
     kind: str = ""
     reason: str | None = None
     instead: Pins = ()
+
+
+class Occasion(NamedTuple):
+    """What a rollout needs to know of the run that asks."""
+
+    context_of: ContextOf | None
+    in_cycle: bool = True
+    fetch: bool = True
+    record: bool = True
+    is_poll: bool = False
+    held: bool = False  # by an operator, so tips are only noted
+    skip_wait: bool = False
+
+
+def offer_in_turn(config: Config, plan: Plan, ledger: Ledger, occasion: Occasion) -> Offer:
+    """The tips, or what stands in for them while they wait."""
+    from localsalt.revisions.offer import open_offer
+    from localsalt.revisions.trust import Gate
+
+    tips = open_offer(config, plan.secrets, plan, occasion.fetch, Gate(config))
+    if tips.sources is None or not (tips.sources.manifest.rollout or has_rollout(config)):
+        return tips
+    from localsalt.revisions.rollout.staging import stage
+
+    return stage(config, plan, tips, ledger, occasion)
+
+
+def has_rollout(config: Config) -> bool:
+    """Whether the tips had one when they were last seen."""
+    return os.path.exists(os.path.join(config.state_dir, ROLLOUT_RECORD))
 
 
 def quarantine_of(ledger: Ledger, offer: Offer) -> Quarantine | None:
@@ -54,7 +91,9 @@ def explain(entry: Quarantine) -> str:
     return f"{name_of(entry.revision)} is quarantined until {until}: {entry.reason}"
 
 
-def sources_for_a_call(config: Config, secrets: Secrets, fetch: bool) -> Sources:
+def sources_for_a_call(
+    config: Config, secrets: Secrets, fetch: bool, context_of: ContextOf | None = None
+) -> Sources:
     """For `salt-call` and other jobs, which report an error rather than fall back.
 
     Without `fetch` it is the applied revision, if there is one.
@@ -64,8 +103,6 @@ def sources_for_a_call(config: Config, secrets: Secrets, fetch: bool) -> Sources
         return build_sources(config, plan, None)
 
     from localsalt.revisions import saved
-    from localsalt.revisions.offer import open_offer
-    from localsalt.revisions.trust import Gate
 
     ledger, held = read_ledger(config), controls.read_hold(config)
     if not fetch and ledger.applied:
@@ -73,9 +110,12 @@ def sources_for_a_call(config: Config, secrets: Secrets, fetch: bool) -> Sources
             return saved.open_saved(config, plan, ledger.applied)[0]
         except SourceError:
             pass  # the config has other sources now
-    offer = open_offer(config, secrets, plan, fetch, Gate(config))
+    occasion = Occasion(context_of, in_cycle=False, fetch=fetch, held=bool(held))
+    offer = offer_in_turn(config, plan, ledger, occasion)
     verdict = judge(offer, ledger, held, now=0)  # only a cycle, which can roll back, retries
     if verdict.kind in ("", UNUSABLE):
-        return offer.usable_sources()
+        sources = offer.usable_sources()
+        waits = [f"using {name_of(offer.pins)}: {offer.waiting}"] if offer.waiting else []
+        return sources._replace(warnings=[*sources.warnings, *waits])
     sources = saved.open_saved(config, plan, verdict.instead)[0]
     return sources._replace(warnings=[f"using {name_of(verdict.instead)}: {verdict.reason}"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import TYPE_CHECKING, Any
 
 from localsalt.config import Config
@@ -39,16 +39,23 @@ def _refusal(pin: Pin, cause: str) -> TrustError:
 class Gate:
     """Checks the signature, then that the tip descends from the newest trusted commit, its floor.
 
-    `accepts` is asked about a tip that does not, and overrules `on_rewrite`.
+    `accepts` is asked about a tip that does not, and overrules `on_rewrite`. The pins in `behind`
+    are known to lead up to the floor, so only their signatures are checked.
     """
 
-    def __init__(self, config: Config, accepts: Callable[[Pin], bool] | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        accepts: Callable[[Pin], bool] | None = None,
+        behind: Collection[tuple[str, str, str]] = (),
+    ) -> None:
         self.seen: list[Pin] = []
         self.refusals: list[TrustError] = []
         self.rewrites: list[str] = []  # those that were followed
         self._signed: list[tuple[Pin, Store]] = []
         self._config = config
         self._accepts = accepts
+        self._behind = behind
 
     def __call__(self, pin: Pin, store: Store, asked: str | None) -> Pin:
         self.seen.append(pin)
@@ -56,7 +63,8 @@ class Gate:
             return pin
         try:
             check_signature(self._config, pin, store)
-            if self._floors(pin).get(pin.url, {}).get(asked) != pin.commit:
+            is_behind = pin[:3] in self._behind
+            if not is_behind and self._floors(pin).get(pin.url, {}).get(asked) != pin.commit:
                 self._raise_floor(pin, store, asked)
         except TrustError as error:
             self.refusals.append(error)

@@ -10,12 +10,12 @@ from tests.support.target import BIN
 class Edge:
     """The repository's one state writes `work/a`. `WORK` in a committed file is that folder."""
 
-    def __init__(self, site):
+    def __init__(self, site, repo=None):
         self.site = site
         self.work = site.work
         self.state_dir = site.top / "root/var/lib/localsalt"
         self.cache_dir = site.top / "root/var/cache/localsalt"
-        self.repo = GitRepo(site.top / "infra.git")
+        self.repo = repo or GitRepo(site.top / "infra.git")
         self.settings = {"repo": self.repo.url}
         self.signing = ()
         self.configure()

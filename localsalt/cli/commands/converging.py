@@ -20,6 +20,7 @@ def apply(
     json: Json = False,
     queue: Annotated[bool, Option("--queue", help="Wait for a run under way.")] = False,
     retry: Annotated[bool, Option("--retry", help="Try a quarantined revision again.")] = False,
+    now: Annotated[bool, Option("--now", help="Do not wait for this host's wave.")] = False,
     show_secrets: Annotated[bool, Option("--show-secrets", help="Do not mask secrets.")] = False,
 ) -> None:
     """Fetch, and converge this host once.
@@ -29,7 +30,7 @@ def apply(
     """
     from localsalt.cli.apply import Options, run
 
-    options = Options(repo, ref, test, json, queue, retry, show_secrets)
+    options = Options(repo, ref, test, json, queue, retry, show_secrets, now)
     finish(ctx, lambda config, secrets: run(config, secrets, options))
 
 
@@ -81,7 +82,7 @@ def pause(
     """Stop every automatic run, also across restarts."""
     from localsalt.cli import host
 
-    finish(ctx, lambda config, _: host.pause(config, reason, duration))
+    finish(ctx, lambda config, secrets: host.pause(config, secrets, reason, duration))
 
 
 @app.command()
@@ -89,7 +90,7 @@ def resume(ctx: typer.Context) -> None:
     """End a pause, and the hold of a rollback."""
     from localsalt.cli import host
 
-    finish(ctx, lambda config, _: host.resume(config))
+    finish(ctx, lambda config, secrets: host.resume(config, secrets))
 
 
 @app.command()

@@ -1,0 +1,179 @@
+"""Tells the fleet how this host is doing. Trouble with that never fails a run."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import logging
+import os
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from localsalt import __version__
+from localsalt.config import Config
+from localsalt.errors import LocalsaltError, describe
+from localsalt.fleet import report as fleet
+from localsalt.gitops.judging import Fate
+from localsalt.gitops.status import read_status
+from localsalt.gitops.told import read_told, with_outcome, write_told
+from localsalt.grains import load_grains
+from localsalt.host.locks import locked
+from localsalt.minion import new_context
+from localsalt.redact import Secrets, without_credentials
+from localsalt.revisions.ledger import Pins, read_ledger
+from localsalt.revisions.rollout.pending import Pending, read_pending
+from localsalt.revisions.rollout.waves import grains_named, layout_of
+
+log = logging.getLogger("localsalt")
+
+
+def announce(config: Config, secrets: Secrets, revision: Pins, undone: list[Fate]) -> None:
+    """Before any of a new revision runs, so that later waves know if it is the last they hear."""
+    with _telling(config, secrets) as teller:
+        if set(revision) <= set(teller.pending.taken):  # with the branches that a compile will pin
+            revision = teller.pending.taken
+        teller.note(undone)
+        if teller.told.attempting != revision:
+            teller.end_attempt()
+            known = teller.told.outcome_of(revision)
+            if known is None or known.result == fleet.HEALTHY:  # a retry of a failure is no news
+                since = round(time.time())
+                teller.told = teller.told._replace(attempting=revision, attempting_since=since)
+        teller.save()
+        if teller.told.attempting:
+            teller.push()
+
+
+def publish(
+    config: Config,
+    secrets: Secrets,
+    fates: list[Fate] | None = None,
+    drift: int | None = None,
+) -> None:
+    """Push the report if it has changed or a heartbeat is due. `fates` end a whole cycle."""
+    with _telling(config, secrets) as teller:
+        if fates is not None:
+            teller.note(fates)
+            teller.end_attempt(judged=bool(fates))
+        if drift is not None:
+            at = time.time() if drift else teller.told.drift_at
+            teller.told = teller.told._replace(drift=drift, drift_at=at)
+        teller.save()
+        teller.push()
+
+
+@contextlib.contextmanager
+def _telling(config: Config, secrets: Secrets) -> Iterator[_Teller]:
+    with contextlib.ExitStack() as stack:
+        with contextlib.suppress(OSError, LocalsaltError):  # a full disk must not silence the host
+            path = os.path.join(config.state_dir, "report.lock")
+            stack.enter_context(locked(path, "a report", wait=None))
+        teller = _Teller(config, secrets)
+        try:
+            yield teller
+            teller.notify()
+        except Exception as error:
+            log.debug("traceback", exc_info=True)
+            log.warning("this host's report is not sent: %s", secrets.mask(describe(error)))
+
+
+class _Teller:
+    def __init__(self, config: Config, secrets: Secrets) -> None:
+        self.told = self._saved = read_told(config)
+        self._config = config
+        self._secrets = secrets
+        self.pending = read_pending(config) or Pending()
+        self._bad_news: list[fleet.Outcome] = []
+
+    def note(self, fates: list[Fate]) -> None:
+        for revision, result, reason in fates:
+            commits = tuple(dict.fromkeys(pin.commit for pin in revision))
+            outcome = fleet.Outcome(commits, result, round(time.time()), self._masked(reason)[:400])
+            told = with_outcome(self.told, outcome, self.pending)
+            if told is not self.told and result != fleet.HEALTHY:
+                self._bad_news.append(outcome)
+            self.told = told
+
+    def end_attempt(self, judged: bool = False) -> None:
+        attempted = self.told.attempting
+        if attempted and not judged and self.told.outcome_of(attempted) is None:
+            self.note([Fate(attempted, fleet.FAILED, "its run was never finished")])
+        self.told = self.told._replace(attempting=(), attempting_since=0)
+
+    def save(self) -> None:
+        if self.told != self._saved:
+            write_told(self._config, self.told)
+            self._saved = self.told
+
+    def push(self) -> None:
+        if not self._config.settings.status_repo:
+            return
+        report = self._report()
+        steady = report._replace(time=0, drift_at=0, waiting_until=0).to_json()
+        digest = hashlib.sha256(f"{self._config.settings.status_repo}{steady}".encode()).hexdigest()
+        is_fresh = 0 <= report.time - self.told.pushed_at < fleet.HEARTBEAT
+        if digest == self.told.digest and is_fresh:
+            return
+        from localsalt.fleet.store import push_report
+
+        try:
+            push_report(self._config, self._secrets, report._replace(grains=self._grains()))
+            self.told = self.told._replace(digest=digest, pushed_at=report.time, problem=None)
+        except (LocalsaltError, OSError) as error:
+            problem = self._secrets.mask(describe(error))
+            log.warning("this host's report is not pushed; the next poll tries again: %s", problem)
+            # No digest: a push that timed out may have landed all the same.
+            self.told = self.told._replace(digest="", problem=problem)
+        self.save()
+
+    def notify(self) -> None:
+        for outcome in self._bad_news:
+            from localsalt.fleet.notify import notify
+
+            notify(self._config, self._secrets, self._report(), outcome)
+
+    def _report(self) -> fleet.HostReport:
+        config, told, waiting = self._config, self.told, self.pending.waiting
+        status, ledger = read_status(config), read_ledger(config)
+        period = min(filter(None, (config.settings.poll, config.settings.interval)), default=0)
+        return fleet.HostReport(
+            id=config.id,
+            time=round(time.time(), 3),
+            heartbeat=max(fleet.HEARTBEAT, period + config.settings.splay),
+            status=status["status"],
+            reasons=tuple(map(self._masked, status["reasons"])),
+            applied=self._revision(ledger.applied),
+            wanted=self._revision(
+                waiting.revision if waiting else told.attempting or ledger.wanted
+            ),
+            attempting=self._revision(told.attempting),
+            attempting_since=told.attempting_since,
+            outcomes=told.outcomes,
+            wave=self.pending.wave,
+            layout=layout_of(self.pending.waves),
+            waiting=waiting.reason if waiting else "",
+            waiting_until=(waiting.until or 0) if waiting else 0,
+            paused=bool(status["paused"] or status["held"] or status["disabled"]),
+            awaiting_rekey=ledger.awaits_rekey,
+            drift=told.drift,
+            drift_at=told.drift_at,
+            version=__version__,
+        )
+
+    def _masked(self, text: str) -> str:
+        return without_credentials(self._secrets.mask(text))
+
+    def _revision(self, pins: Pins) -> fleet.Revision:
+        return tuple(fleet.Source(self._masked(pin.url), pin.ref, pin.commit) for pin in pins)
+
+    def _grains(self) -> dict[str, Any]:
+        """Custom ones only from an applied revision: no other's code may run before its turn."""
+        names = [*grains_named(self.pending.waves), *fleet.MAIN_GRAINS]
+        try:
+            ctx = new_context(self._config, self._secrets, fetch=False)
+            grains = ctx.grains if read_ledger(self._config).applied else load_grains(self._config)
+            return dict(self._secrets.mask_data({name: grains.get(name) for name in names}))
+        except LocalsaltError as error:
+            log.debug("the report has no grains: %s", error)
+            return {}

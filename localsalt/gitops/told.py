@@ -1,0 +1,72 @@
+"""What this host has to tell the fleet, and what it has told it."""
+
+from __future__ import annotations
+
+import logging
+from typing import Any, NamedTuple
+
+from localsalt.config import Config
+from localsalt.errors import HostError, describe
+from localsalt.fleet.report import MOST_OUTCOMES, Outcome, outcomes_of
+from localsalt.revisions.ledger import Pins, pins_of
+from localsalt.revisions.records import RecordError, read_record, write_record
+from localsalt.revisions.rollout.pending import Pending
+
+_NAME = "report.json"
+_ALWAYS_KEPT = 10
+_SLACK = 24 * 3600
+log = logging.getLogger("localsalt")
+
+
+class Told(NamedTuple):
+    outcomes: tuple[Outcome, ...] = ()  # newest first
+    attempting: Pins = ()
+    attempting_since: float = 0
+    drift: int = 0
+    drift_at: float = 0
+    digest: str = ""  # of the report that was pushed last
+    pushed_at: float = 0
+    problem: str | None = None  # why the last push failed
+
+    def outcome_of(self, revision: Pins) -> Outcome | None:
+        commits = {pin.commit for pin in revision}
+        return next((one for one in self.outcomes if commits.issubset(one.commits)), None)
+
+
+def with_outcome(told: Told, outcome: Outcome, pending: Pending) -> Told:
+    """The very same record if it is no news. Outcomes stay while a later wave may ask for them."""
+    commits = set(outcome.commits)
+    others = [old for old in told.outcomes if not commits.issuperset(old.commits)]
+    if any(set(old.commits) == commits and old.result == outcome.result for old in told.outcomes):
+        return told
+    waves = pending.waves
+    takes_the_rest = 0 < pending.wave <= len(waves) and waves[pending.wave - 1][:2] == ("*", 100)
+    is_last = takes_the_rest or not 0 < pending.wave <= len(waves)
+    horizon = outcome.at - _SLACK - max((wave.after for wave in waves), default=0)
+    older = [old for old in others[_ALWAYS_KEPT - 1 :] if not is_last and old.at > horizon]
+    return told._replace(outcomes=(outcome, *others[: _ALWAYS_KEPT - 1], *older)[:MOST_OUTCOMES])
+
+
+def read_told(config: Config) -> Told:
+    try:
+        return read_record(config, _NAME, _parse) or Told()
+    except RecordError as error:
+        log.warning("%s; going on without it", error)
+        return Told()
+
+
+def write_told(config: Config, told: Told) -> None:
+    outcomes = [outcome._asdict() for outcome in told.outcomes]
+    try:
+        write_record(config, _NAME, told._asdict() | {"outcomes": outcomes})
+    except (OSError, HostError) as error:
+        log.warning("this host's report is not recorded: %s", describe(error))
+
+
+def _parse(fields: dict[str, Any]) -> Told:
+    told = Told(**fields)
+    return told._replace(
+        outcomes=outcomes_of(fields["outcomes"]),
+        attempting=pins_of(told.attempting),
+        pushed_at=float(told.pushed_at),
+    )

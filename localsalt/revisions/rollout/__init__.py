@@ -1,0 +1,1 @@
+"""Staged rollout: when a commit's turn comes on this host."""
