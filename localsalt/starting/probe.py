@@ -13,7 +13,7 @@ from typing import NamedTuple
 from localsalt.config import Config
 from localsalt.errors import LocalsaltError, SourceError, UsageError
 from localsalt.fileserver.git.address import Address, parse_address
-from localsalt.fileserver.git.fetch import fetch_all, requests_for
+from localsalt.fileserver.git.fetch import Request, fetch_all
 from localsalt.fileserver.git.options import RemoteReader
 from localsalt.fileserver.git.revision import Revision
 from localsalt.fileserver.plan import Plan, read_plan
@@ -82,11 +82,16 @@ def try_fetch(config: Config, secrets: Secrets) -> Found:
 
 def try_status_repo(config: Config, secrets: Secrets, url: str) -> None:
     """It may be empty, so it is only asked for its refs."""
-    remote = RemoteReader(config, secrets, []).repo(url, "")
-    asked = [request._replace(only_ask=True) for request in requests_for([remote])]
-    for problem in fetch_all(asked, config.cache_dir, config.settings.fetch_timeout).values():
-        cause = f"cannot reach the status repository {remote.url}: {problem}"
-        raise SourceError(_with_advice(cause, "write"))
+    try:
+        access = RemoteReader(config, secrets, []).status_repo(url)
+    except ValueError as error:
+        raise UsageError(f"--status-repo cannot be used: {error}") from None
+    asked = Request(access, frozenset(), frozenset(), only_ask=True)
+    for problem in fetch_all([asked], config.cache_dir, config.settings.fetch_timeout).values():
+        cause = _with_advice(f"cannot reach the status repository {asked.url}: {problem}", "write")
+        if access.address.scheme == "ssh" and "deploy key" in cause:
+            cause += "\nIf the server ties a key to one repository, name another as status_key."
+        raise SourceError(cause)
 
 
 def _tip(config: Config, plan: Plan, revision: Revision) -> tuple[str, Content]:

@@ -159,6 +159,17 @@ def test_ssh_says_what_to_do_at_each_step(site, repo):
         assert site.localsalt("apply").status == 0
 
 
+def test_the_status_repository_is_tried_with_its_own_key(site, repo):
+    GitRepo(site.top / "fleet.git")
+    with SshServer(site.top) as server:
+        site.write("home/.ssh/known_hosts", server.known_hosts())
+        arguments = (repo.url, "--status-repo", server.url("fleet.git"))
+        assert "status_key" in refusal(site, *arguments)
+        site.configure(localsalt={"status_key": str(server.key)})
+        enroll(site, *arguments)
+    assert settings(site).status_repo == server.url("fleet.git")
+
+
 def test_a_given_key_never_costs_an_existing_one(site, repo):
     first, second, ssh = site.top / "first", site.top / "second", ssh_key(site.top / "ssh")
     publics = [create_identity(str(path)) for path in (first, second)]
