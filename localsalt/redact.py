@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
-
-from localsalt.data import leaves
 
 MASK = "**********"
 # Masking shorter text wherever it occurs would garble output, and so give the secret away.
@@ -28,6 +26,7 @@ class Secrets:
         # value elsewhere is not.
         self._whole: dict[int, Any] = {}
         self._short: list[str] = []
+        self._by_key: set[tuple[str, str]] = set()  # a key, and the repr of its secret value
 
     def add(self, secret: str) -> None:
         if len(secret.strip()) < SHORTEST_SEARCHED:
@@ -40,6 +39,39 @@ class Secrets:
                 self._forms.update(_forms(text))
                 self._disguises.update(_disguise(text))
         self._longest_first = None
+
+    def add_value(self, key: Any, value: Any) -> None:
+        """A decrypted value of any type, and the key that it stands under."""
+        if value is None:
+            return
+        if not isinstance(value, bool):
+            is_binary = isinstance(value, bytes)
+            self.add(value.decode(errors="surrogateescape") if is_binary else str(value))
+        self._mask_under(key, value)
+
+    def _mask_under(self, key: Any, value: Any) -> None:
+        # Python has just one True and one 5, so their identity says nothing of their origin.
+        if (isinstance(value, int) and -5 <= value <= 256) or value == 0:
+            self._by_key.add((str(key), repr(value)))
+        else:
+            self.mask_whole(value)
+
+    def mask_pillar(self, function: str, args: Sequence[Any], returned: Any) -> Any:
+        """Mask secret booleans and small numbers, if `function` is one that shows the pillar."""
+        if not self._by_key or not function.startswith(("pillar.", "config.")):
+            return returned
+        return self._mask_by_key(returned, args[0] if args else None)
+
+    def _mask_by_key(self, data: Any, key: Any) -> Any:
+        if isinstance(data, dict):
+            return {name: self._mask_by_key(value, name) for name, value in data.items()}
+        if isinstance(data, list):
+            return [self._mask_by_key(item, key) for item in data]
+        if not isinstance(data, int | float):
+            return data
+        last = re.sub(r"(:\d+)+$", "", str(key)).rpartition(":")[2]  # of `a:b` or `a:b:0`
+        names = (str(key), last, str(key).rpartition(":")[2])
+        return MASK if any((name, repr(data)) in self._by_key for name in names) else data
 
     def mask_whole(self, value: Any) -> None:
         """Mask this very object wherever it stands in data, whatever its length."""
@@ -56,11 +88,15 @@ class Secrets:
 
         def follow(data: Any) -> None:
             added = set(self._short[start:])
-            values = list(leaves(data)) if added else []
-            added -= {str(leaf) for leaf in values if id(leaf) in self._whole}
-            for leaf in values:
+            values = list(keyed_leaves(data)) if added else []
+            added -= {
+                str(leaf)
+                for key, leaf in values
+                if id(leaf) in self._whole or (str(key), repr(leaf)) in self._by_key
+            }
+            for key, leaf in values:
                 if str(leaf).strip() in added:
-                    self.mask_whole(leaf)
+                    self._mask_under(key, leaf)
 
         yield follow
 
@@ -109,6 +145,18 @@ class Secrets:
                 shown = shown.replace(MASK, f"{MASK}*", 1) if MASK in shown else f"{shown} "
             masked[shown] = self.mask_data(value)
         return masked
+
+
+def keyed_leaves(data: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:
+    """Every value that is no mapping or list, after the nearest key above it."""
+    if isinstance(data, dict):
+        for name, value in data.items():
+            yield from keyed_leaves(value, name)
+    elif isinstance(data, list):
+        for item in data:
+            yield from keyed_leaves(item, key)
+    else:
+        yield key, data
 
 
 def without_credentials(text: str) -> str:

@@ -175,6 +175,8 @@ def _call(session: Session, flags: argparse.Namespace) -> int:
     except UnknownFunctionError as error:
         session.complain(error)
         return _UNKNOWN_FUNCTION
+    if not unmask:
+        returned = returned._replace(value=session.secrets.mask_pillar(name, args, returned.value))
     if flags.metadata:
         returned = _with_metadata(ctx, returned, flags)
     value = returned.value if unmask else session.secrets.mask_data(returned.value)

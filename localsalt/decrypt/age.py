@@ -46,11 +46,16 @@ def host_identities(ctx: Context) -> list[Identity]:
     return ctx.once(("age identities", path), lambda: read_identities(path))
 
 
+def rekey_command(public: str, *files: str) -> str:
+    """What makes the key `public` a recipient, as it is typed in a shell."""
+    return shlex.join(["localsalt", "secret", "rekey", "--add", public, *files])
+
+
 def awaiting_rekey(ctx: Context, origin: str, subject: str = "this file") -> str:
     """The cause to give when the host's key is not among the recipients in `origin`."""
-    public = host_identities(ctx)[0].public
-    file = [] if origin == "pillar" else [path_in_repository(origin)]
-    command = shlex.join(["localsalt", "secret", "rekey", "--add", public, *file])
+    known = origin not in ("pillar", "pillar=")
+    files = [path_in_repository(origin)] if known else []
+    command = rekey_command(host_identities(ctx)[0].public, *files)
     return (
         f"{AWAITING_REKEY}: the key in {ctx.config.settings.age_identity} cannot read {subject}; "
         f"in the repository, run `{command}`, then commit and push"

@@ -7,7 +7,8 @@ from typing import Any
 
 from localsalt import data
 from localsalt.context import Context, Lazy
-from localsalt.decrypt import SCHEMES, AwaitingRekeyError, DecryptionError, decrypt
+from localsalt.decrypt import SCHEMES, AwaitingRekeyError, DecryptionError, decrypt, subject_at
+from localsalt.decrypt.sops import ENCRYPTED
 from localsalt.errors import LocalsaltError, Location, PillarError, describe
 from localsalt.pillar.merging import merged
 from localsalt.pillar.tree import render_tree
@@ -35,6 +36,15 @@ def with_pillar(ctx: Context, override: Mapping[str, Any] | None = None, **optio
         lazy_pillar=Lazy(lambda: compile_pillar(derived, override)),
     )
     return derived
+
+
+def _sops_ciphertext(value: Any) -> tuple[Any, ...] | None:
+    """The path of the first value that was left encrypted."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            if (below := _sops_ciphertext(item)) is not None:
+                return (key, *below)
+    return () if isinstance(value, str) and ENCRYPTED.fullmatch(value) else None
 
 
 class _Compiler:
@@ -109,8 +119,9 @@ class _Compiler:
                     raise self._config.error(cause, "decrypt_pillar")
 
     def _decrypted(self, pillar: dict[str, Any]) -> dict[str, Any]:
-        if isinstance(pillar.get("sops"), dict) and "mac" in pillar["sops"]:
-            raise PillarError("files encrypted by sops are not supported", self._locate(("sops",)))
+        if path := _sops_ciphertext(pillar):
+            cause = f"{subject_at(path)} is encrypted by sops, but its file has no `sops` key"
+            raise PillarError(cause, self._locate(path))
         try:
             for scheme in SCHEMES:
                 pillar = decrypt(self._ctx, pillar, scheme, "pillar")

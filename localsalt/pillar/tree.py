@@ -23,10 +23,11 @@ def render_tree(
         reader = _Reader(ctx._replace(saltenv=saltenv), documents)
         for pattern, (rule, index) in wanted.items():
             for sls in topfile.expand(reader.ctx, pattern):
-                if tree.find_sls(sls, saltenv):
-                    yield reader.read(sls, {}, 0)
-                elif not rule.option("ignore_missing"):
-                    raise _missing(sls, saltenv, rule.locate(index))
+                with ctx.attempt(sls):
+                    if tree.find_sls(sls, saltenv):
+                        yield reader.read(sls, {}, 0)
+                    elif not rule.option("ignore_missing"):
+                        raise _missing(sls, saltenv, rule.locate(index))
 
 
 def _matches(ctx: Context, pillarenv: str | None) -> dict[str, dict[str, tuple[topfile.Rule, int]]]:

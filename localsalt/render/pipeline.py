@@ -7,10 +7,11 @@ from typing import Any, NamedTuple
 
 from localsalt import saltyaml
 from localsalt.context import Context
+from localsalt.decrypt.sops import is_sops
 from localsalt.errors import Location, RenderError, UsageError, suggestion
 from localsalt.fileserver.snapshot import SourceFile
 from localsalt.render.syntax import Source, prepare, read_source, without_tags
-from localsalt.render.text import Text, load_json, load_yaml
+from localsalt.render.text import Text, load_json, load_sops, load_yaml
 from localsalt.render.variables import common_variables, sls_variables
 
 _OLD_NAMES = {"yaml_jinja": "jinja|yaml", "json_jinja": "jinja|json"}
@@ -61,8 +62,10 @@ def render_document(
     """`default` is the pipeline for a text with no shebang."""
     if not source.text.strip():
         return Document({}, source.origin)
-    job = _Job(ctx, source, common_variables(ctx) | dict(variables))
     value: Any = Text(source.text, source.origin)
+    if is_sops(source.text):  # data, never a template
+        return Document(load_sops(ctx, value), source.origin, value)
+    job = _Job(ctx, source, common_variables(ctx) | dict(variables))
     parsed = written = None
     for name, *words in _stages(ctx, source, default or ctx.config["renderer"]):
         if name in _CIPHERS:

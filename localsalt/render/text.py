@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from localsalt import saltyaml
 from localsalt.context import Context
 from localsalt.data import clone
+from localsalt.decrypt.sops import is_sops
 from localsalt.errors import Location, RenderError
 from localsalt.limits import MAX_NESTING
 
@@ -42,6 +43,8 @@ class Text(NamedTuple):
 
 def load_yaml(ctx: Context, text: Text, copy: Callable[[Any], Any] = clone) -> Any:
     """Data that the caller may change. A text is parsed once in a run."""
+    if is_sops(text.content):
+        return load_sops(ctx, text)
     known: dict[str, Any] = ctx.once("parsed yaml", dict)
     try:
         if text.content not in known:
@@ -52,9 +55,17 @@ def load_yaml(ctx: Context, text: Text, copy: Callable[[Any], Any] = clone) -> A
     return copy(known[text.content])
 
 
+def load_sops(ctx: Context, text: Text) -> Any:
+    from localsalt.decrypt.sops import loading
+
+    return loading.load_sops(ctx, text.content, text.origin or "the loaded text")
+
+
 def load_json(ctx: Context, text: Text) -> Any:
     import json
 
+    if is_sops(text.content):
+        return load_sops(ctx, text)
     try:
         loaded = json.loads(text.content)
     except json.JSONDecodeError as error:

@@ -138,11 +138,6 @@ def test_a_value_for_another_key_stops_the_run(site):
     assert "has no such secret key" in refusal(site)
 
 
-def test_a_sops_file_is_refused(site):
-    site.set_pillar("token: ENC[AES256_GCM,data:AAAA,type:str]\nsops: {mac: 'ENC[...]'}\n")
-    assert "data.sls:2: files encrypted by sops are not supported" in refusal(site)
-
-
 def test_pillar_output_masks_only_what_was_encrypted(site, keyring):
     site.set_pillar(
         block("token", keyring.encrypt(SECRET))

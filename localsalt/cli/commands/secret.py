@@ -1,1 +1,86 @@
-"""`localsalt secret`."""
+"""`localsalt secret`. It works on a repository, so it reads no host config."""
+
+from collections.abc import Callable
+from typing import Annotated, NoReturn
+
+import typer
+from typer import Argument, Option
+
+from localsalt.cli.commands.common import app
+from localsalt.cli.session import Session
+
+secret = typer.Typer(no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(secret, name="secret", help="Keep encrypted pillar files, in the format of sops.")
+
+File = Annotated[str, Argument(metavar="FILE", help="Such as pillar/secrets.sls. May be new.")]
+Identity = Annotated[
+    str | None,
+    Option("--identity", "-i", metavar="FILE", help="Your key. Default: where sops looks."),
+]
+
+
+def _finish(command: Callable[[], int]) -> NoReturn:
+    raise typer.Exit(Session().guard(command))
+
+
+@secret.command()
+def keygen(
+    file: Annotated[
+        str | None, Argument(metavar="[FILE]", help="Default: ~/.config/sops/age/keys.txt.")
+    ] = None,
+) -> None:
+    """Make an age key, unless there is one, and print its public half."""
+    from localsalt.cli import secret
+
+    _finish(lambda: secret.keygen(file))
+
+
+@secret.command("set")
+def set_value(
+    file: File,
+    key: Annotated[str, Argument(metavar="KEY", help="Nested as in pillar.get: db:password.")],
+    value: Annotated[
+        str | None, Argument(metavar="[VALUE]", help="Default: stdin, or a hidden prompt.")
+    ] = None,
+    kind: Annotated[
+        str, Option("--type", metavar="TYPE", help="text, raw, int, float, bool or yaml.")
+    ] = "text",
+    delimiter: Annotated[str, Option(metavar="TEXT", help="What parts nested keys.")] = ":",
+    identity: Identity = None,
+) -> None:
+    """Encrypt one value, for the recipients in .sops.yaml."""
+    from localsalt.cli import secret
+
+    _finish(lambda: secret.set_value(file, key, value, kind, delimiter, identity))
+
+
+@secret.command()
+def edit(
+    file: File,
+    resume: Annotated[bool, Option("--resume", help="Go on with an unsaved edit.")] = False,
+    identity: Identity = None,
+) -> None:
+    """Open the plain text in $EDITOR, in memory only."""
+    from localsalt.cli import secret
+
+    _finish(lambda: secret.edit(file, resume, identity))
+
+
+@secret.command()
+def rekey(
+    files: Annotated[
+        list[str] | None, Argument(metavar="[FILE]...", help="Default: every encrypted file.")
+    ] = None,
+    add: Annotated[
+        list[str] | None, Option(metavar="RECIPIENT", help="First add it to the files' rules.")
+    ] = None,
+    remove: Annotated[
+        list[str] | None, Option(metavar="RECIPIENT", help="First take it out of the rules.")
+    ] = None,
+    rotate: Annotated[bool, Option("--rotate", help="Make new data keys in any case.")] = False,
+    identity: Identity = None,
+) -> None:
+    """Give files the recipients that .sops.yaml names."""
+    from localsalt.cli import secret
+
+    _finish(lambda: secret.rekey(files or [], add or [], remove or [], rotate, identity))
