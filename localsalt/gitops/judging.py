@@ -32,6 +32,10 @@ def fate_of_undone(rollback: Rollback) -> Fate:
     return Fate(rollback.revision, ROLLED_BACK, "; ".join(rollback.reasons))
 
 
+def fate_of_abandoned(revision: Pins) -> Fate:
+    return Fate(revision, ROLLED_BACK, "an operator ran `localsalt rollback`")
+
+
 def fates(ledger: Ledger, report: Report, wanted_failed: bool) -> list[Fate]:
     """Of the wanted revision, if the cycle that left `ledger` has put it to the test."""
     if not report.wanted or ledger.verdict == rule.HELD:
@@ -44,7 +48,9 @@ def fates(ledger: Ledger, report: Report, wanted_failed: bool) -> list[Fate]:
         return [Fate(entry.revision, ROLLED_BACK, entry.reason)] if entry else []
     if wanted_failed or ledger.verdict == rule.UNUSABLE:
         return [Fate(report.wanted, FAILED, report.reason or report.error or "")]
-    if set(ledger.failing_checks + ledger.failing_states) <= set(ledger.failing_before):
+    # Stricter than for the host's own fallback: no later commit may carry a fault past the gate.
+    excused = set(ledger.failing_before) - set(ledger.blamed)
+    if excused.issuperset(ledger.failing_checks + ledger.failing_states):
         return [Fate(report.revision, HEALTHY)]
     problems = [str(check) for check in report.failed_checks]
     if failed := [str(one["__id__"]) for one in report.results.values() if one["result"] is False]:
@@ -59,7 +65,7 @@ def condemning(ledger: Ledger, report: Report) -> list[str]:
 
 def after_run(ledger: Ledger, report: Report, now: float) -> Ledger:
     """A revision is healthy once nothing fails that was not failing before it came."""
-    if set(report.revision) != set(ledger.applied):
+    if is_new := set(report.revision) != set(ledger.applied):
         ledger = ledger._replace(failing_before=ledger.failing_checks + ledger.failing_states)
     checks = tuple(check.name for check in report.failed_checks)
     # By digest, since a state's name may hold a secret.
@@ -70,7 +76,11 @@ def after_run(ledger: Ledger, report: Report, now: float) -> Ledger:
         for tag, result in report.results.items()
         if result["result"] is False and not report.succeeded
     )
-    ledger = ledger._replace(applied=report.revision, failing_checks=checks, failing_states=states)
+    brought = set(checks + states) - set(ledger.failing_before) if is_new and ledger.applied else ()
+    blamed = tuple(name for name in checks + states if name in brought or name in ledger.blamed)
+    ledger = ledger._replace(
+        applied=report.revision, failing_checks=checks, failing_states=states, blamed=blamed
+    )
     if report.revision and set(checks + states) <= set(ledger.failing_before):
         others = (pins for pins in ledger.healthy if set(pins) != set(report.revision))
         ledger = ledger._replace(healthy=(report.revision, *others)[:_HEALTHY_KEPT])

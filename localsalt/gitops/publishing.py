@@ -134,8 +134,9 @@ class _Teller:
             notify(self._config, self._secrets, self._report(), outcome)
 
     def _report(self) -> fleet.HostReport:
-        config, told, waiting = self._config, self.told, self.pending.waiting
+        config, told = self._config, self.told
         status, ledger = read_status(config), read_ledger(config)
+        waiting = self.pending.waiting if status["waiting"] else None
         period = min(filter(None, (config.settings.poll, config.settings.interval)), default=0)
         return fleet.HostReport(
             id=config.id,

@@ -149,6 +149,9 @@ class Recorder:
             return
         is_repair = self._kind(report) == "drift repair"
         fates = self._undone + judging.fates(self.ledger, report, self.wanted_failed)
+        left = self._applied_before
+        if self._request.trigger == "rollback" and left and set(left) != set(self.ledger.applied):
+            fates.append(judging.fate_of_abandoned(left))
         drift = counts_of(report.results)["changed"] if is_repair else 0
         publish(self._config, self._secrets, fates, drift)
 

@@ -73,7 +73,7 @@ def read_status(config: Config) -> dict[str, Any]:
         "paused": pause._asdict() if pause else None,
         "disabled": disabled,
         "awaiting_rekey": ledger.awaits_rekey,
-        **_rollout(config),
+        **_rollout(config, ledger),
         "report": _report(config, now),
         "failing_checks": list(ledger.failing_checks),
         "failing_states": len(ledger.failing_states),
@@ -84,12 +84,14 @@ def read_status(config: Config) -> dict[str, Any]:
     }
 
 
-def _rollout(config: Config) -> dict[str, Any]:
+def _rollout(config: Config, ledger: Ledger) -> dict[str, Any]:
     if rule.has_rollout(config):
         from localsalt.revisions.rollout.pending import read_pending
 
         if pending := read_pending(config):
-            return {"wave": pending.wave, "waiting": waiting_as_data(pending.waiting)}
+            # While the tips are unusable nothing is taken, whoever's turn it is.
+            waiting = None if ledger.verdict == rule.UNUSABLE else pending.waiting
+            return {"wave": pending.wave, "waiting": waiting_as_data(waiting)}
     return {"wave": None, "waiting": None}
 
 

@@ -62,6 +62,7 @@ class Ledger(NamedTuple):
     failing_checks: tuple[str, ...] = ()  # at the end of the last cycle
     failing_states: tuple[str, ...] = ()
     failing_before: tuple[str, ...] = ()  # checks and states, before the applied revision came
+    blamed: tuple[str, ...] = ()  # those that began to fail with some commit, and still do
     error: str | None = None  # why the last cycle applied nothing
     fetch_problem: str | None = None
     failures: int = 0  # cycles in a row that failed on `wanted`
@@ -91,6 +92,7 @@ def _parse(fields: dict[str, Any]) -> Ledger:
         failing_checks=tuple(ledger.failing_checks),
         failing_states=tuple(ledger.failing_states),
         failing_before=tuple(ledger.failing_before),
+        blamed=tuple(ledger.blamed),
     )
 
 

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import subprocess
 
 import pytest
 
@@ -66,6 +67,58 @@ def test_a_commit_that_kills_the_canary_and_the_override(fleet, pair):
         "rolled back",
     ]
     assert web.polled() == "later"
+
+
+def test_a_later_commit_does_not_carry_a_failed_state_past_the_gate(fleet, pair):
+    canary, web = pair
+    for content in ("two", "three"):
+        fleet.commit(content, "broken: test.fail_without_changes")
+        assert (canary.poll(), web.polled()) == (2, "one")
+    assert "canary: states failed: broken" in web.waiting
+
+
+def test_a_failure_that_no_commit_brought_holds_up_only_one(fleet, pair):
+    canary, web = pair
+    fragile = "fragile: {file.missing: [name: {{ grains.work }}/stray]}"
+    fleet.commit("two", fragile)
+    canary.poll()
+    (canary.work / "stray").touch()
+    assert (canary.outcome(), web.polled()) == ((2, "two"), "one")
+    fleet.commit("three", fragile)
+    assert (canary.poll(), web.polled()) == (2, "three")
+
+
+def test_an_operator_who_rolls_the_canary_back_shuts_the_gate(fleet, pair):
+    canary, web = pair
+    fleet.commit("two")
+    canary.poll()
+    assert canary.site.localsalt("rollback").status == 0
+    assert web.polled() == "one"
+    canary.site.localsalt("resume")
+    assert (canary.polled(), web.polled()) == ("two", "two")
+
+
+def test_no_report_gets_an_unsigned_commit_run(fleet):
+    key, signers = fleet.top / "key", fleet.top / "signers"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    signers.write_text(f"* {key.with_suffix('.pub').read_text()}")
+    canary, web = fleet.host("canary", ["canary"]), fleet.host("web", allowed_signers=str(signers))
+
+    def sign(on):
+        fleet.repo.git("config", "commit.gpgsign", on)
+
+    fleet.repo.git("config", "gpg.format", "ssh")
+    fleet.repo.git("config", "user.signingkey", key)
+    sign(True)
+    fleet.begin()
+    for content in ("signed", "unsigned"):
+        sign(content == "signed")
+        fleet.commit(content)
+        assert canary.polled() == content
+    sign(True)
+    fleet.commit("untried")
+    assert web.outcome() == (0, "signed")
+    assert web.outcome() == (0, "signed")  # though it is behind the newest trusted commit
 
 
 def test_a_fresh_host_avoids_a_tip_that_is_known_to_be_bad(fleet):
