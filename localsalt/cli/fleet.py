@@ -98,7 +98,8 @@ def _lines(reports: Sequence[HostReport], now: float, style: output.Style) -> It
     for rollout in progress.rollouts(reports, now):
         source = rollout.source
         yield ""
-        yield style.paint("bold", f"Commit {source.commit[:7]} ({visible(source.ref)})")
+        title = style.paint("bold", f"Commit {source.commit[:7]} ({visible(source.ref)})")
+        yield f"{title}, now on {rollout.applied} of {len(rollout.stages)}"
         for wave, stages in rollout.waves.items():
             yield f"  {f'wave {wave}' if wave else 'no wave'}: {_counted(stages, style)}"
     yield ""

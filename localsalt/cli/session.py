@@ -25,6 +25,8 @@ class Session:
 
     def configure(self, folder: str | None, **overrides: Any) -> Config:
         config = load_config(folder, **overrides)
+        for secret in config.settings.secrets:
+            self.secrets.add(secret)
         file = overrides.get("log_file") or config.log_file
         start_logging(self.secrets, config["log_level"], file, config["log_level_logfile"])
         for warning in config.warnings:

@@ -51,6 +51,10 @@ class Settings(NamedTuple):
     slack_api: str | None = None
 
     @property
+    def secrets(self) -> list[str]:
+        return list(filter(None, (self.notify_webhook, self.slack_webhook, self.slack_token)))
+
+    @property
     def wants_signatures(self) -> bool:
         return bool(self.allowed_signers or self.keyring)
 

@@ -6,7 +6,6 @@ import json
 import logging
 from collections.abc import Callable, Iterator
 from typing import Any
-from urllib.parse import unquote
 
 from localsalt.config import Config
 from localsalt.errors import SourceError, describe
@@ -22,21 +21,14 @@ _LONGEST_SLACK_TEXT = 3000  # of a section block
 
 def notify(config: Config, secrets: Secrets, report: HostReport, happening: Outcome) -> None:
     """Tell every receiver that is set. Trouble is only logged."""
-    _register_secrets(config, secrets)
+    for secret in config.settings.secrets:
+        secrets.add(secret)
     for setting, send in _receivers(config):
         try:
             event = _event(secrets, report, happening)
             send(config, event, min(_TIMEOUT, config.settings.fetch_timeout))
         except Exception as error:  # it must neither fail the run nor keep the others from hearing
             log.warning("%s: %s", setting, visible(secrets.mask(describe(error))))
-
-
-def _register_secrets(config: Config, secrets: Secrets) -> None:
-    settings = config.settings
-    for secret in filter(None, (settings.notify_webhook, settings.slack_webhook)):
-        secrets.add(secret)
-        secrets.add(unquote(secret))
-    secrets.add(settings.slack_token or "")
 
 
 def _receivers(config: Config) -> Iterator[tuple[str, Callable[[Config, Any, float], None]]]:

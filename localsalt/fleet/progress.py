@@ -20,13 +20,14 @@ class Rollout(NamedTuple):
     source: Source
     stages: dict[str, str]  # by id, of every host that follows the commit's branch
     waves: dict[int, dict[str, int]]  # how many hosts are at each stage
+    applied: int  # how many are on the commit now
 
     def as_data(self) -> dict[str, Any]:
         waves = [
             {"wave": wave, "hosts": sum(stages.values()), "stages": stages}
             for wave, stages in self.waves.items()
         ]
-        return self.source._asdict() | {"waves": waves}
+        return self.source._asdict() | {"applied": self.applied, "waves": waves}
 
 
 def commit_of(revision: Revision) -> str:
@@ -39,6 +40,10 @@ def stage_of(report: HostReport, now: float) -> str:
         return SILENT
     if report.paused and not report.attempting:
         return PAUSED
+    wanted = {source.commit for source in report.wanted}
+    untried = not any(wanted.issubset(outcome.commits) for outcome in report.outcomes)
+    if untried and not report.attempting and not wanted <= {it.commit for it in report.applied}:
+        return WAITING  # also when only another source, such as the pillar, has moved
     return _stage_with(report, commit_of(report.attempting or report.wanted or report.applied), now)
 
 
@@ -73,7 +78,8 @@ def _rollout(source: Source, hosts: list[HostReport], newer: set[str], now: floa
         wave: {stage: counts[wave, stage] for stage in STAGES if counts[wave, stage]}
         for wave in sorted({host.wave for host in hosts})
     }
-    return Rollout(source, stages, waves)
+    applied = sum(commit_of(host.applied) == source.commit for host in hosts)
+    return Rollout(source, stages, waves, applied)
 
 
 def _stage_with(report: HostReport, commit: str, now: float) -> str:

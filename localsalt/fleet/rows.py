@@ -11,7 +11,7 @@ from localsalt.config.settings import duration_in_words
 from localsalt.context import Context, Lazy, Run
 from localsalt.data import as_list
 from localsalt.errors import UsageError
-from localsalt.fleet.progress import WAITING, commit_of, stage_of
+from localsalt.fleet.progress import SILENT, WAITING, commit_of, stage_of
 from localsalt.fleet.report import FAILED, ROLLED_BACK, HostReport
 from localsalt.fleet.text import visible
 from localsalt.redact import Secrets
@@ -42,7 +42,7 @@ def row_of(report: HostReport, now: float) -> Row:
     return Row(
         id=visible(report.id),
         stage=stage,
-        health=report.status,
+        health="unknown" if stage == SILENT else report.status,
         applied=applied,
         wanted="" if wanted == applied else wanted,
         wave=report.wave,
@@ -72,6 +72,8 @@ def _texts(grain: Any) -> list[str]:
 def _note(report: HostReport, stage: str, now: float) -> str:
     if report.attempting:
         return f"began trying {duration_in_words(now - report.attempting_since)} ago"
+    if stage == SILENT:
+        return ": ".join([f"last heard as {report.status}", *report.reasons[:1]])
     if stage == WAITING and report.waiting:
         return report.waiting
     if stage in (FAILED, ROLLED_BACK):

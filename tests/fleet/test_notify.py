@@ -66,6 +66,13 @@ def test_text_stays_text_and_secrets_stay_home(site, slack):
     assert "hunter2" not in json.dumps(slack.posts)
 
 
+def test_the_settings_are_masked_in_output(site, slack):
+    site.configure(localsalt=everyone(slack))
+    printed = site.salt_call("config.get", "localsalt").output
+    assert "#ops" in printed
+    assert not [secret for secret in (slack.token, slack.hook, slack.webhook) if secret in printed]
+
+
 def test_a_long_reason_is_cut_to_what_slack_takes(site, slack):
     tell(site, ROLLBACK._replace(reason="&" * 5000), **by_token(slack))
     assert len(slack.messages[0]["text"]) == 3000

@@ -13,6 +13,7 @@ from localsalt.fleet.progress import MOST_ROLLOUTS, rollouts, stage_of
 from localsalt.fleet.report import FAILED, HEALTHY, ROLLED_BACK, HostReport, Outcome, Source
 from localsalt.fleet.rows import selected
 from tests.fleet.reports import publish
+from tests.support.edge import not_bad
 from tests.support.gitrepo import GitRepo
 
 NOW = time.time()
@@ -60,14 +61,14 @@ def test_the_table_and_its_summary(site, repo):
         f"canary2|rolled back|ok|{moving}|1|0|N minutes ago|HTTP 502",
         f"canary3|trying|ok|{moving}|1|0|N minutes ago|began trying N minutes ago",
         f"db1|waiting|ok|{moving}|2|0|N minutes ago|nonsense|wave 1 rolled it back",
-        "gone|silent|ok|1111111|2|0|10 days ago",
+        "gone|silent|unknown|1111111|2|0|10 days ago|last heard as ok",
         f"held|paused|ok|{moving}|2|0|N minutes ago",
         "",
-        "Commit 2222222 (main)",
+        "Commit 2222222 (main), now on 1 of 6",
         "|wave 1: 1 healthy, 1 trying, 1 rolled back",
         "|wave 2: 1 silent, 1 paused, 1 waiting",
         "",
-        "Commit 1111111 (main)",
+        "Commit 1111111 (main), now on 5 of 6",
         "|wave 1: 3 healthy",
         "|wave 2: 3 healthy",
         "",
@@ -89,6 +90,18 @@ def test_json_with_a_target_and_a_repository(site, repo):
         {"wave": 1, "hosts": 1, "stages": {"healthy": 1}},
         {"wave": 2, "hosts": 1, "stages": {"silent": 1}},
     ]
+
+
+@pytest.mark.slow
+def test_what_a_real_host_reports(edge, repo):
+    edge.configure(status_repo=repo.url)
+    good = edge.commit("good")
+    edge.apply()
+    bad = edge.commit("bad", health=not_bad())
+    edge.apply()
+    lines = edge.site.localsalt("fleet", "G@os:*").stdout.splitlines()
+    assert re.match(rf"web1.example.test +rolled back +\w+ +{good[:7]} -> {bad[:7]} ", lines[1])
+    assert lines[3:5] == [f"Commit {bad[:7]} (main), now on 0 of 1", "  no wave: 1 rolled back"]
 
 
 def test_forgetting_a_host_and_an_ignored_ref(site, repo):
@@ -163,6 +176,10 @@ def test_only_the_newest_commits_are_followed():
     assert [it.source for it in rollouts(hosts, NOW)] == [
         it[0] for it in revisions[::-1][:MOST_ROLLOUTS]
     ]
+
+
+def test_waiting_for_new_pillar_alone():
+    assert stage_of(host("web1", wanted=OLD + NEW), NOW) == "waiting"
 
 
 def test_a_host_that_died_trying_and_one_that_never_ran():

@@ -70,6 +70,8 @@ class RemoteReader:
         self._config = config
         self._secrets = secrets
         self._warnings = warnings
+        for secret in config.settings.secrets:  # a template can read them from the config
+            secrets.add(secret)
 
     def gitfs(self) -> list[Remote]:
         listed = enumerate(self._config["gitfs_remotes"])

@@ -165,8 +165,8 @@ function waveRow({ wave, stages }, rollout) {
 }
 
 function rolloutCard(rollout, index) {
-  const sum = (of) => number(rollout.waves.reduce((total, wave) => total + (of(wave) || 0), 0));
-  const done = `${sum((wave) => wave.stages.healthy)} of ${sum((wave) => wave.hosts)} healthy`;
+  const hosts = rollout.waves.reduce((total, wave) => total + wave.hosts, 0);
+  const done = `now on ${number(rollout.applied)} of ${counted(hosts, "host")}`;
   const branch = Object.assign(quiet(rollout.ref), { title: rollout.url });
   const title = element("h2", {}, commit(rollout.commit), branch, quiet(done));
   const waves = rollout.waves.map((wave) => waveRow(wave, index));
