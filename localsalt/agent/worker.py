@@ -64,7 +64,8 @@ class Worker:
         ctx = new_context(self._config, self._secrets, fetch=self._fetch)
         self._adopt(ctx)
         returned = run_recorded(ctx, task.trigger, task.function, task.args, task.kwargs)
-        text = _shortened(_one_line(self._secrets.mask_data(returned.value)))
+        value = self._secrets.mask_pillar(task.function, task.args, returned.value)
+        text = _shortened(_one_line(self._secrets.mask_data(value)))
         if returned.retcode:
             self._say(logging.ERROR, f"{task.function} failed: {text}")
             return Exit.FAILED

@@ -89,7 +89,7 @@ def _ssh_identity(content: bytes, name: str) -> Identity:
     try:
         key = pyrage.ssh.Identity.from_buffer(content)
     except pyrage.IdentityError as error:
-        if "ssh key is encrypted" in str(error):
+        if "must be decrypted" in str(error):
             raise PillarError(f"{name} has a passphrase; use a key that has none") from None
         raise
     return Identity(key, _ssh_public(content))

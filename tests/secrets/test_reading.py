@@ -149,6 +149,12 @@ def test_an_ssh_host_key_is_an_identity(site, options):
     assert pillar(site, sops_encrypt("a: b", public)) == {"a": "b"}
 
 
+def test_an_ssh_key_with_a_passphrase_is_named_as_such(tmp_path):
+    new_ssh_key(tmp_path / "key", "-t", "ed25519", "-a", "1", "-N", "passphrase")
+    with pytest.raises(PillarError, match="has a passphrase"):
+        public_key(str(tmp_path / "key"))
+
+
 def test_a_checkout_made_on_windows(site, simple):
     assert pillar(site, "\ufeff" + simple.replace("\n", "\r\n"))["a"] == "hunter2-a"
 
