@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from localsalt.config import Config
 
 
-def host_id(config: Config) -> str:
+def host_id(config: Config, save: bool = True) -> str:
     """The id that Salt or we saved, else the host's full name.
 
     That is then saved, so that a new host name or a silent resolver cannot change which states
@@ -24,6 +24,8 @@ def host_id(config: Config) -> str:
             if saved := stream.readline().strip():
                 return saved
     name = _from_host_name(config)
+    if not save:
+        return name
     with contextlib.suppress(OSError):
         os.makedirs(config.state_dir, 0o700, exist_ok=True)
         with open(path, "w", encoding="utf-8") as stream:

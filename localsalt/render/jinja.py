@@ -31,7 +31,7 @@ from localsalt.render.syntax import JinjaOptions, Source, read_source
 from localsalt.render.text import Text, without_secrets
 from localsalt.render.variables import Functions, ModuleFunctions, file_variables, loaded
 
-_OUR_CLASSES = re.compile(r"'localsalt\.[\w.]+\.(Ordered|Grains|Options) object'")
+_OUR_CLASSES = re.compile(r"'localsalt\.[\w.]+\.(Ordered|\w*Grains|Options) object'")
 
 
 def render(ctx: Context, source: Source, options: JinjaOptions, variables: dict[str, Any]) -> Text:

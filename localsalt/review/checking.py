@@ -1,0 +1,45 @@
+"""`check`: everything that is wrong with the working tree, for every profile."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from localsalt.review.compiling import compile_for
+from localsalt.review.findings import Dependence, Finding, Severity, in_reading_order, merged
+from localsalt.review.repository import Repository
+from localsalt.review.reviewer import Reviewer
+
+
+class Checked(NamedTuple):
+    states: dict[str, int]  # how many each host gets
+    findings: list[Finding]
+    dependences: list[Dependence]
+    has_profiles: bool
+
+    def of(self, severity: Severity) -> list[Finding]:
+        return [finding for finding in self.findings if finding.severity == severity]
+
+    def passes(self, strict: bool = False) -> bool:
+        return not (self.of("error") or (strict and self.of("unverified")))
+
+    def as_data(self, strict: bool = False) -> dict[str, Any]:
+        return {
+            "ok": self.passes(strict),
+            "hosts": [{"id": host, "states": count} for host, count in self.states.items()],
+            "errors": [finding.as_data() for finding in self.of("error")],
+            "unverified": [finding.as_data() for finding in self.of("unverified")],
+            "warnings": [finding.as_data() for finding in self.of("warning")],
+            "depends_on_host": [dependence._asdict() for dependence in self.dependences],
+        }
+
+
+def check(reviewer: Reviewer, folder: str) -> Checked:
+    opened = reviewer.open(Repository.around(folder).on_disk())
+    profiles = list(opened.profiles.values()) if opened.has_profiles else [reviewer.this_machine()]
+    counts, findings, dependences = {}, list(opened.findings), []
+    for profile in profiles:
+        compiled = compile_for(reviewer, opened, profile)
+        counts[profile.id] = len(compiled.states)
+        findings += compiled.findings
+        dependences += compiled.dependences
+    return Checked(counts, in_reading_order(findings), merged(dependences), opened.has_profiles)
