@@ -5,6 +5,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support", "tests.parity")
 
+from tests.support.agent import RunningAgent  # noqa: E402
 from tests.support.edge import Edge  # noqa: E402
 from tests.support.host import Host, build_image  # noqa: E402
 from tests.support.keys import Keyring  # noqa: E402
@@ -40,6 +41,14 @@ def usual_umask():
 @pytest.fixture
 def site(tmp_path):
     return Site(tmp_path)
+
+
+@pytest.fixture
+def agent(site):
+    """Not yet started."""
+    running = RunningAgent(site)
+    yield running
+    running.end()
 
 
 @pytest.fixture

@@ -9,35 +9,49 @@ import signal
 import subprocess
 import sys
 import time
-from typing import IO, Any, NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 # Inherited by all that a child starts, so it still marks a command that has left the session.
 _MARK = "LOCALSALT_JOB"
 _MOST_SWEEPS = 50
+_answers: list[int] = []  # in a child: the descriptor for its answer
 
 
 class Child:
-    """`python -m MODULE`, given `order` on its standard input.
+    """`python -m MODULE`, given `order` on its standard input. It may leave an answer.
 
     A new interpreter rather than a fork, so that an upgrade on disk never mixes two versions.
     """
 
     def __init__(
-        self, module: str, order: Any, timeout: float, stdout: IO[bytes] | None = None
+        self, module: str, order: Any, timeout: float, env: Mapping[str, str] | None = None
     ) -> None:
         self.deadline = time.monotonic() + timeout
         self._mark = os.urandom(8).hex()
         # In memory: the config may hold passwords, and the disk may be full.
+        self._answer = open(os.memfd_create("answer"), "w+b")  # noqa: SIM115
         with open(os.memfd_create("order"), "w+b") as stream:
-            pickle.dump((os.getpid(), order), stream)
+            pickle.dump((os.getpid(), self._answer.fileno(), order), stream)
             stream.seek(0)
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", module],
                 stdin=stream,
-                stdout=stdout,
-                env={**os.environ, _MARK: self._mark},
+                pass_fds=[self._answer.fileno()],
+                env={**os.environ, **(env or {}), _MARK: self._mark},
                 start_new_session=True,
             )
+
+    def answer(self) -> Any:
+        """Once, after it has ended: what it gave to `leave_answer`, or else None."""
+        import msgpack
+
+        with self._answer as stream:
+            stream.seek(0)
+            try:
+                return msgpack.unpackb(stream.read(), strict_map_key=False)
+            except (ValueError, TypeError, msgpack.UnpackException):
+                return None
 
     def kill(self) -> None:
         """Stop the whole tree first, so that none of it can fork out of reach."""
@@ -72,12 +86,24 @@ def receive_order() -> Any:
 
     set_parent_death_signal = 1
     ctypes.CDLL(None).prctl(set_parent_death_signal, ctypes.c_ulong(signal.SIGKILL))
-    agent, order = pickle.load(sys.stdin.buffer)
+    agent, answers, order = pickle.load(sys.stdin.buffer)
+    os.set_inheritable(answers, False)
+    _answers.append(answers)
     if os.getppid() != agent:
         raise SystemExit(1)
     with open(os.devnull, "rb") as nothing:
         os.dup2(nothing.fileno(), 0)
     return order
+
+
+def leave_answer(value: Any) -> None:
+    """In the child. It is plain data, so that the agent imports nothing to read it."""
+    from localsalt.bus.event import pack
+
+    with open(_answers[0], "r+b", closefd=False) as stream:
+        stream.seek(0)
+        stream.write(pack(value))
+        stream.truncate()
 
 
 class _Process(NamedTuple):

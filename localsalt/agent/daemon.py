@@ -1,8 +1,9 @@
-"""The agent's main loop: one thread that sleeps until a job is due or a signal arrives."""
+"""The agent's main loop: one thread that sleeps until a job is due, or input or a signal comes."""
 
 from __future__ import annotations
 
 import contextlib
+import math
 import os
 import select
 import signal
@@ -13,11 +14,13 @@ from typing import Any, NamedTuple
 
 from localsalt.agent import records
 from localsalt.agent.gatekeeper import Gatekeeper
+from localsalt.agent.hub import Hub
 from localsalt.agent.jobs import Exit, Job
 from localsalt.agent.journal import log, start_journal
 from localsalt.agent.notify import Notifier
+from localsalt.agent.parts import Parts
 from localsalt.agent.schedule import read_jobs
-from localsalt.agent.supervisor import Supervisor
+from localsalt.agent.supervisor import Order
 from localsalt.agent.timetable import Now, Timetable
 from localsalt.agent.whens import Whens
 from localsalt.config import Config
@@ -30,6 +33,7 @@ from localsalt.revisions.ledger import has_converged
 STOP_GRACE = 60.0
 # A sleep notices neither a change of the clock or zone, nor that the host was suspended.
 _LONGEST_SLEEP = 30.0
+_BETWEEN_STATUSES = 0.25  # so that a storm of events is not a storm of writes
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -72,24 +76,35 @@ class Agent:
         self._setup = setup
         self._timetable = timetable
         self._notifier = notifier
-        self._supervisor = Supervisor()
+        self._hub = Hub(setup.config)
+        self._supervisor = self._hub.supervisor
+        self._parts = Parts(self._hub)
         self._gatekeeper = Gatekeeper()
         self._memory = records.JsonFile(records.memory_path(setup.config))
         self._status = records.JsonFile(records.status_path(setup.config))
         self._stopping = False
+        self._schedule_status: dict[str, Any] = {}
+        self._status_written = -math.inf
 
     def serve(self, signals: int) -> None:
-        log.info("started; jobs: %s", self._job_names())
+        self._parts.configure(self._setup.config)
         self._publish(_now())
+        log.info("started; jobs: %s", self._job_names())
         self._notifier.ready()
-        wait = 0.0
+        wait = schedule_due = 0.0
         while not self._stopping or self._supervisor.jobs:
             self._notifier.alive()
-            limits = (self._supervisor.wait(), self._notifier.watchdog_period, _LONGEST_SLEEP)
-            if select.select([signals], [], [], max(min(wait, *limits), 0))[0]:
+            limits = (self._supervisor.wait(), self._notifier.watchdog_period)
+            readable = _sleep([signals, *self._parts.descriptors()], min(wait, *limits))
+            if signals in readable:
                 self._obey(os.read(signals, 4096))
-            self._collect()
-            wait = _LONGEST_SLEEP if self._stopping else self._start_due_jobs()
+            # The schedule goes first, so that reactions that never let up cannot starve it.
+            if self._collect() or signals in readable or time.monotonic() >= schedule_due:
+                wait = _LONGEST_SLEEP if self._stopping else self._start_due_jobs()
+                schedule_due = time.monotonic() + min(wait, _LONGEST_SLEEP)
+            wait = min(self._parts.turn(readable), schedule_due - time.monotonic())
+            wait = min(wait, self._write_status_soon())
+        self._parts.close()
         self._status.remove()
         log.info("stopped")
 
@@ -119,14 +134,19 @@ class Agent:
             for warning in config.warnings:
                 log.warning("%s", warning)
             self._timetable.replace(self._setup.jobs, _now())
+            self._parts.configure(config)
             self._publish(_now())
             log.info("reloaded; jobs: %s", self._job_names())
         self._notifier.ready()
 
-    def _collect(self) -> None:
-        for job, status in self._supervisor.collect():
+    def _collect(self) -> bool:
+        """Whether a child has ended, or been killed."""
+        before = len(self._supervisor.jobs)
+        ended = list(self._supervisor.collect())
+        for job, status in ended:
             if job.task.is_highstate and status in list(Exit):
                 self._timetable.note_fetch(job, status == Exit.NOT_FETCHED, _now())
+        return bool(ended) or len(self._supervisor.jobs) < before
 
     def _start_due_jobs(self) -> float:
         """Returns the seconds until more are due."""
@@ -136,7 +156,9 @@ class Agent:
         memory = records.Memory(self._timetable.progress(), self._setup.whens)
         self._memory.write(records.memory_fields(memory))
         for job in self._gatekeeper.admit(self._setup.config, due, self._supervisor.jobs):
-            self._supervisor.start(job, self._setup.config, self._must_fetch(job))
+            config = self._setup.config
+            order = Order("localsalt.agent.worker", (config, job, self._must_fetch(job)))
+            self._supervisor.start(job, config, order)
         waits = self._publish(now)
         # Jobs that are due already are queued behind a child, whose end wakes the loop.
         floor = 0 if self._supervisor.jobs else -float("inf")
@@ -157,9 +179,8 @@ class Agent:
         first = min(waits, key=waits.__getitem__, default=None)
         running = [job.name for job in self._supervisor.jobs]
         next_run = first and {"job": first, "at": times[first]}
-        self._status.write(
-            {"pid": os.getpid(), "next_run": next_run, "jobs": times, "running": running}
-        )
+        self._schedule_status = {"pid": os.getpid(), "next_run": next_run, "jobs": times}
+        self._write_status()
         if running:
             self._notifier.status(f"running {', '.join(running)}")
         elif first:
@@ -169,8 +190,29 @@ class Agent:
             self._notifier.status("nothing is scheduled")
         return list(waits.values())
 
+    def _write_status(self) -> None:
+        running = {"running": [job.name for job in self._supervisor.jobs]}
+        self._status.write(self._schedule_status | running | self._parts.status())
+        self._status_written = time.monotonic()
+
+    def _write_status_soon(self) -> float:
+        """Returns the seconds until it should be asked again."""
+        wait = self._status_written + _BETWEEN_STATUSES - time.monotonic()
+        if wait > 0:
+            return wait
+        self._write_status()
+        return math.inf
+
     def _job_names(self) -> str:
         return ", ".join(job.name for job in self._setup.jobs) or "none"
+
+
+def _sleep(descriptors: list[int], seconds: float) -> set[int]:
+    """Returns those that have input."""
+    poller = select.poll()
+    for descriptor in descriptors:
+        poller.register(descriptor, select.POLLIN)
+    return {descriptor for descriptor, _ in poller.poll(max(seconds, 0) * 1000)}
 
 
 def _now() -> Now:

@@ -5,7 +5,8 @@ from __future__ import annotations
 import math
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from localsalt.agent.children import Child
 from localsalt.agent.jobs import Exit, Job
@@ -14,8 +15,24 @@ from localsalt.config import Config
 from localsalt.errors import describe
 
 
+class Ended(NamedTuple):
+    status: int  # an `Exit`, unless it crashed or was killed
+    answer: Any  # None if it left none
+
+
+class Order(NamedTuple):
+    """For a job of a part of the agent: which module runs it, and what that is given."""
+
+    module: str
+    payload: Any
+    on_end: Callable[[Ended], None] | None = None
+    timeout: float | None = None  # default: `run_timeout`
+    env: Mapping[str, str] | None = None
+
+
 class _Running:
-    def __init__(self, job: Job, child: Child, config: Config, overdue: str) -> None:
+    def __init__(self, job: Job, child: Child, config: Config, order: Order, overdue: str) -> None:
+        self.on_end = order.on_end
         self.config = config
         self.job = job
         self.child = child
@@ -33,17 +50,25 @@ class Supervisor:
         """Without those that were killed: one stuck in the kernel must not hold up the rest."""
         return [run.job for run in self._running if not run.killed]
 
-    def start(self, job: Job, config: Config, fetch: bool) -> None:
-        timeout = config.settings.run_timeout
+    @property
+    def runs_states(self) -> bool:
+        return any(job.task.runs_states for job in self.jobs)
+
+    def start(self, job: Job, config: Config, order: Order) -> Child | None:
+        """None if it cannot start, or the agent is stopping; then `on_end` is never called."""
+        if self._stopping:
+            return None
+        timeout = order.timeout or config.settings.run_timeout
         try:
-            child = Child("localsalt.agent.worker", (config, job, fetch), timeout)
+            child = Child(order.module, order.payload, timeout, order.env)
         except OSError as error:
             log.error("%s: cannot start: %s", job.name, describe(error))
-        else:
-            log.debug("%s: started as process %s", job.name, child.process.pid)
-            self._running.append(
-                _Running(job, child, config, f"it reached run_timeout ({timeout:g} s)")
-            )
+            return None
+        log.debug("%s: started as process %s", job.name, child.process.pid)
+        limit = "its time limit" if order.timeout else "run_timeout"
+        overdue = f"it reached {limit} ({timeout:g} s)"
+        self._running.append(_Running(job, child, config, order, overdue))
+        return child
 
     def stop(self, grace: float) -> None:
         """Ask every job to stop; it is killed if it has not within `grace` seconds."""
@@ -67,6 +92,7 @@ class Supervisor:
                 self._running.remove(run)
                 if not run.killed and status not in list(Exit):
                     self._clean_up_after_crash(run, status)
+                self._tell_of_end(run, Ended(status, run.child.answer()))
                 yield run.job, status
             elif not run.killed and time.monotonic() >= run.child.deadline:
                 run.killed = True
@@ -76,6 +102,14 @@ class Supervisor:
                     history.note_timeout(run.config, run.child.process.pid, run.job.name)
                 run.child.kill()
                 log.error("%s: killed because %s", run.job.name, run.overdue)
+
+    def _tell_of_end(self, run: _Running, ended: Ended) -> None:
+        try:
+            if run.on_end:
+                run.on_end(ended)
+        except Exception as error:  # a part's fault must not end the agent
+            log.debug("%s: traceback", run.job.name, exc_info=True)
+            log.error("%s: %s", run.job.name, describe(error))
 
     def _clean_up_after_crash(self, run: _Running, status: int) -> None:
         run.child.kill()

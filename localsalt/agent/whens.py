@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import json
-import os
 import subprocess
-import sys
 
-from localsalt.agent.children import Child, receive_order
+from localsalt.agent.children import Child, leave_answer, receive_order
 from localsalt.agent.journal import log, start_journal
 from localsalt.agent.moments import parse_moment
 from localsalt.config import Config
@@ -39,16 +36,14 @@ class Whens:
 
 
 def _ask_child(config: Config) -> dict[str, str]:
-    with open(os.memfd_create("whens"), "w+b") as answer:
-        child = Child("localsalt.agent.whens", config, _TIMEOUT, stdout=answer)
-        try:
-            child.process.wait(_TIMEOUT)
-        except subprocess.TimeoutExpired:
-            log.warning("gave up reading whens after %s s", _TIMEOUT)
-            child.kill()
-            child.process.wait()
-        answer.seek(0)
-        return {} if child.process.returncode else dict(json.load(answer))
+    child = Child("localsalt.agent.whens", config, _TIMEOUT)
+    try:
+        child.process.wait(_TIMEOUT)
+    except subprocess.TimeoutExpired:
+        log.warning("gave up reading whens after %s s", _TIMEOUT)
+        child.kill()
+        child.process.wait()
+    return dict(child.answer() or {})
 
 
 def _defined(config: Config) -> dict[str, str]:
@@ -79,6 +74,4 @@ def _is_time(phrase: str, text: str) -> bool:
 
 
 if __name__ == "__main__":
-    with open(os.dup(1), "w") as output:
-        os.dup2(sys.stderr.fileno(), 1)  # whatever a user's module prints is not the answer
-        json.dump(_defined(receive_order()), output)
+    leave_answer(_defined(receive_order()))

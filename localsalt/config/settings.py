@@ -42,6 +42,8 @@ class Settings(NamedTuple):
     keyring: str | None = None
     on_rewrite: str | None = None
     metrics_file: str | None = None
+    bus: bool = True
+    watch: bool = False
     status_repo: str | None = None
     status_key: str | None = None
     notify_webhook: str | None = None
@@ -129,6 +131,10 @@ def _parse(key: str, value: Any) -> Any:
         if not seconds and key.endswith("_timeout"):
             raise ValueError("a timeout must be more than 0")
         return seconds
+    if key in ("bus", "watch"):
+        if not isinstance(value, bool):
+            raise ValueError(f"it must be true or false, not {value!r}")
+        return value
     if key == "on_rewrite" and value not in ("refuse", "follow"):
         raise ValueError(f"it must be refuse or follow, not {value!r}")
     if key in SAFEGUARDS and not value:

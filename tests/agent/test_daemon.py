@@ -1,12 +1,9 @@
 """The agent as a real process, driven by real signals."""
 
-import contextlib
 import json
 import os
 import signal
 import socket
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -14,63 +11,14 @@ import pyrage
 import pytest
 
 from localsalt.host.locks import locked
+from tests.support.agent import read
 from tests.support.gitrepo import GitRepo
 from tests.support.host import wait_for
-from tests.support.target import BIN
 
 pytestmark = pytest.mark.slow
 
 PING = {"function": "test.ping", "days": 1}
 LONG_SPLAY = {"start": 5000, "end": 5000}
-
-
-class RunningAgent:
-    def __init__(self, site):
-        self.site = site
-        self.process = None
-
-    def start(self, code=None, env=None, **options):
-        self.site.configure(**options)
-        argv = [BIN / "localsalt", "-c", self.site.etc, "agent"]
-        if code:
-            prelude = "import sys; from localsalt.agent import daemon"
-            argv = [sys.executable, "-c", f"{prelude}; {code}", self.site.etc]
-        with open(self.site.top / "log", "w") as log:
-            self.process = subprocess.Popen(argv, stderr=log, env=os.environ | (env or {}))
-        self.wait_for_log("started; jobs")
-
-    @property
-    def log(self):
-        return (self.site.top / "log").read_text()
-
-    @property
-    def status(self):
-        return json.loads(wait_for(lambda: read(self.site.top / "root/run/localsalt/agent.json")))
-
-    def wait_for_log(self, text, count=1):
-        wait_for(lambda: self.process.poll() is not None or self.log.count(text) >= count)
-        assert self.log.count(text) >= count, self.log
-
-    def stop(self):
-        self.process.terminate()
-        assert self.process.wait(60) == 0, self.log
-        assert "Traceback" not in self.log
-
-
-@pytest.fixture
-def agent(site):
-    running = RunningAgent(site)
-    yield running
-    if running.process and running.process.poll() is None:
-        running.process.send_signal(signal.SIGINT)
-        running.process.terminate()
-        running.process.wait(60)
-
-
-def read(path):
-    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-        return Path(path).read_text()
-    return ""
 
 
 def is_alive(pid):
@@ -319,7 +267,8 @@ def test_the_agent_itself_stays_small(site, agent, cron):
     main = "sys.argv[1:] = ['-c', sys.argv[1], 'agent']; import localsalt.cli as c; c.main()"
     agent.start(f"{report}; {main}", startup_states="highstate", schedule={"job": job})
     agent.wait_for_log("Converged")
-    assert len(os.listdir(f"/proc/{agent.process.pid}/task")) == 1
+    threads = [read(task / "comm") for task in Path(f"/proc/{agent.process.pid}/task").iterdir()]
+    assert len([name for name in threads if not name.startswith("ZMQ")]) == 1
     agent.stop()
     imported = set(agent.log.splitlines()[-1].split())
     assert "localsalt.agent.daemon" in imported

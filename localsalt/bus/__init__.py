@@ -1,0 +1,1 @@
+"""Events, and the ZeroMQ endpoint on which the agent carries them."""

@@ -1,0 +1,106 @@
+"""Sends events to the agent, and follows its bus."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import os
+import time
+from collections.abc import Iterator, Mapping
+from typing import TYPE_CHECKING, Any
+
+from localsalt.bus.address import short_path, socket_path
+from localsalt.bus.event import BusError, Event, from_frames, new_event, pack, to_frames
+from localsalt.config import Config
+from localsalt.errors import describe
+from localsalt.redact import Secrets
+
+if TYPE_CHECKING:
+    import zmq
+
+TIMEOUT = 5.0
+_BACKLOG = 10_000
+log = logging.getLogger("localsalt")
+
+
+def send(config: Config, secrets: Secrets, event: Event, timeout: float = TIMEOUT) -> None:
+    """Returns once the agent has the event, masked. Raises a `BusError` that says why not."""
+    frames = to_frames(
+        event._replace(tag=secrets.mask(event.tag), data=secrets.mask_data(event.data))
+    )
+    options = pack({"upward": event.upward, "causes": event.causes})
+    with _connected(config) as socket:
+        socket.send_multipart([*frames, options])
+        if not socket.poll(int(timeout * 1000)):
+            raise BusError(f"the agent did not take the event within {timeout:g} s")
+        if refusal := socket.recv():
+            raise BusError(f"the agent refused the event: {refusal.decode(errors='replace')}")
+
+
+def announce(
+    config: Config, secrets: Secrets, tag: str, data: Mapping[str, Any], upward: bool = False
+) -> None:
+    """For news that nobody asked to have sent: with no agent, it costs one `stat`."""
+    if os.path.exists(socket_path(config)):
+        try:
+            send(config, secrets, new_event(tag, data, upward))
+        except BusError as error:
+            log.info("%s is not sent: %s", tag, error)
+
+
+class Subscription:
+    def __init__(self, socket: zmq.Socket[bytes]) -> None:
+        self._socket = socket
+
+    def next(self, timeout: float | None = None) -> Event | None:
+        """None if there is none within `timeout` seconds."""
+        if not self._socket.poll(None if timeout is None else max(int(timeout * 1000), 0)):
+            return None
+        return from_frames(self._socket.recv_multipart())
+
+    def until(self, deadline: float | None) -> Iterator[Event]:
+        """Each event before `deadline`, which is a `time.monotonic()`."""
+        while deadline is None or time.monotonic() < deadline:
+            if event := self.next(deadline and deadline - time.monotonic()):
+                yield event
+
+
+@contextlib.contextmanager
+def subscribed(config: Config) -> Iterator[Subscription]:
+    """Gets every event from now on, also after the agent has restarted."""
+    with _connected(config, subscribe=True) as socket:
+        subscription = Subscription(socket)
+        if subscription.next(TIMEOUT) is None:
+            raise BusError(f"the agent did not take a subscriber within {TIMEOUT:g} s")
+        yield subscription
+
+
+@contextlib.contextmanager
+def _connected(config: Config, subscribe: bool = False) -> Iterator[zmq.Socket[bytes]]:
+    _check_listening(config)
+    import zmq
+
+    # A context of its own each time: one does not survive a fork.
+    with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
+        socket.linger = 0
+        socket.rcvhwm = _BACKLOG
+        socket.probe_router = int(subscribe)
+        socket.connect(f"ipc://{short_path(config)}")
+        yield socket
+
+
+def _check_listening(config: Config) -> None:
+    """ZeroMQ would wait for a listener in silence."""
+    import socket
+
+    if not config.settings.bus:
+        raise BusError("the event bus is turned off", config.locate("localsalt", "bus"))
+    path = socket_path(config)
+    try:
+        with socket.socket(socket.AF_UNIX) as probe:
+            probe.settimeout(TIMEOUT)
+            probe.connect(short_path(config))
+    except (FileNotFoundError, ConnectionRefusedError):
+        raise BusError(f"no agent is running: nothing listens on {path}") from None
+    except OSError as error:
+        raise BusError(f"cannot open {path}: {describe(error)}") from None
