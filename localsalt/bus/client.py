@@ -10,7 +10,15 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 from localsalt.bus.address import short_path, socket_path
-from localsalt.bus.event import BusError, Event, from_frames, new_event, pack, to_frames
+from localsalt.bus.event import (
+    BusError,
+    Event,
+    NoAgentError,
+    from_frames,
+    new_event,
+    pack,
+    to_frames,
+)
 from localsalt.config import Config
 from localsalt.errors import describe
 from localsalt.redact import Secrets
@@ -20,6 +28,8 @@ if TYPE_CHECKING:
 
 TIMEOUT = 5.0
 _BACKLOG = 10_000
+_REST = 60.0  # after the agent has not answered, so that a run does not wait for it at every state
+_resting: dict[str, float] = {}  # by socket, until when
 log = logging.getLogger("localsalt")
 
 
@@ -29,19 +39,28 @@ def send(config: Config, secrets: Secrets, event: Event, timeout: float = TIMEOU
         event._replace(tag=secrets.mask(event.tag), data=secrets.mask_data(event.data))
     )
     options = pack({"upward": event.upward, "causes": event.causes})
+    path = socket_path(config)
+    if time.monotonic() < _resting.get(path, 0):
+        raise NoAgentError("the agent did not take an earlier event")
     with _connected(config) as socket:
         socket.send_multipart([*frames, options])
         if not socket.poll(int(timeout * 1000)):
-            raise BusError(f"the agent did not take the event within {timeout:g} s")
+            _resting[path] = time.monotonic() + _REST
+            raise NoAgentError(f"the agent did not take the event within {timeout:g} s")
         if refusal := socket.recv():
             raise BusError(f"the agent refused the event: {refusal.decode(errors='replace')}")
+
+
+def may_be_heard(config: Config) -> bool:
+    """Ask before making an event that is costly to make."""
+    return config.settings.bus and os.path.exists(socket_path(config))
 
 
 def announce(
     config: Config, secrets: Secrets, tag: str, data: Mapping[str, Any], upward: bool = False
 ) -> None:
     """For news that nobody asked to have sent: with no agent, it costs one `stat`."""
-    if os.path.exists(socket_path(config)):
+    if may_be_heard(config):
         try:
             send(config, secrets, new_event(tag, data, upward))
         except BusError as error:
@@ -94,13 +113,13 @@ def _check_listening(config: Config) -> None:
     import socket
 
     if not config.settings.bus:
-        raise BusError("the event bus is turned off", config.locate("localsalt", "bus"))
+        raise NoAgentError("the event bus is turned off", config.locate("localsalt", "bus"))
     path = socket_path(config)
     try:
         with socket.socket(socket.AF_UNIX) as probe:
-            probe.settimeout(TIMEOUT)
+            probe.settimeout(TIMEOUT)  # a full backlog is then an error, not a wait
             probe.connect(short_path(config))
     except (FileNotFoundError, ConnectionRefusedError):
-        raise BusError(f"no agent is running: nothing listens on {path}") from None
+        raise NoAgentError(f"no agent is running: nothing listens on {path}") from None
     except OSError as error:
-        raise BusError(f"cannot open {path}: {describe(error)}") from None
+        raise NoAgentError(f"cannot open {path}: {describe(error)}") from None

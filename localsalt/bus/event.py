@@ -20,6 +20,10 @@ class BusError(LocalsaltError):
     """An event cannot be sent, or is not an event."""
 
 
+class NoAgentError(BusError):
+    """Nothing takes events: the bus is off, or the agent is not running or does not answer."""
+
+
 class Event(NamedTuple):
     tag: str
     data: dict[str, Any]
@@ -30,6 +34,11 @@ class Event(NamedTuple):
 def new_event(tag: str, data: Mapping[str, Any], upward: bool = False) -> Event:
     causes = os.environ.get(CAUSES_VARIABLE, "").split()
     return Event(tag, {**data, "_stamp": stamp()}, upward, tuple(causes[-MOST_CAUSES:]))
+
+
+def enveloped(minion_id: str, tag: str, data: Any) -> dict[str, Any]:
+    """`data` as a master's bus shows a minion's event, which is what reactions expect."""
+    return {"id": minion_id, "tag": tag, "data": data, "pretag": None, "cmd": "_minion_event"}
 
 
 def stamp() -> str:

@@ -16,11 +16,19 @@ from localsalt.errors import SourceError
 from localsalt.host.webhooks import Answer, post_json
 
 API = "https://slack.com/api"
+HOOKS = "https://hooks.slack.com/services/"
 
 
 def escape(text: str) -> str:
     """`text` so that it makes no link and mentions nobody."""
     return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def hook_url(identifier: str) -> str:
+    """A webhook is named by its URL, or by the part after `/services/`."""
+    if re.match("https?://", identifier):
+        return identifier
+    return HOOKS + identifier.lstrip("/").removeprefix("services/")
 
 
 def post_message(

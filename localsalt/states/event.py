@@ -1,0 +1,45 @@
+"""Sends events to the agent's bus during a run."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt.bus.event import NoAgentError
+from localsalt.context import Context
+from localsalt.outcome import Applied, Changed, Converged, Deferred, Outcome, Pending
+from localsalt.registry import on_watch, state
+
+
+@state(aliases=("fire_master",))
+def send(
+    ctx: Context, /, name: str, data: Any = None, show_changed: bool = True, **arguments: Any
+) -> Outcome:
+    """Send the event `name`, every time. Other arguments are those of the function `event.send`.
+
+    With no agent to take it, the state warns and changes nothing: a failure would have a good
+    commit rolled back. `show_changed: false` reports no changes.
+    """
+    if not ctx.live:
+        return Deferred("no agent runs in an image")
+    changes = {"tag": name, "data": data} if show_changed else {}
+
+    def apply() -> Applied:
+        try:
+            ctx.call("event.send", name, data, **arguments)
+        except NoAgentError as error:
+            ctx.warn(f"the event {name} is not sent: {error}")
+            return Converged(f"Not sent: {error}")
+        return Changed(f"Sent the event {name}", changes)
+
+    return Pending(changes, apply, f"send the event {name}")
+
+
+@state
+def wait(ctx: Context, /, name: str, data: Any = None, **arguments: Any) -> Outcome:
+    """As `event.send`, but only when something that it watches has changed."""
+    return Converged("Waiting for a change")
+
+
+@on_watch(wait)
+def _send_on_change(ctx: Context, /, name: str, sfun: Any = None, **arguments: Any) -> Outcome:
+    return send(ctx, name, **arguments)
