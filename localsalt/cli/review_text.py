@@ -60,6 +60,9 @@ def on_hosts(hosts: Sequence[str], everybody: Collection[str]) -> str:
 def checked(result: Checked, style: Style) -> str:
     lines = [_finding(finding, result.states, style) for finding in result.findings]
     lines += _dependences(result.dependences, result.states)
+    if result.unchecked:
+        names = one_line(listed(result.unchecked))
+        lines += [*[""] * bool(lines), f"Not checked, since no profile gets them: {names}"]
     whom = counted(len(result.states), "profile")
     if not result.has_profiles:
         whom = f"this machine ({one_line(*result.states)}), since hosts/ has no profile"

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from localsalt.errors import SourceError
+from localsalt.fileserver.repo import pillar_layers, state_layers
 from localsalt.review.compiling import compile_for
 from localsalt.review.findings import Dependence, Finding, Severity, in_reading_order, merged
-from localsalt.review.repository import Repository
+from localsalt.review.repository import Repository, Version
 from localsalt.review.reviewer import Reviewer
 
 
@@ -15,6 +19,7 @@ class Checked(NamedTuple):
     findings: list[Finding]
     dependences: list[Dependence]
     has_profiles: bool
+    unchecked: list[str]  # SLS files that no profile gets
 
     def of(self, severity: Severity) -> list[Finding]:
         return [finding for finding in self.findings if finding.severity == severity]
@@ -30,6 +35,7 @@ class Checked(NamedTuple):
             "unverified": [finding.as_data() for finding in self.of("unverified")],
             "warnings": [finding.as_data() for finding in self.of("warning")],
             "depends_on_host": [dependence._asdict() for dependence in self.dependences],
+            "unchecked": self.unchecked,
         }
 
 
@@ -37,9 +43,23 @@ def check(reviewer: Reviewer, folder: str) -> Checked:
     opened = reviewer.open(Repository.around(folder).on_disk())
     profiles = list(opened.profiles.values()) if opened.has_profiles else [reviewer.this_machine()]
     counts, findings, dependences = {}, list(opened.findings), []
+    unchecked = set(_own_sls_files(opened.version))
     for profile in profiles:
         compiled = compile_for(reviewer, opened, profile)
         counts[profile.id] = len(compiled.states)
         findings += compiled.findings
         dependences += compiled.dependences
-    return Checked(counts, in_reading_order(findings), merged(dependences), opened.has_profiles)
+        unchecked -= compiled.opened
+    findings = in_reading_order(findings)
+    return Checked(counts, findings, merged(dependences), opened.has_profiles, sorted(unchecked))
+
+
+def _own_sls_files(version: Version) -> Iterator[str]:
+    """Not those of formulas, of which a host seldom wants all."""
+    with contextlib.suppress(SourceError):  # a compile reports it, if it matters to a host
+        for tree in (state_layers(version, "top.sls")[0], *pillar_layers(version)):
+            for entry in tree.walk(""):
+                is_sls = entry.kind == "file" and entry.path.endswith(".sls")
+                file = tree.find(entry.path) if is_sls else None
+                if file and not file.origin.startswith("formulas/"):
+                    yield file.origin

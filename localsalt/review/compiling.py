@@ -32,6 +32,7 @@ class Compiled(NamedTuple):
     unread: dict[str, str]  # by file, the text of Python that was not run
     unsure: dict[str, list[SourceFile]]  # by SLS that depends on the host, the files that it read
     incomplete: set[str]  # the SLS files that gave fewer states than they might
+    opened: set[str]  # files
 
     @property
     def stops(self) -> bool:
@@ -166,6 +167,7 @@ class _Compile:
             survey.unread,
             unsure,
             {part.name for part in survey.parts if part.failed or part.origin in survey.unread},
+            survey.opened,
         )
 
 

@@ -69,6 +69,8 @@ class Planned(NamedTuple):
 def plan(reviewer: Reviewer, folder: str, base_name: str, head_name: str | None) -> Planned:
     """With no `head_name`, the head is the working tree."""
     repository = Repository.around(folder)
+    if head_name is None and ".." in base_name:
+        base_name, head_name = repository.ends_of(base_name)
     base = reviewer.open(repository.at(base_name))
     head = reviewer.open(repository.at(head_name) if head_name else repository.on_disk())
     groups: dict[Changes, list[str]] = {}

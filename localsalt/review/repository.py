@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import os
 import stat
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from localsalt.errors import Location, SourceError, UsageError, describe
 from localsalt.fileserver.git.library import load_pygit2
 from localsalt.fileserver.git.store import Node, Store
 from localsalt.fileserver.git.tree import Commit
 from localsalt.fileserver.snapshot import Pin
+
+if TYPE_CHECKING:
+    import pygit2
 
 _SIGNS_OF_A_ROOT = ("localsalt.yaml", "states/top.sls", "salt/top.sls", "pillar/top.sls")
 _SUBMODULE, _BLOB = 0o160000, 3
@@ -103,27 +106,44 @@ class Repository(NamedTuple):
 
     def at(self, name: str) -> Version:
         """`name` is as `git rev-parse` takes it. CI gives forty zeros for no commit at all."""
-        load_pygit2()
+        git = self._git()
         import pygit2
 
-        checkout = _checkout_around(self.root)
-        try:
-            git = pygit2.Repository(
-                checkout or self.root, pygit2.enums.RepositoryOpenFlag.NO_SEARCH
-            )
-        except pygit2.GitError:
-            raise UsageError("this is not a Git repository", Location(self.root)) from None
         try:
             commit = (
                 "" if name == "0" * 40 else str(git.revparse_single(name).peel(pygit2.Commit).id)
             )
         except (KeyError, ValueError):
-            hint = "; this clone is shallow, so fetch its history" if git.is_shallow else ""
-            raise UsageError(f"there is no commit {name!r}{hint}", Location(self.root)) from None
+            raise self._lacks(git, f"commit {name!r}") from None
         except pygit2.GitError as error:
             raise SourceError(describe(error), Location(self.root)) from None
-        prefix = os.path.relpath(self.root, checkout or self.root)
+        prefix = os.path.relpath(self.root, _checkout_around(self.root) or self.root)
         return Version(_Below(_common_folder(git.path), prefix), Pin(self.root, name, commit))
+
+    def ends_of(self, span: str) -> tuple[str, str]:
+        """As `git diff` reads `A..B`, and `A...B`, which starts where B branched off."""
+        dots = "..." if "..." in span else ".."
+        base, head = (name or "HEAD" for name in span.split(dots, 1))
+        if dots == "..":
+            return base, head
+        git, commits = self._git(), [self.at(name).pin.commit for name in (base, head)]
+        if not (fork := all(commits) and git.merge_base(*commits)):
+            raise self._lacks(git, f"commit that {base!r} and {head!r} share")
+        return str(fork), head
+
+    def _git(self) -> pygit2.Repository:
+        load_pygit2()
+        import pygit2
+
+        folder = _checkout_around(self.root) or self.root
+        try:
+            return pygit2.Repository(folder, pygit2.enums.RepositoryOpenFlag.NO_SEARCH)
+        except pygit2.GitError:
+            raise UsageError("this is not a Git repository", Location(self.root)) from None
+
+    def _lacks(self, git: pygit2.Repository, what: str) -> UsageError:
+        hint = "; this clone is shallow, so fetch its history" if git.is_shallow else ""
+        return UsageError(f"there is no {what}{hint}", Location(self.root))
 
 
 def _checkout_around(folder: str) -> str | None:

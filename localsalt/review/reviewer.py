@@ -89,6 +89,11 @@ class _Watched(Snapshot):
             self._survey.reads(file)
         return file
 
+    def find_sls(self, sls: str, saltenv: str) -> tuple[str, SourceFile] | None:
+        if found := super().find_sls(sls, saltenv):
+            self._survey.opened.add(found[1].origin)
+        return found
+
 
 class Reviewer:
     """What all the compiles of one command share. `this_machine` is asked for if need be."""

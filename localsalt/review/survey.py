@@ -50,6 +50,7 @@ class Survey:
         self.findings: list[Finding] = []
         self.parts: list[Part] = []
         self.unread: dict[str, str] = {}  # by file, Python that was not run
+        self.opened: set[str] = set()  # every file that was compiled, imported or rendered
         self.has_secrets = False
         self.files_unknown = ""  # why the tree may lack files that a host has
         self._run = run
@@ -71,6 +72,7 @@ class Survey:
 
     def reads(self, file: SourceFile) -> None:
         self._open[-1].read.append(file)
+        self.opened.add(file.origin)
 
     def report(self, stage: Stage, error: Exception, severity: Severity = "error") -> None:
         part = self._open[-1]

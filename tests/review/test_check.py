@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -178,3 +179,25 @@ def test_text_names_the_hosts_only_when_some_are_spared(infra):
 def test_a_folder_that_is_not_there(infra):
     done = infra.run("check", infra.root / "absent")
     assert done.exit_code == 1 and "no such folder" in done.stderr
+
+
+def test_sls_files_that_no_profile_gets_are_named(infra):
+    files = {
+        "hosts/db1.yaml": "",
+        "states/top.sls": "base: {'*': [main], 'db*': [db]}",
+        "states/main.sls": "{% import 'macros.sls' as macros %}\ninclude: [.included]",
+        "pillar/top.sls": "base: {'*': [data]}",
+        "pillar/data.sls": "include: [more]",
+        "formulas/tool/tool/spare.sls": "",
+    }
+    used = ("states/macros.sls", "states/included.sls", "states/db/init.sls", "pillar/more.sls")
+    spare = ["pillar/forgotten.sls", "states/db/replica.sls"]
+    report = infra.check(files | dict.fromkeys(used, "") | dict.fromkeys(spare, "{% broken"))
+    assert (report["errors"], report["unchecked"]) == ([], spare)
+    assert f"no profile gets them: {', '.join(spare)}" in infra.run("check", infra.root).stdout
+
+
+def test_the_nginx_example_passes_as_it_is(infra):
+    report = json.loads(infra.run("check", EXAMPLES / "nginx", "--json").stdout)
+    assert (report["ok"], report["unchecked"]) == (True, [])
+    assert report["hosts"] == [{"id": "web1", "states": 8}]

@@ -164,3 +164,15 @@ def test_a_sops_file_is_planned_without_its_key(infra, tmp_path):
     assert [secret["name"] for secret in group["secrets"]] == ["db:password", "db:port"]
     assert group["changed"][0]["files"][0]["note"] == "secret changed"
     assert infra.check({})["ok"]
+
+
+def test_ranges_are_read_as_git_reads_them(infra):
+    fork = infra.commit({"states/main.sls": "old: test.nop"})
+    main = infra.commit({"states/main.sls": "old: test.nop\nmerged: test.nop"})
+    infra.git.git("reset", "--hard", fork)
+    infra.write({"states/main.sls": "old: test.nop\nnew: test.nop"})
+    infra.git.git("commit", "-am", "branch")
+    for span, removed in ((f"{main}..HEAD", ["merged"]), (f"{main}...", [])):
+        (group,) = json.loads(infra.run("plan", span, "-C", infra.root, "--json").stdout)["groups"]
+        assert (ids(group["added"]), ids(group["removed"])) == (["new"], removed)
+    assert "no commit 'typo'" in infra.run("plan", "typo...HEAD", "-C", infra.root).stderr

@@ -38,7 +38,7 @@ def check(
 @app.command()
 def plan(
     ctx: typer.Context,
-    base: Annotated[str, Argument(help="A branch, tag or commit.")],
+    base: Annotated[str, Argument(help="A branch, tag or commit; or A..B or A...B.")],
     head: Annotated[str | None, Argument(help="Another. Default: the working tree.")] = None,
     folder: Annotated[str, Option("-C", metavar="DIR", help="The repository.")] = ".",
     markdown: Annotated[bool, Option("--markdown", help="For a pull request.")] = False,
