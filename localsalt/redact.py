@@ -10,6 +10,8 @@ from typing import Any
 MASK = "**********"
 # Masking shorter text wherever it occurs would garble output, and so give the secret away.
 SHORTEST_SEARCHED = 6
+# Text shorter than this is part of nearly every number or word.
+_SHORTEST_FOUND_INSIDE = 4
 _URL_USERINFO = re.compile(r"\b([a-z][a-z0-9+.-]{0,30}://)([^/\s'\"]+)@", re.IGNORECASE)
 # What may stand for punctuation, a space or an accent once it is escaped, quoted or folded.
 _ESCAPED = r"\\x\w\w|\\u\w{4}|\\U\w{8}|\\[a-z]|&#?\w{2,6};|%[0-9A-Fa-f]{2}|[^A-Za-z0-9]"
@@ -105,7 +107,7 @@ class Secrets:
         if not self._forms and not self._short:
             return False
         text = content.decode(errors="replace") if isinstance(content, bytes) else content
-        return any(short in text for short in self._short) or self._hide(text) != text
+        return any(_holds(text, short) for short in set(self._short)) or self._hide(text) != text
 
     def mask(self, text: str) -> str:
         return without_credentials(self._hide(text))
@@ -145,6 +147,15 @@ class Secrets:
                 shown = shown.replace(MASK, f"{MASK}*", 1) if MASK in shown else f"{shown} "
             masked[shown] = self.mask_data(value)
         return masked
+
+
+def _holds(text: str, short: str) -> bool:
+    """`1` is in `size 1M` and in `db1`, but not in `8081`; `on` is not in `monitor`."""
+    if len(short) >= _SHORTEST_FOUND_INSIDE or short not in text:
+        return short in text
+    kind = "[0-9]" if short.isdigit() else "[A-Za-z]" if short.isalpha() else None
+    # In `\\non`, as JSON writes a line break, the letter before it belongs to no word.
+    return not kind or bool(re.search(rf"(?:(?<!{kind})|(?<=\\.)){short}(?!{kind})", text))
 
 
 def keyed_leaves(data: Any, key: Any = None) -> Iterator[tuple[Any, Any]]:

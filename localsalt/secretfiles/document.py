@@ -89,6 +89,9 @@ class SecretFile:
             if not self.is_json and _NOT_ONLY_DATA.search(stored):
                 cause = "it has Jinja, a shebang or ciphertext, and no `sops` key; use another file"
                 raise UsageError(cause, Location(path))
+            if os.path.basename(path) == "top.sls":
+                cause = "a top file names other files; put secrets in one of those"
+                raise UsageError(cause, Location(path))
             self.tree = parse_plain(stored, path, self.is_json)
             self.notes.append("it was plain text, and is now encrypted")
 

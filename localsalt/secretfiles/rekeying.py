@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import shlex
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -89,6 +90,8 @@ class _Rekeying:
         for file in self._request.files:
             if not (self._request.add or self._request.remove or _holds_secrets(file)):
                 raise UsageError("there is no such encrypted file", Location(file))
+            if not os.path.lexists(file):
+                self.result.warnings.append(f"there is no {file}; only the rule for it counts")
         for path, text in self._encrypted_files():
             if self._is_concerned(path):
                 mentioned.append(text)
@@ -128,7 +131,16 @@ class _Rekeying:
         elif rule and os.path.realpath(path) in self._named:
             self._write(path, self._armoured_again(path, text, rule), ["age values encrypted anew"])
         else:
-            self._warn(path, "its age values do not say who can read them; name it to rekey them")
+            self._warn(path, self._why_not_armoured(path, rule))
+
+    def _why_not_armoured(self, path: str, rule: Rule | None) -> str:
+        """They may be for fewer keys than the rule has, so only the user can hand them to it."""
+        why = "its age values do not say who can read them"
+        if self._request.remove:
+            why += ", so THE REMOVED KEY MAY STILL DO SO"
+        command = shlex.join(["localsalt", "secret", "rekey", path])
+        first = "" if rule else "give it a rule, and "
+        return f"{why}; to encrypt them for its rule, {first}run `{command}`"
 
     def _plan_sops(self, path: str, text: str, rule: Rule) -> None:
         if rule.other_keys:

@@ -159,3 +159,27 @@ def test_set_asks_without_showing_the_value(laptop):
     answers = [(b"Value of new: ", b"hunter5\n"), (b"Once more: ", b"hunter5\n")]
     assert b"hunter" not in on_a_terminal(laptop, ["set", "a.sls", "new"], {}, answers)
     assert laptop.opened("a.sls")["new"] == "hunter5"
+
+
+@pytest.mark.parametrize("command", [["set", "top.sls", "a", "b"], ["edit", "top.sls"]])
+def test_a_top_file_is_not_encrypted_by_mistake(laptop, command):
+    laptop.write("top.sls", "base: {'*': [a]}\n")
+    assert "a top file names other files" in laptop.refused(*command, **editor(laptop, "true"))
+
+
+@pytest.mark.slow
+def test_no_command_needs_root(laptop):
+    # In a namespace of its own, root's files are this user's, and no privilege is left.
+    as_user = [] if os.geteuid() else ["unshare", "--map-user=1000", "--map-group=1000"]
+    env = os.environ | laptop.env | editor(laptop, 'echo "uid: $(id -u)" >> "$1"')
+    for args in (
+        ["keygen", laptop.top / "keys/another.txt"],
+        ["set", "new/b.sls", "a", "b"],
+        ["edit", "a.sls"],
+        ["rekey", "--add", laptop.public("web")],
+    ):
+        command = [*as_user, BIN / "localsalt", "secret", *args]
+        subprocess.run(command, cwd=laptop.repo, env=env, check=True)
+    assert laptop.opened("a.sls", "web")["uid"] != 0
+    assert laptop.opened("new/b.sls", "web") == {"a": "b"}
+    assert (laptop.top / "keys/another.txt").stat().st_mode & 0o777 == 0o600

@@ -165,3 +165,17 @@ def test_a_host_awaits_rekey_then_converges_until_it_is_revoked(edge, laptop, fo
     edge.repo.commit()
     assert (edge.poll(), edge.content) == (3, "hunter2")
     assert "awaiting rekey" in edge.site.localsalt("status").stdout
+
+
+def test_a_revocation_says_how_to_finish_it_for_armoured_values(laptop):
+    laptop.rules("creation_rules:\n  - age: [<me>, <web>]\n")
+    laptop.write("my data.sls", before := block("a", age_encrypt("hunter2", laptop.public("me"))))
+    said = laptop.ok("rekey", "--remove", laptop.public("web"))
+    assert "THE REMOVED KEY MAY STILL" in said
+    assert laptop.read("my data.sls") == before
+    laptop.ok(*shlex.split(re.search("`localsalt secret (.*?)`", said)[1]))
+    assert laptop.read("my data.sls") != before
+
+
+def test_a_mistyped_file_is_pointed_out(laptop):
+    assert "there is no typo.sls" in laptop.ok("rekey", "--add", laptop.public("web"), "typo.sls")
