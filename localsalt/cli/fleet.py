@@ -16,7 +16,7 @@ from localsalt.config.settings import duration_in_words
 from localsalt.errors import UsageError
 from localsalt.fleet import progress, store
 from localsalt.fleet.report import FAILED, HEALTHY, ROLLED_BACK, HostReport
-from localsalt.fleet.rows import Row, row_of, selected
+from localsalt.fleet.rows import AWAITING, Row, row_of, selected
 from localsalt.fleet.text import visible
 from localsalt.redact import Secrets
 
@@ -24,7 +24,7 @@ log = logging.getLogger("localsalt")
 
 _COLUMNS = ("ID", "STAGE", "HEALTH", "REVISION", "WAVE", "DRIFT", "CONTACT")
 _COLUMNS_OF_GRAINS = ("OS", "ROLES", "ADDRESS")
-_WIDEST_ID, _WIDEST_GRAIN, _WIDEST_NOTE = 64, 24, 100
+_WIDEST_ID, _WIDEST_GRAIN, _WIDEST_NOTE, _WIDEST_COMMAND = 64, 24, 100, 1000
 _COLORS = {
     **dict.fromkeys((HEALTHY, "ok"), "green"),
     **dict.fromkeys((FAILED, ROLLED_BACK, "critical"), "red"),
@@ -139,7 +139,7 @@ def _cells(row: Row) -> tuple[str, ...]:
         str(row.drift),
         f"{duration_in_words(row.age)} ago" if row.age > -60 else "clock is ahead",
         *(_clipped(grain, _WIDEST_GRAIN) for grain in (row.os, row.roles, row.address)),
-        _clipped(row.note, _WIDEST_NOTE),
+        _clipped(row.note, _WIDEST_COMMAND if row.note.startswith(AWAITING) else _WIDEST_NOTE),
     )
 
 

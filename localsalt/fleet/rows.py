@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple, NoReturn
 
@@ -16,6 +17,8 @@ from localsalt.fleet.report import FAILED, ROLLED_BACK, HostReport
 from localsalt.fleet.text import visible
 from localsalt.redact import Secrets
 from localsalt.registry import Catalog
+
+AWAITING = "awaiting rekey"
 
 
 class Row(NamedTuple):
@@ -74,6 +77,8 @@ def _note(report: HostReport, stage: str, now: float) -> str:
         return f"began trying {duration_in_words(now - report.attempting_since)} ago"
     if stage == SILENT:
         return ": ".join([f"last heard as {report.status}", *report.reasons[:1]])
+    if report.awaiting_rekey:
+        return AWAITING + "".join(f": {command}" for command in _rekey_commands(report)[:1])
     if stage == WAITING and report.waiting:
         return report.waiting
     if stage in (FAILED, ROLLED_BACK):
@@ -81,7 +86,11 @@ def _note(report: HostReport, stage: str, now: float) -> str:
         outcome = next((it for it in report.outcomes if commit in it.commits), None)
         if outcome and outcome.reason:
             return outcome.reason
-    return next(iter(report.reasons), "awaiting rekey" if report.awaiting_rekey else "")
+    return next(iter(report.reasons), "")
+
+
+def _rekey_commands(report: HostReport) -> list[str]:
+    return re.findall("`(localsalt secret rekey [^`]*)`", " ".join(report.reasons))
 
 
 def selected(config: Config, reports: Sequence[HostReport], target: str) -> list[HostReport]:

@@ -11,7 +11,7 @@ from localsalt.config import Config
 from localsalt.errors import UsageError
 from localsalt.fleet.progress import MOST_ROLLOUTS, rollouts, stage_of
 from localsalt.fleet.report import FAILED, HEALTHY, ROLLED_BACK, HostReport, Outcome, Source
-from localsalt.fleet.rows import selected
+from localsalt.fleet.rows import row_of, selected
 from tests.fleet.reports import publish
 from tests.support.edge import not_bad
 from tests.support.gitrepo import GitRepo
@@ -228,3 +228,12 @@ def test_the_page_loads_nothing_and_runs_only_its_own_script(site, nasty):
         assert f"{kind}-src 'sha256-{digest}';" in policy
     (shown,) = json.loads(data)["hosts"]
     assert shown["id"] == r"</script><!--<img src=x>$script\x1b[2J\x9b\u202e\r\n"
+
+
+def test_a_host_awaiting_rekey_shows_the_command_first():
+    command = "localsalt secret rekey --add age1abc pillar/a.sls"
+    reason = f"awaiting rekey: the key in a file cannot read this; run `{command}`, then push"
+    failed = (fared(NEW, FAILED, f"infra.git@1234567:pillar/a.sls: {reason}"),)
+    report = host("new", awaiting_rekey=True, reasons=(reason,), outcomes=failed)
+    assert row_of(report, NOW).note == f"awaiting rekey: {command}"
+    assert row_of(report._replace(reasons=()), NOW).note == "awaiting rekey"
