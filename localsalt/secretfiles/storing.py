@@ -50,9 +50,16 @@ def write_all(texts: Mapping[str, str]) -> None:
             with contextlib.suppress(FileNotFoundError), open(path, "rb") as stream:
                 old = stream.read()
             files.make_folders(os.path.dirname(os.path.abspath(path)))
-            files.write(os.path.realpath(path), text)
+            files.write(os.path.realpath(path), text, _owner_for(path))
             undo.callback(_put_back, os.path.realpath(path), old)
         undo.pop_all()
+
+
+def _owner_for(path: str) -> files.Attributes:
+    """Only root can keep another's ownership, as of a file that `sudo` or a colleague wrote."""
+    if os.geteuid() and os.path.exists(path) and os.stat(path).st_uid != os.geteuid():
+        return files.Attributes(uid=os.geteuid(), gid=os.getegid())
+    return files.Attributes()
 
 
 def _put_back(path: str, old: bytes | None) -> None:

@@ -171,6 +171,8 @@ def test_a_top_file_is_not_encrypted_by_mistake(laptop, command):
 def test_no_command_needs_root(laptop):
     # In a namespace of its own, root's files are this user's, and no privilege is left.
     as_user = [] if os.geteuid() else ["unshare", "--map-user=1000", "--map-group=1000"]
+    if as_user:
+        os.chown(laptop.repo / "a.sls", 4242, 4242)  # a colleague's
     env = os.environ | laptop.env | editor(laptop, 'echo "uid: $(id -u)" >> "$1"')
     for args in (
         ["keygen", laptop.top / "keys/another.txt"],
