@@ -1,0 +1,172 @@
+"""Runs a built-in beacon in the agent's process, without ever waiting for it."""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import time
+import weakref
+from collections.abc import Callable, Collection, Iterable
+from math import inf
+from typing import Any
+
+from localsalt import beacons
+from localsalt.agent.beacons.slot import MOST_EVENTS, Slot
+from localsalt.agent.hub import Hub
+from localsalt.agent.journal import log
+from localsalt.beacons._base import Data
+from localsalt.beacons._errand import Errand
+from localsalt.errors import HostError, describe
+
+_PATIENCE = 30.0  # with a thread
+_MOST_CPU = 1.0  # seconds for one call in the agent's own thread
+_MOST_READS = 64  # empties the kernel's queue of inotify
+
+
+class Bell:
+    """Lets a thread wake the agent. It stays open for as long as any thread may ring it."""
+
+    def __init__(self) -> None:
+        self.descriptor = os.eventfd(0, os.EFD_CLOEXEC | os.EFD_NONBLOCK)
+        weakref.finalize(self, os.close, self.descriptor)
+
+    def ring(self) -> None:
+        os.eventfd_write(self.descriptor, 1)
+
+
+class BuiltIn(Slot):
+    def __init__(self, hub: Hub, spec: beacons.Spec, period: float) -> None:
+        super().__init__(hub, spec, period)
+        self._beacon = beacons.make(spec)
+        self._beacon.status_function = _status_function
+        self._bell = Bell()
+        self._errand: Errand[list[Data]] | None = None
+        self._waiting: dict[Any, Data] = {}  # read, and not yet due
+        self._warnings: list[str] = []
+        self._closed = False
+        signal.signal(signal.SIGVTALRM, _out_of_time)
+
+    def descriptors(self) -> Iterable[int]:
+        own = None if self._errand or self.failure else self._beacon.descriptor()
+        return [self._bell.descriptor] if own is None else [self._bell.descriptor, own]
+
+    def step(self, readable: Collection[int], held_back: bool) -> float:
+        if self._bell.descriptor in readable:
+            os.eventfd_read(self._bell.descriptor)
+        try:
+            if self._errand:
+                return self._await(self._errand)
+            self._read(readable, held_back)
+            if held_back:
+                return inf
+            if time.monotonic() >= self.due or self._is_behind:
+                self._look()
+        except Exception as error:
+            log.debug("beacon %s: traceback", self.spec.name, exc_info=True)
+            self.failed(describe(error))
+        if self._errand:
+            return self._errand.started + _PATIENCE
+        return -inf if self._is_behind else self.due
+
+    @property
+    def _is_behind(self) -> bool:
+        return self._beacon.behind and not self.failure and self.due != inf
+
+    def _read(self, readable: Collection[int], held_back: bool) -> None:
+        if held_back and self._beacon.forgets_state_runs:
+            if self.due != inf and not self.failure:
+                self._forget()
+        elif self._beacon.descriptor() in readable:
+            events = _limited(self._beacon.read)
+            if held_back or self.spec.interval or self._beacon.coalesces:
+                self._keep(events)
+            else:
+                self.publish(events)
+            self._take_notes()
+
+    def _forget(self) -> None:
+        poller = select.poll()
+        if (descriptor := self._beacon.descriptor()) is not None:
+            poller.register(descriptor, select.POLLIN)
+        for _ in range(_MOST_READS):
+            if not poller.poll(0):
+                break
+            _limited(self._beacon.read)
+        _limited(self._beacon.look)  # files and folders that the run made are no news either
+        self._beacon.dropped.clear()
+
+    def _keep(self, events: list[Data]) -> None:
+        for event in events:
+            key = repr(event) if self._beacon.coalesces else len(self._waiting)
+            if key in self._waiting or len(self._waiting) < MOST_EVENTS:
+                self._waiting[key] = event
+            else:
+                self.flooded(1)
+
+    def _look(self) -> None:
+        if self._beacon.may_block():
+            self._errand = Errand(self._beacon.look, self._on_end_of_errand)
+        else:
+            self._finish(_limited(self._beacon.look))
+
+    def _on_end_of_errand(self) -> None:
+        if self._closed:
+            self._beacon.close()
+        self._bell.ring()
+
+    def _await(self, errand: Errand[list[Data]]) -> float:
+        if errand.ended.is_set():
+            self._errand = None
+            self._finish(errand.result())
+            return -inf if self._is_behind else self.due
+        if time.monotonic() < errand.started + _PATIENCE:
+            return errand.started + _PATIENCE
+        if self.failure != (problem := f"the host has not answered it for {_PATIENCE:g} s"):
+            self.failed(problem)
+        return inf  # a second thread would only hang beside the first
+
+    def _finish(self, events: list[Data]) -> None:
+        waiting, self._waiting = self._waiting, {}
+        self.publish([*waiting.values(), *events])
+        self._take_notes()
+        self.succeeded()
+        if self.spec.run_once:
+            self._beacon.close()
+
+    def _take_notes(self) -> None:
+        while self._beacon.dropped:
+            self.hub.count(*self._beacon.dropped.popitem())
+        warnings = [f"{subject}: {text}" for subject, text in self._beacon.warnings.items()]
+        for warning in warnings:
+            if warning not in self._warnings:
+                log.warning("beacon %s: %s", self.spec.name, warning)
+        self._warnings = warnings
+
+    def warnings(self) -> list[str]:
+        return super().warnings() + self._warnings
+
+    def close(self) -> None:
+        self._closed = True
+        if not self._errand or self._errand.ended.is_set():  # or else its thread does it
+            self._beacon.close()
+
+
+def _limited(call: Callable[[], list[Data]]) -> list[Data]:
+    """A regular expression can take for ever, and only a signal interrupts it."""
+    signal.setitimer(signal.ITIMER_VIRTUAL, _MOST_CPU)
+    try:
+        return call()
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+
+
+def _out_of_time(*signal_and_frame: Any) -> None:
+    raise HostError(f"it was stopped after {_MOST_CPU:g} s of work; is a regular expression slow?")
+
+
+def _status_function(name: str) -> Any:
+    from localsalt.modules import status
+
+    # None of them reads its context, which would cost the agent several megabytes.
+    return getattr(status, "time_" if name == "time" else name)(None)

@@ -1,0 +1,113 @@
+"""Keeps the running beacons in line with the config, and steps them."""
+
+from __future__ import annotations
+
+import copy
+import time
+from collections.abc import Collection, Iterable, Mapping
+from math import inf
+from typing import TYPE_CHECKING, Any
+
+from localsalt import beacons
+from localsalt.agent.beacons.builtin import BuiltIn
+from localsalt.agent.beacons.slot import Slot
+from localsalt.agent.hub import Hub, Part
+from localsalt.agent.journal import log
+from localsalt.config import Config
+
+if TYPE_CHECKING:
+    from localsalt.agent.beacons.runs import StateRuns
+    from localsalt.agent.beacons.users import UsersChild
+
+
+class Beacons(Part):
+    def __init__(self, hub: Hub) -> None:
+        super().__init__(hub)
+        self._slots: dict[str, Slot] = {}
+        self._refused: list[str] = []
+        self._runs: StateRuns | None = None
+        self._child: UsersChild | None = None
+
+    def configure(self, config: Config) -> None:
+        given = config.get("beacons") or {}
+        if not isinstance(given, Mapping):
+            raise config.error("beacons must be a mapping of names to their options", "beacons")
+        period = _loop_interval(config)
+        old, self._slots = self._slots, {}
+        known, self._refused = self._refused, []
+        for name in given if given.get("enabled", True) else ():
+            try:
+                if name != "enabled":
+                    self._add(beacons.read_spec(str(name), copy.deepcopy(given[name])), period, old)
+            except beacons.BeaconError as error:
+                path = _with_index(given[name], error.path)
+                self._refused.append(str(config.error(f"{name}: {error}", "beacons", name, *path)))
+        for slot in old.values():
+            slot.close()
+        for problem in self._refused:
+            if problem not in known:
+                log.error("a beacon is not run: %s", problem)
+        self._follow_runs(config)
+        if self._child:
+            self._child.retry()
+
+    def _add(self, spec: beacons.Spec, loop_interval: float, old: dict[str, Slot]) -> None:
+        period = spec.interval or loop_interval
+        if spec.name in old and (old[spec.name].spec, old[spec.name].period) == (spec, period):
+            self._slots[spec.name] = old.pop(spec.name)
+        elif spec.enabled and spec.module in beacons.BUILT_IN:
+            self._slots[spec.name] = BuiltIn(self.hub, spec, period)
+        elif spec.enabled:
+            from localsalt.agent.beacons.users import UsersBeacon, UsersChild
+
+            self._child = self._child or UsersChild(self.hub)
+            self._slots[spec.name] = UsersBeacon(self._child, spec, period)
+
+    def _follow_runs(self, config: Config) -> None:
+        wanted = any(slot.spec.disable_during_state_run for slot in self._slots.values())
+        if wanted and not self._runs:
+            from localsalt.agent.beacons.runs import StateRuns
+
+            self._runs = StateRuns(config)
+        elif self._runs and not wanted:
+            self._runs.close()
+            self._runs = None
+
+    def descriptors(self) -> Iterable[int]:
+        owners = [*self._slots.values(), self._runs, self._child]
+        return [descriptor for owner in owners if owner for descriptor in owner.descriptors()]
+
+    def step(self, readable: Collection[int]) -> float:
+        in_run = self._runs.since_last_asked() if self._runs else False
+        times = [self._runs.due] if self._runs else []
+        if self._child:
+            self._child.collect(readable)
+        for slot in self._slots.values():
+            times.append(slot.step(readable, in_run and slot.spec.disable_during_state_run))
+        if self._child:
+            times.append(self._child.dispatch())
+        return max(min(times, default=inf) - time.monotonic(), 0)
+
+    def status(self) -> Any:
+        slots = self._slots.items()
+        warnings = [f"{name}: {warning}" for name, slot in slots for warning in slot.warnings()]
+        return {"running": list(self._slots), "warnings": self._refused + warnings}
+
+    def close(self) -> None:
+        for owner in (*self._slots.values(), self._runs, self._child):
+            if owner:
+                owner.close()
+
+
+def _loop_interval(config: Config) -> float:
+    value = config.get("loop_interval") or 1
+    if not isinstance(value, int | float) or not 0.05 <= value < inf:
+        raise config.error("loop_interval must be seconds, at least 0.05", "loop_interval")
+    return value
+
+
+def _with_index(items: Any, path: tuple[Any, ...]) -> tuple[Any, ...]:
+    """The path through a list of options, which starts with the place in that list."""
+    if not (path and isinstance(items, list)):
+        return path
+    return (max((at for at, item in enumerate(items) if path[0] in item), default=0), *path)
