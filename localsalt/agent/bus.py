@@ -4,52 +4,153 @@ from __future__ import annotations
 
 import contextlib
 import os
+import time
 from collections.abc import Collection, Iterable
 from math import inf
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import zmq
 
 from localsalt.agent.hub import Hub, Part
+from localsalt.agent.journal import log
 from localsalt.bus.address import short_path, socket_path
-from localsalt.bus.endpoint import Endpoint
+from localsalt.bus.endpoint import Endpoint, has_input
 from localsalt.bus.event import BusError, Event
+from localsalt.config import Config
+
+if TYPE_CHECKING:
+    from localsalt.bus.doorkeeper import Doorkeeper
 
 _MESSAGES_A_STEP = 200
+# libzmq frees a port a moment after it is closed, and at boot an address may come late.
+_FIRST_RETRY, _LONGEST_RETRY = 0.1, 30.0
 
 
 class Bus(Part):
     def __init__(self, hub: Hub) -> None:
         super().__init__(hub)
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._endpoint = Endpoint(self._context, hub.count)
+        self._local = Endpoint(self._context, hub.count)
+        self._tcp = _Tcp(self._context, hub)
         umask = os.umask(0o177)
         try:
-            self._endpoint.socket.bind(f"ipc://{short_path(hub.config)}")
+            self._local.socket.bind(f"ipc://{short_path(hub.config)}")
         except zmq.ZMQError as error:
             self._context.destroy(linger=0)
-            raise BusError(f"cannot serve {socket_path(hub.config)}: {error.strerror}") from None
+            cause = zmq.strerror(error.errno or 0)
+            raise BusError(f"cannot serve {socket_path(hub.config)}: {cause}") from None
         finally:
             os.umask(umask)
 
+    def configure(self, config: Config) -> None:
+        self._tcp.configure(config)
+
     def descriptors(self) -> Iterable[int]:
-        return [self._endpoint.descriptor]
+        return [socket.fileno() for socket in self._sockets()]
 
     def step(self, readable: Collection[int]) -> float:
-        for event in self._endpoint.receive(_MESSAGES_A_STEP):
-            self.hub.publish(event)
-        return 0 if self._endpoint.has_input else inf
+        wait = self._tcp.step()
+        for endpoint in self._endpoints():
+            for event in endpoint.receive(_MESSAGES_A_STEP):
+                self.hub.publish(event)
+        return 0 if any(map(has_input, self._sockets())) else wait
 
     def hear(self, event: Event) -> None:
         try:
-            self._endpoint.publish(event)
+            for endpoint in self._endpoints():
+                endpoint.publish(event)
         except BusError:
             self.hub.count("events too large for the bus")
 
     def status(self) -> Any:
-        return {"socket": socket_path(self.hub.config)}
+        return {"socket": socket_path(self.hub.config), **self._tcp.status()}
 
     def close(self) -> None:
-        self._context.destroy(linger=100)
+        self._tcp.stop()
+        self._local.close(linger=100)
+        self._context.destroy(linger=0)
         with contextlib.suppress(OSError):
             os.unlink(socket_path(self.hub.config))
+
+    def _endpoints(self) -> list[Endpoint]:
+        return [self._local, self._tcp.endpoint] if self._tcp.endpoint else [self._local]
+
+    def _sockets(self) -> list[zmq.Socket[bytes]]:
+        sockets = [socket for endpoint in self._endpoints() for socket in endpoint.sockets]
+        return [*sockets, self._tcp.doorkeeper.socket] if self._tcp.doorkeeper else sockets
+
+
+class _Service(NamedTuple):
+    address: str
+    secret: bytes
+    clients: frozenset[str]
+
+
+class _Tcp:
+    """The opt-in endpoint. Its troubles are warnings, and leave the local one alone."""
+
+    def __init__(self, context: zmq.Context[zmq.Socket[bytes]], hub: Hub) -> None:
+        self.endpoint: Endpoint | None = None
+        self.doorkeeper: Doorkeeper | None = None
+        self._context = context
+        self._hub = hub
+        self._wanted: _Service | None = None
+        self._problem: str | None = None
+        self._due, self._retry = inf, _FIRST_RETRY
+
+    def configure(self, config: Config) -> None:
+        settings, wanted, problem = config.settings, None, None
+        if settings.bus_tcp and settings.bus_key:
+            from localsalt.bus.keys import read_secret
+
+            try:
+                secret = read_secret(settings.bus_key)
+                wanted = _Service(settings.bus_tcp, secret, frozenset(settings.bus_clients))
+            except BusError as error:
+                problem = f"TCP is not served: {error}"
+        if wanted is None or wanted != self._wanted:
+            self.stop()  # a key is checked once, so only this shuts out one that is withdrawn
+            self._wanted, self._retry = wanted, _FIRST_RETRY
+            self._due = 0 if wanted else inf
+            self._note(problem)
+
+    def step(self) -> float:
+        if self._wanted and time.monotonic() >= self._due:
+            self._serve(self._wanted)
+        if self.doorkeeper:
+            self.doorkeeper.answer(_MESSAGES_A_STEP)
+        return self._due - time.monotonic()
+
+    def status(self) -> dict[str, Any]:
+        if self.endpoint and self._wanted:
+            return {"tcp": self._wanted.address}
+        return {"warnings": [self._problem]} if self._problem else {}
+
+    def stop(self) -> None:
+        if self.doorkeeper:
+            self.doorkeeper.allow_only(())
+        if self.endpoint:
+            self.endpoint.close()
+        self.endpoint = None
+
+    def _serve(self, wanted: _Service) -> None:
+        from localsalt.bus.doorkeeper import Doorkeeper
+
+        self.doorkeeper = self.doorkeeper or Doorkeeper(self._context, self._hub.count)
+        self.doorkeeper.allow_only(wanted.clients)
+        endpoint = Endpoint(self._context, self._hub.count)
+        try:
+            endpoint.serve_tcp(wanted.address, wanted.secret)
+        except zmq.ZMQError as error:
+            endpoint.close()
+            if self._retry > _FIRST_RETRY:
+                self._note(f"cannot serve {wanted.address}: {zmq.strerror(error.errno or 0)}")
+            self._due = time.monotonic() + self._retry
+            self._retry = min(self._retry * 2, _LONGEST_RETRY)
+        else:
+            self.endpoint, self._due, self._problem = endpoint, inf, None
+
+    def _note(self, problem: str | None) -> None:
+        if problem and problem != self._problem:
+            log.warning("bus: %s", problem)
+        self._problem = problem

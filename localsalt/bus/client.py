@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import errno
 import logging
 import os
 import time
@@ -33,19 +34,19 @@ _resting: dict[str, float] = {}  # by socket, until when
 log = logging.getLogger("localsalt")
 
 
-def send(config: Config, secrets: Secrets, event: Event, timeout: float = TIMEOUT) -> None:
+def send(config: Config, secrets: Secrets, event: Event, timeout: float | None = None) -> None:
     """Returns once the agent has the event, masked. Raises a `BusError` that says why not."""
     frames = to_frames(
         event._replace(tag=secrets.mask(event.tag), data=secrets.mask_data(event.data))
     )
     options = pack({"upward": event.upward, "causes": event.causes})
-    path = socket_path(config)
-    if time.monotonic() < _resting.get(path, 0):
+    timeout = timeout or TIMEOUT
+    if _is_resting(config):
         raise NoAgentError("the agent did not take an earlier event")
     with _connected(config) as socket:
         socket.send_multipart([*frames, options])
         if not socket.poll(int(timeout * 1000)):
-            _resting[path] = time.monotonic() + _REST
+            _resting[socket_path(config)] = time.monotonic() + _REST
             raise NoAgentError(f"the agent did not take the event within {timeout:g} s")
         if refusal := socket.recv():
             raise BusError(f"the agent refused the event: {refusal.decode(errors='replace')}")
@@ -53,7 +54,7 @@ def send(config: Config, secrets: Secrets, event: Event, timeout: float = TIMEOU
 
 def may_be_heard(config: Config) -> bool:
     """Ask before making an event that is costly to make."""
-    return config.settings.bus and os.path.exists(socket_path(config))
+    return config.settings.bus and os.path.exists(socket_path(config)) and not _is_resting(config)
 
 
 def announce(
@@ -64,7 +65,15 @@ def announce(
         try:
             send(config, secrets, new_event(tag, data, upward))
         except BusError as error:
-            log.info("%s is not sent: %s", tag, error)
+            # A socket that a killed agent has left behind is not worth a warning.
+            is_absent = isinstance(error, NoAgentError) and not _is_resting(config)
+            log.log(
+                logging.INFO if is_absent else logging.WARNING, "%r is not sent: %s", tag, error
+            )
+
+
+def _is_resting(config: Config) -> bool:
+    return time.monotonic() < _resting.get(socket_path(config), 0)
 
 
 class Subscription:
@@ -103,7 +112,8 @@ def _connected(config: Config, subscribe: bool = False) -> Iterator[zmq.Socket[b
     with zmq.Context() as context, context.socket(zmq.DEALER) as socket:
         socket.linger = 0
         socket.rcvhwm = _BACKLOG
-        socket.probe_router = int(subscribe)
+        # Only with `immediate` is the probe sent again to an agent that has restarted.
+        socket.probe_router = socket.immediate = int(subscribe)
         socket.connect(f"ipc://{short_path(config)}")
         yield socket
 
@@ -116,10 +126,11 @@ def _check_listening(config: Config) -> None:
         raise NoAgentError("the event bus is turned off", config.locate("localsalt", "bus"))
     path = socket_path(config)
     try:
-        with socket.socket(socket.AF_UNIX) as probe:
-            probe.settimeout(TIMEOUT)  # a full backlog is then an error, not a wait
+        # The wrong type on purpose: the error tells of a listener, which is not disturbed.
+        with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as probe:
             probe.connect(short_path(config))
     except (FileNotFoundError, ConnectionRefusedError):
         raise NoAgentError(f"no agent is running: nothing listens on {path}") from None
     except OSError as error:
-        raise NoAgentError(f"cannot open {path}: {describe(error)}") from None
+        if error.errno != errno.EPROTOTYPE:
+            raise NoAgentError(f"cannot open {path}: {describe(error)}") from None

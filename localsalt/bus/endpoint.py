@@ -5,17 +5,42 @@ It is a ROUTER rather than a PUB, which would drop a slow subscriber's events wi
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterator
 
 import zmq
 
-from localsalt.bus.event import LARGEST_FRAME, BusError, Event, from_frames, new_event, to_frames
+from localsalt.bus.event import (
+    LARGEST_FRAME,
+    NOTICES,
+    BusError,
+    Event,
+    from_frames,
+    new_event,
+    to_frames,
+)
 
 MOST_SUBSCRIBERS = 32
 _MOST_QUEUED_OUT = 1000  # events for one subscriber
 _MOST_QUEUED_IN = 8  # from one sender, which then waits
 _SMALL = 4096  # bytes; a count bounds these, and `_MOST_LARGE_BYTES` the rest
 _MOST_LARGE_BYTES = 4 << 20
+# libzmq hangs up on a longer frame without a word. Up to this, the sender is told why.
+_LONGEST_READ = 2 * LARGEST_FRAME
+_FAILED_HANDSHAKES = zmq.EVENT_HANDSHAKE_FAILED_PROTOCOL | zmq.EVENT_HANDSHAKE_FAILED_NO_DETAIL
+_serials = itertools.count()
+
+
+def has_input(socket: zmq.Socket[bytes]) -> bool:
+    """Its descriptor signals a change only, so ask this before sleeping on it."""
+    return bool(int(socket.get(zmq.EVENTS)) & zmq.POLLIN)
+
+
+def waiting(socket: zmq.Socket[bytes], most: int) -> Iterator[list[bytes]]:
+    for _ in range(most):
+        if not has_input(socket):
+            return
+        yield socket.recv_multipart(zmq.NOBLOCK)
 
 
 class _Subscriber:
@@ -35,26 +60,39 @@ class Endpoint:
         self.socket = socket = context.socket(zmq.ROUTER)
         socket.linger = 0
         socket.router_mandatory = 1
-        socket.maxmsgsize = LARGEST_FRAME
+        socket.maxmsgsize = _LONGEST_READ
         socket.sndhwm, socket.rcvhwm = _MOST_QUEUED_OUT, _MOST_QUEUED_IN
         self.subscribers: dict[bytes, _Subscriber] = {}
         self._count = count
+        address = f"inproc://failures-{next(_serials)}"
+        socket.monitor(address, _FAILED_HANDSHAKES)
+        self._failures = context.socket(zmq.PAIR)
+        self._failures.linger = self._failures.rcvhwm = 0  # a full queue would stop libzmq
+        self._failures.connect(address)
 
     @property
-    def descriptor(self) -> int:
-        """It signals a change only, so ask `has_input` before sleeping on it."""
-        return self.socket.fileno()
+    def sockets(self) -> list[zmq.Socket[bytes]]:
+        """Call `receive` when any of them has input."""
+        return [self.socket, self._failures]
 
-    @property
-    def has_input(self) -> bool:
-        return bool(int(self.socket.get(zmq.EVENTS)) & zmq.POLLIN)
+    def serve_tcp(self, address: str, secret_key: bytes) -> None:
+        """Only after the context has its `Doorkeeper`."""
+        socket = self.socket
+        socket.curve_secretkey, socket.curve_server = secret_key, 1
+        socket.zap_domain = b"localsalt"
+        socket.ipv6 = int(address.startswith("["))
+        socket.tcp_keepalive = 1  # a subscriber that has vanished must give up its place
+        socket.bind(f"tcp://{address}")
+
+    def close(self, linger: int = 0) -> None:
+        self.socket.disable_monitor()
+        self._failures.close()
+        self.socket.close(linger)
 
     def receive(self, most: int) -> Iterator[Event]:
-        for _ in range(most):
-            try:
-                peer, *frames = self.socket.recv_multipart(zmq.NOBLOCK)
-            except zmq.Again:
-                return
+        for _ in waiting(self._failures, most):
+            self._count("connections that failed the handshake")
+        for peer, *frames in waiting(self.socket, most):
             if frames == [b""]:
                 self._subscribe(peer)
                 continue
@@ -87,7 +125,7 @@ class Endpoint:
         self._tell(peer, "subscribed")
 
     def _tell(self, peer: bytes, news: str, **data: int) -> bool:
-        return self._send(peer, to_frames(new_event(f"localsalt/bus/{news}", data)))
+        return self._send(peer, to_frames(new_event(f"{NOTICES}{news}", data)))
 
     def _answer(self, peer: bytes, refusal: str) -> None:
         self._send(peer, [refusal.encode()])

@@ -12,6 +12,8 @@ from localsalt.errors import LocalsaltError
 LARGEST_FRAME = 1 << 20
 LONGEST_TAG = 4096
 MOST_CAUSES = 32
+DEEPEST = 64  # levels of nesting; whoever hears an event may walk it by recursion
+NOTICES = "localsalt/bus/"  # starts the tags of what the agent tells one subscriber
 # Inherited by the commands of a reaction, so that their events are known to be its doing.
 CAUSES_VARIABLE = "LOCALSALT_CAUSES"
 
@@ -59,7 +61,10 @@ def pack(value: Any) -> bytes:
     """What msgpack has no type for, such as a date, goes as text."""
     import msgpack
 
-    packed: bytes = msgpack.packb(value, default=_plain, unicode_errors="backslashreplace")
+    try:
+        packed: bytes = msgpack.packb(value, default=_plain, unicode_errors="backslashreplace")
+    except ValueError:
+        raise BusError("the data is nested too deeply") from None
     return packed
 
 
@@ -85,10 +90,7 @@ def to_frames(event: Event) -> list[bytes]:
     """As a subscriber gets it."""
     tag, data = event.tag.encode(errors="backslashreplace"), pack(event.data)
     _check_tag(tag)
-    if len(data) > LARGEST_FRAME:
-        raise BusError(
-            f"the data of {event.tag} has {len(data)} bytes; {LARGEST_FRAME} is the most"
-        )
+    _check_size(data)
     return [tag, data]
 
 
@@ -96,7 +98,10 @@ def from_frames(frames: Sequence[bytes]) -> Event:
     if len(frames) not in (2, 3):
         raise BusError(f"an event has two or three frames, not {len(frames)}")
     _check_tag(frames[0])
+    for frame in frames[1:]:
+        _check_size(frame)
     data = unpack_mapping(frames[1], "the data")
+    _check_depth(data)
     options = unpack_mapping(frames[2], "the third frame") if frames[2:] else {}
     causes = options.get("causes", [])
     if not isinstance(causes, list) or not all(isinstance(cause, str) for cause in causes):
@@ -104,6 +109,20 @@ def from_frames(frames: Sequence[bytes]) -> Event:
     data.setdefault("_stamp", stamp())
     tag = frames[0].decode(errors="replace")
     return Event(tag, data, options.get("upward") is True, tuple(causes[-MOST_CAUSES:]))
+
+
+def _check_size(frame: bytes) -> None:
+    if len(frame) > LARGEST_FRAME:
+        raise BusError(f"the event's data has {len(frame)} bytes; {LARGEST_FRAME} is the most")
+
+
+def _check_depth(data: dict[str, Any]) -> None:
+    level: list[Any] = [data]
+    for _ in range(DEEPEST):
+        inner = (item for it in level for item in (it.values() if isinstance(it, dict) else it))
+        if not (level := [item for item in inner if isinstance(item, dict | list)]):
+            return
+    raise BusError(f"the data is nested more than {DEEPEST} deep")
 
 
 def _check_tag(tag: bytes) -> None:

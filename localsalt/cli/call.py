@@ -22,7 +22,7 @@ from localsalt.minion import new_context
 
 _UNKNOWN_FUNCTION = 255
 # Salt's flags that change nothing here: there is no master to wait for and no cache to refresh.
-_NO_EFFECT = ("--local", "--refresh-grains-cache", "--no-return-event")
+_NO_EFFECT = ("--local", "--refresh-grains-cache")
 _UNSUPPORTED = "master return proxyid module-executors executor-opts priv resources cachedir"
 # Flags that are config options by another name.
 _OPTIONS = (
@@ -37,6 +37,7 @@ _OPTIONS = (
     "log_file",
     "log_level_logfile",
     "module_dirs",
+    "no_return_event",
 )
 
 
@@ -74,6 +75,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--show-secrets", action="store_true", help="do not mask secrets in the output")
     add("--hard-crash", action="store_true", help="show a traceback for an error")
     _add_output_flags(parser)
+    add("--no-return-event", action="store_true", default=None, help="keep the result off the bus")
     for flag in _NO_EFFECT:
         add(flag, action="store_true", help="accepted; there is no master and no grains cache")
     add("-t", "--timeout", metavar="SECONDS", help="accepted; there is no master to wait for")

@@ -60,8 +60,34 @@ def _status_lines(found: dict[str, Any], style: output.Style) -> Iterator[str]:
     if report := found["report"]:
         problem = f"; the latest is not pushed: {report['problem']}" if report["problem"] else ""
         rows["Last report"] = _ago(report["pushed"]) + problem
-    for label, text in rows.items():
-        yield f"{label + ':':<14}{style.paint('bold', text)}"
+    for label, text in [*rows.items(), *_agent_rows(found["agent"])]:
+        yield f"{label and label + ':':<14}{style.paint('bold', text)}"
+
+
+def _agent_rows(agent: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
+    if not agent:
+        return
+    sections = {name: list(_facts(part)) or ["on"] for name, part in agent["parts"].items()}
+    sections["dropped"] = [f"{count} {what}" for what, count in agent["dropped"].items()]
+    for name, lines in sections.items():
+        for number, line in enumerate(lines):
+            yield "" if number else name.capitalize(), " ".join(line.split())
+
+
+def _facts(part: Any) -> Iterator[str]:
+    """A part's warnings are among the reasons already."""
+    if not isinstance(part, dict):
+        yield from () if part is None else [_in_brief(part)]
+        return
+    for key, value in part.items():
+        if key != "warnings" and value not in (None, [], {}):
+            yield f"{key}: {_in_brief(value)}"
+
+
+def _in_brief(value: Any) -> str:
+    if isinstance(value, list) and all(isinstance(item, str) for item in value):
+        return ", ".join(value)
+    return value if isinstance(value, str) else output.to_json(value, indent=-1)
 
 
 def _revision(pins: list[dict[str, str]]) -> str:

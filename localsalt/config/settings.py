@@ -17,11 +17,14 @@ _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATIONS = ("poll", "interval", "splay", "fetch_timeout", "run_timeout")
 SAFEGUARDS = ("allowed_signers", "revoked_keys", "keyring", "on_rewrite")
 _WEB_ADDRESSES = ("notify_webhook", "slack_webhook", "slack_api")
-_NEEDS = {
-    "revoked_keys": "allowed_signers",
-    "slack_token": "slack_channel",
-    "slack_channel": "slack_token",
-}
+_NEEDS = (
+    ("revoked_keys", "allowed_signers"),
+    ("slack_token", "slack_channel"),
+    ("slack_channel", "slack_token"),
+    ("bus_tcp", "bus_key"),
+    ("bus_tcp", "bus_clients"),
+)
+_Z85 = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ.-:+=^!/*?&<>()[]{}@%$#"
 # With Salt's own keys and no `repo`, a host has its `schedule` and gets no timers unasked.
 _TIMERS_WITH_REPO = {"poll": 60.0, "interval": 1800.0, "splay": 300.0}
 
@@ -43,6 +46,9 @@ class Settings(NamedTuple):
     on_rewrite: str | None = None
     metrics_file: str | None = None
     bus: bool = True
+    bus_tcp: str | None = None
+    bus_key: str | None = None
+    bus_clients: tuple[str, ...] = ()
     watch: bool = False
     status_repo: str | None = None
     status_key: str | None = None
@@ -95,7 +101,7 @@ def parse_settings(config: Config) -> Settings:
                 values[key] = _parse(key, value)
             except ValueError as error:
                 raise config.error(f"{key}: {error}", "localsalt", key) from None
-    for key, needed in _NEEDS.items():
+    for key, needed in _NEEDS:
         if key in values and needed not in values:
             raise config.error(f"{key} needs {needed}", "localsalt", key)
     if values.get("status_repo") and is_a_source(config, values["status_repo"]):
@@ -135,6 +141,8 @@ def _parse(key: str, value: Any) -> Any:
         if not isinstance(value, bool):
             raise ValueError(f"it must be true or false, not {value!r}")
         return value
+    if key in _BUS_PARSERS:
+        return _BUS_PARSERS[key](value)
     if key == "on_rewrite" and value not in ("refuse", "follow"):
         raise ValueError(f"it must be refuse or follow, not {value!r}")
     if key in SAFEGUARDS and not value:
@@ -147,3 +155,41 @@ def _parse(key: str, value: Any) -> Any:
     if not isinstance(value, str):
         raise ValueError(f"expected text, not {value!r}; put it in quotes")
     return value
+
+
+def is_curve_key(text: Any) -> bool:
+    """Whether `text` is 32 bytes in Z85, where five characters stand for four bytes."""
+    if not isinstance(text, str) or len(text) != 40 or not set(text) <= set(_Z85):
+        return False
+    groups = (text[start : start + 5] for start in range(0, 40, 5))
+    return all(
+        sum(_Z85.index(char) * 85**power for power, char in enumerate(reversed(group))) < 2**32
+        for group in groups
+    )
+
+
+def _tcp_address(value: Any) -> str:
+    match = re.fullmatch(r"(?:tcp://)?((?:\[[\w:.%]+\]|[\w.-]+|\*):([0-9]{1,5}))", str(value))
+    if not (match and isinstance(value, str) and 0 < int(match[2]) < 65536):
+        raise ValueError(f"write an address and a port, such as 10.0.0.5:4510, not {value!r}")
+    return match[1]
+
+
+def _key_file(value: Any) -> str:
+    # It quotes nothing: the value may be the secret key itself.
+    if not isinstance(value, str) or not os.path.isabs(value):
+        raise ValueError("it must be the full path of a file that `localsalt bus-key` made")
+    return value
+
+
+def _public_keys(value: Any) -> tuple[str, ...]:
+    keys = tuple(as_list(value))
+    if not keys:
+        raise ValueError("it is empty; list the clients' public keys, or remove bus_tcp")
+    for number, key in enumerate(keys, 1):
+        if not is_curve_key(key):
+            raise ValueError(f"item {number} is not a public key: 40 characters, in quotes")
+    return keys
+
+
+_BUS_PARSERS = {"bus_tcp": _tcp_address, "bus_key": _key_file, "bus_clients": _public_keys}

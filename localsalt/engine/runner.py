@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
+from localsalt.bus import news
 from localsalt.context import Context
 from localsalt.data import as_list
 from localsalt.engine.chunks import Chunk
@@ -18,6 +19,7 @@ from localsalt.redact import MASK
 if TYPE_CHECKING:
     from localsalt.engine.parallel import Background
 
+_LONGEST_SUFFIX = 900  # a name may be a whole script, and a tag is bounded
 log = logging.getLogger("localsalt")
 
 
@@ -30,6 +32,7 @@ class Runner:
         self._results: dict[str, Result] = {}
         self._probes: dict[str, Result] = {}
         self._background: dict[str, tuple[Chunk, Background]] = {}
+        self._jid = news.jid_of(ctx)  # settled before any state forks
 
     def run(self) -> dict[str, Result]:
         """Results by tag, in the order of the run."""
@@ -107,7 +110,7 @@ class Runner:
 
     def _pass_over(self, chunk: Chunk, result: bool | None, comment: str) -> None:
         skipped = new_result(chunk.name, result, comment) | {"__state_ran__": False}
-        self._record(chunk, skipped | _timing(time.time()))
+        self._record(chunk, self._ended(chunk, skipped | _timing(time.time())))
 
     def _start(
         self,
@@ -121,7 +124,8 @@ class Runner:
 
         def work() -> Result:
             started = time.time()
-            return run_chunk(ctx, chunk, bool(triggers), only_react) | _timing(started)
+            result = run_chunk(ctx, chunk, bool(triggers), only_react)
+            return self._ended(chunk, result | _timing(started))
 
         if ctx.run.on_progress:
             ctx.run.on_progress(len(self._results), self._total, chunk.tag, None)
@@ -140,10 +144,13 @@ class Runner:
             if tag in self._background:
                 chunk, process = self._background.pop(tag)
                 lost = new_result(chunk.name, False, "Its process ended without a result")
-                self._record(chunk, process.wait() or lost | _timing(time.time()))
+                self._record(
+                    chunk, process.wait() or self._ended(chunk, lost | _timing(time.time()))
+                )
                 self._ctx.forget_facts()
 
-    def _record(self, chunk: Chunk, result: Result) -> None:
+    def _ended(self, chunk: Chunk, result: Result) -> Result:
+        """Complete a result and publish it. A parallel state does so in its own process."""
         ctx, arguments = self._ctx, chunk.arguments
         number = self._results.get(chunk.tag, {}).get("__run_num__", len(self._results))
         result |= {"__sls__": chunk.declaration.sls, "__run_num__": number, "__id__": chunk.id}
@@ -152,11 +159,25 @@ class Runner:
         if arguments.get("no_log"):
             changes = dict.fromkeys(result["changes"], MASK)
             result |= {"name": MASK, "comment": MASK, "changes": changes}
+        if tag := self._fired_tag(chunk, result):
+            news.announce_state(ctx, tag, result)
+        elif ctx.config.get("state_events"):
+            tag = f"salt/job/{self._jid}/prog/{ctx.config.id}/{number}"
+            news.announce_state(ctx, tag, result, len=self._total)
+        return result
+
+    def _fired_tag(self, chunk: Chunk, result: Result) -> str | None:
+        if not (asked := chunk.arguments.get("fire_event")):
+            return None
+        suffix = str(self._ctx.secrets.mask_data(result["name"] if asked is True else asked))
+        return f"salt/state_result/{self._jid}/{self._ctx.config.id}/{suffix[:_LONGEST_SUFFIX]}"
+
+    def _record(self, chunk: Chunk, result: Result) -> None:
+        ctx, arguments = self._ctx, chunk.arguments
         self._results[chunk.tag] = result
         log.info("%s %r: %s", chunk.function, chunk.id, result["comment"])
-        if event := arguments.get("fire_event"):
-            suffix = result["name"] if event is True else event
-            ctx.run.events.append((f"salt/state_result/{ctx.config.id}/{suffix}", {"ret": result}))
+        if tag := self._fired_tag(chunk, result):
+            ctx.run.events.append((tag, {"ret": result}))
         if arguments.get("reload_grains"):
             ctx.lazy_grains.reset()
         if arguments.get("reload_pillar"):

@@ -1,4 +1,4 @@
-"""Puts state runs that are no cycle, such as `salt-call state.apply`, in the history too."""
+"""Puts state runs that are no cycle, such as those of `salt-call`, in the history and on the bus."""
 
 from __future__ import annotations
 
@@ -8,6 +8,10 @@ from typing import Any
 
 from localsalt.context import Context
 from localsalt.job import Return, run_job
+from localsalt.redact import MASK
+
+# Arguments that are no known secret if the run fails before it has read them.
+_PRIVATE = ("api_key", "webhook", "password")
 
 
 def run_recorded(
@@ -16,16 +20,32 @@ def run_recorded(
     if not name.startswith("state.") or ctx.lookup("modules", name).outputter != "highstate":
         return run_job(ctx, name, args, kwargs)
 
-    from localsalt.gitops import history
-    from localsalt.gitops.report import pins_as_data
+    from localsalt.bus import news
+    from localsalt.gitops.events import SCHEDULED
     from localsalt.revisions.controls import read_pause
-    from localsalt.revisions.ledger import pins_of, read_ledger
 
     config = ctx.config
     if pause := read_pause(config):
         ctx.warn(f"this host is {pause}")
     if kwargs.get("test", config["test"]) or name == "state.test":
         return run_job(ctx, name, args, kwargs)
+    jid = news.jid_of(ctx)
+    returned = _run_in_history(ctx, trigger, name, args, kwargs)
+    if trigger != SCHEDULED and not config.get("no_return_event"):
+        shown = {key: MASK if key in _PRIVATE else value for key, value in kwargs.items()}
+        job = news.JobReturn(jid, name, args, shown, returned.value, returned.retcode)
+        news.announce_return(config, ctx.secrets, job, out="highstate")
+    return returned
+
+
+def _run_in_history(
+    ctx: Context, trigger: str, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> Return:
+    from localsalt.gitops import history
+    from localsalt.gitops.report import pins_as_data
+    from localsalt.revisions.ledger import pins_of, read_ledger
+
+    config = ctx.config
     entry, started = history.begin(config, f"{trigger} {name}"), time.monotonic()
     outcome, results = "not applied", {}
     try:

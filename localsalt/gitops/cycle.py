@@ -6,6 +6,7 @@ import logging
 import time
 from typing import TYPE_CHECKING
 
+from localsalt.bus.news import jid_of
 from localsalt.config import Config
 from localsalt.errors import LocalsaltError, UsageError, describe
 from localsalt.fileserver.plan import read_plan
@@ -23,6 +24,8 @@ from localsalt.revisions.ledger import Attempt, Pins, name_of
 from localsalt.revisions.offer import Offer
 
 if TYPE_CHECKING:
+    from localsalt.fileserver.git.revision import Revision
+    from localsalt.fileserver.sources import Sources
     from localsalt.gitops.rollback.undoing import Undoing
 
 __all__ = ["Request", "converge"]
@@ -146,13 +149,15 @@ class _Cycle:
         return runs == [history.TIMED_OUT] * judging.MOST_TIMEOUTS
 
     def _start(self, offer: Offer) -> RevisionRun:
-        return RevisionRun(
-            self._config, self._secrets, self._request, offer.usable_sources(), offer.revision
-        )
+        return self._run_of(offer.usable_sources(), offer.revision)
 
     def _start_saved(self, pins: Pins) -> RevisionRun:
-        opened = saved.open_saved(self._config, self._plan, pins)
-        return RevisionRun(self._config, self._secrets, self._request, *opened)
+        return self._run_of(*saved.open_saved(self._config, self._plan, pins))
+
+    def _run_of(self, sources: Sources, revision: Revision | None) -> RevisionRun:
+        run = RevisionRun(self._config, self._secrets, self._request, sources, revision)
+        jid_of(run.ctx, self._record.events.jid)
+        return run
 
     def _try(self, offer: Offer) -> Report:
         """Run the newest revision. A new one is on probation if there is one to go back to."""

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import logging
 import os
+from collections.abc import Iterator
 from typing import Any
 
 from localsalt.config import Config
 from localsalt.errors import LocalsaltError, describe
+from localsalt.gitops.agent_status import warnings_of
 from localsalt.gitops.status import read_status
 from localsalt.host import files
 
@@ -64,15 +66,29 @@ def as_metrics(status: dict[str, Any]) -> str:
                 f'{key}="{_escaped(text)}"' for key, text in {"role": role, **pin}.items()
             )
             lines.append(f"localsalt_revision_info{{{labels}}} 1")
-    return "\n".join(lines) + "\n"
+    return "\n".join([*lines, *_agent_lines(status["agent"])]) + "\n"
+
+
+def _agent_lines(agent: dict[str, Any] | None) -> Iterator[str]:
+    yield from _heading("agent_running", "1 if the agent is running")
+    yield f"localsalt_agent_running {int(bool(agent))}"
+    if not agent:
+        return
+    troubled = [part for part, _ in warnings_of(agent)]
+    yield from _heading("agent_warnings", "Problems and warnings of each part of the agent")
+    for part in dict.fromkeys([*agent["parts"], *troubled]):
+        yield f'localsalt_agent_warnings{{part="{_escaped(part)}"}} {troubled.count(part)}'
+    yield from _heading("agent_dropped_total", "What the agent has dropped", "counter")
+    for what, count in agent["dropped"].items():
+        yield f'localsalt_agent_dropped_total{{what="{_escaped(what)}"}} {count}'
 
 
 def _at(moment: dict[str, float] | None) -> float | None:
     return moment["at"] if moment else None
 
 
-def _heading(name: str, meaning: str) -> list[str]:
-    return [f"# HELP localsalt_{name} {meaning}.", f"# TYPE localsalt_{name} gauge"]
+def _heading(name: str, meaning: str, kind: str = "gauge") -> list[str]:
+    return [f"# HELP localsalt_{name} {meaning}.", f"# TYPE localsalt_{name} {kind}"]
 
 
 def _escaped(text: str) -> str:

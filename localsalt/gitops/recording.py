@@ -14,7 +14,8 @@ from localsalt.config import Config
 from localsalt.errors import LocalsaltError, describe
 from localsalt.fileserver.git.revision import Revision
 from localsalt.gitops import history, judging, lifeline, metrics, status
-from localsalt.gitops.report import Report, counts_of, pins_as_data
+from localsalt.gitops.events import CycleEvents
+from localsalt.gitops.report import Report, Rollback, counts_of, pins_as_data
 from localsalt.gitops.running import Request
 from localsalt.host.undo import Journal
 from localsalt.redact import Secrets
@@ -30,9 +31,11 @@ class Recorder:
     def __init__(self, config: Config, secrets: Secrets, request: Request) -> None:
         self.ledger = read_ledger(config, mend=not request.test)
         self.wanted_failed = False  # the newest revision was tried and did not compile
+        self.events = CycleEvents(config, secrets, request)
         self._config = config
         self._secrets = secrets
         self._request = request
+        self._started = time.monotonic()
         self._entry: int | None = None
         self._entry_started: float | None = None
         self._applied_before = self.ledger.applied
@@ -129,6 +132,8 @@ class Recorder:
             self._undone.append(judging.fate_of_undone(report.rollback))
         self.note(attempt=None)
         self._close_entry(report, None if report.revision else "rolled back")
+        if report.rollback:
+            self.events.rolled_back(report.rollback, self.ledger.applied)
         return report
 
     def end(self, report: Report) -> None:
@@ -137,9 +142,23 @@ class Recorder:
         if not report.skipped:
             self._settle(report)
             self._close_entry(report)
+            self._tell_bus(report._replace(seconds=time.monotonic() - self._started))
         metrics.write_metrics(self._config)
         if self._tells_fleet:
             self._publish(report)
+
+    def _tell_bus(self, report: Report) -> None:
+        """After the ledger is written: whoever hears it may read that."""
+        if left := self._abandoned():
+            rollback = Rollback(left, ["an operator asked for it"], (), ())
+            self.events.rolled_back(rollback, self.ledger.applied)
+        self.events.ended(report, self._kind(report), self.ledger.applied)
+
+    def _abandoned(self) -> Pins:
+        """The revision that an operator's rollback has left, if this is one."""
+        left = self._applied_before
+        has_left = self._request.trigger == "rollback" and set(left) != set(self.ledger.applied)
+        return left if has_left else ()
 
     def _publish(self, report: Report) -> None:
         from localsalt.gitops.publishing import publish
@@ -149,8 +168,7 @@ class Recorder:
             return
         is_repair = self._kind(report) == "drift repair"
         fates = self._undone + judging.fates(self.ledger, report, self.wanted_failed)
-        left = self._applied_before
-        if self._request.trigger == "rollback" and left and set(left) != set(self.ledger.applied):
+        if left := self._abandoned():
             fates.append(judging.fate_of_abandoned(left))
         drift = counts_of(report.results)["changed"] if is_repair else 0
         publish(self._config, self._secrets, fates, drift)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import time
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from typing import Any
 
 from localsalt.config import Config
 from localsalt.gitops import history
+from localsalt.gitops.agent_status import read_agent, warnings_of
 from localsalt.gitops.report import pins_as_data, waiting_as_data
 from localsalt.gitops.running import why_disabled
 from localsalt.host import files
@@ -57,6 +57,8 @@ def read_status(config: Config) -> dict[str, Any]:
         findings.append((_WARNING, str(pause)))
     if disabled := why_disabled(config):
         findings.append((_WARNING, disabled))
+    if agent := read_agent(config):
+        findings += [(_WARNING, f"{part}: {text}") for part, text in warnings_of(agent)]
     level = max((level for level, _ in findings), default=_OK)
     return {
         "id": config.id,
@@ -80,7 +82,8 @@ def read_status(config: Config) -> dict[str, Any]:
         "last_fetch": _moment(fetched.st_mtime if fetched else None, now),
         "last_success": _moment(ledger.last_success, now),
         "last_run": last and {key: value for key, value in last.items() if key != "states"},
-        "next_run": _next_run(config),
+        "next_run": agent and agent.pop("next_run"),
+        "agent": agent,
     }
 
 
@@ -132,12 +135,3 @@ def _findings(config: Config, ledger: Ledger, now: float) -> Iterator[tuple[int,
 
 def _moment(at: float | None, now: float) -> dict[str, float] | None:
     return None if at is None else {"at": round(at, 3), "age": round(now - at, 3)}
-
-
-def _next_run(config: Config) -> Any:
-    """As the agent last published it; None if there is no agent."""
-    try:
-        agent = json.loads(files.read_text(os.path.join(config.run_dir, "agent.json")) or "")
-        return agent["next_run"] if os.path.exists(f"/proc/{agent['pid']}") else None
-    except (OSError, ValueError, KeyError, TypeError):
-        return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from localsalt.context import Context
@@ -51,7 +52,7 @@ class RunOptions(NamedTuple):
     failhard: bool | None = None
     terse: bool = False
     sync_mods: Any = None  # users' modules are always current
-    state_events: bool | None = None  # events go to a master, and there is none
+    state_events: bool | None = None
 
     def applied_to(self, ctx: Context) -> Context:
         if not isinstance(self.test, bool | None):  # `test=Flase` must not make a real run
@@ -61,7 +62,10 @@ class RunOptions(NamedTuple):
         ctx = Choice(self.pillar, self.pillar_enc, self.pillarenv, self.saltenv).applied_to(ctx)
         test = (ctx.test or ctx.config["test"]) if self.test is None else self.test
         failhard = ctx.config["failhard"] if self.failhard is None else self.failhard
-        return ctx._replace(test=test, config=ctx.config.overridden(test=test, failhard=failhard))
+        config = ctx.config.overridden(test=test, failhard=failhard)
+        if self.state_events is not None:
+            config = config.overridden(state_events=self.state_events)
+        return ctx._replace(test=test, config=config)
 
 
 class _Arguments(NamedTuple):
@@ -371,6 +375,32 @@ def running(ctx: Context) -> list[str]:
             return []
     except LockedError as error:
         return [str(error)]
+
+
+@function(refuses={"sock_dir": "use --config-dir"})
+def event(
+    ctx: Context,
+    tagmatch: str = "*",
+    count: int = -1,
+    quiet: bool = False,
+    pretty: bool = False,
+    node: str = "minion",
+) -> None:
+    """Print each event on the agent's bus: its tag, a tab, and its data as JSON.
+
+    `tagmatch` is a glob or a regular expression. It ends after `count` events, if that is given.
+    `quiet=True` only waits for them, and `pretty=True` indents the data.
+    """
+    from localsalt.bus import following
+
+    if node != "minion":
+        raise UsageError(f"there is no bus of a {node} here, only this host's")
+    if not isinstance(count, int):
+        raise UsageError(f"count must be a whole number, not {count!r}")
+    wanted = partial(following.matches_expression, pattern=str(tagmatch))
+    for heard in following.follow(ctx.config, wanted, None if count < 0 else count):
+        if not quiet:
+            following.show(following.as_text(heard, pretty))
 
 
 @function

@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 
 import pytest
@@ -73,7 +74,7 @@ def test_fire_event_is_in_the_report(site):
     site.write("states/top.sls", "base: {'*': [main]}")
     site.write("states/main.sls", "a: {test.nop: [fire_event: deployed]}")
     (event,) = json.loads(site.localsalt("apply", "--json").stdout)["events"]
-    assert event["tag"] == "salt/state_result/web1.example.test/deployed"
+    assert re.fullmatch(r"salt/state_result/\d{20}/web1.example.test/deployed", event["tag"])
     assert event["data"]["ret"]["__id__"] == "a"
 
 

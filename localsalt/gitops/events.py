@@ -1,0 +1,62 @@
+"""What runs and rollbacks tell the bus."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from localsalt.bus import client, news
+from localsalt.bus.event import new_jid
+from localsalt.config import Config
+from localsalt.gitops.report import Report, Rollback, counts_of, pins_as_data
+from localsalt.gitops.running import Request
+from localsalt.redact import Secrets
+from localsalt.revisions.ledger import Pins
+
+# The agent sends the return of a scheduled job, whatever its function.
+SCHEDULED = "schedule"
+_MOST_ITEMS, _LONGEST_TEXT = 50, 1000
+
+
+class CycleEvents:
+    def __init__(self, config: Config, secrets: Secrets, request: Request) -> None:
+        self.jid = new_jid()
+        self._config = config
+        self._secrets = secrets
+        self._request = request
+
+    def rolled_back(self, rollback: Rollback, applied: Pins) -> None:
+        self._announce(
+            "localsalt/rollback",
+            revision=pins_as_data(rollback.revision),
+            applied=pins_as_data(applied),
+            reasons=self._some(rollback.reasons),
+            not_undone=self._some(rollback.not_undone),
+        )
+
+    def ended(self, report: Report, kind: str, applied: Pins) -> None:
+        request = self._request
+        if request.trigger != SCHEDULED:
+            value = [report.error] if report.error else report.results
+            retcode = 1 if report.error else 0 if report.succeeded else 2
+            job = news.JobReturn(self.jid, "state.highstate", (), request.arguments, value, retcode)
+            news.announce_return(self._config, self._secrets, job, out="highstate")
+        self._announce(
+            "localsalt/cycle/end",
+            kind=kind,
+            exit_status=report.exit_status,
+            summary=self._short(report.summary()),
+            applied=pins_as_data(applied),
+            wanted=pins_as_data(report.wanted),
+            counts=counts_of(report.results),
+        )
+
+    def _announce(self, tag: str, **data: Any) -> None:
+        common = {"id": self._config.id, "jid": self.jid, "trigger": self._request.trigger}
+        client.announce(self._config, self._secrets, tag, common | data)
+
+    def _some(self, texts: Sequence[str]) -> list[str]:
+        return [self._short(text) for text in texts[:_MOST_ITEMS]]
+
+    def _short(self, text: str) -> str:
+        return self._secrets.mask(text)[:_LONGEST_TEXT]
