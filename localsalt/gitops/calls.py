@@ -1,4 +1,4 @@
-"""Puts state runs that are no cycle, such as those of `salt-call`, in the history and on the bus."""
+"""Puts state runs that are no cycle, such as `salt-call`'s, in the history and on the bus."""
 
 from __future__ import annotations
 

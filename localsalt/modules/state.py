@@ -35,7 +35,7 @@ _REFUSES = {
     "force": "no state runs on a broken pillar",
     "mock": "use test=True",
     "localconfig": "use --config-dir",
-    "orchestration_jid": "there is no orchestration",
+    "orchestration_jid": "there is no master",
 }
 _state_function = function(refuses=_REFUSES, outputter="highstate")
 
@@ -198,6 +198,18 @@ def sls(ctx: Context, mods: Any, *, options: RunOptions) -> Any:
         return _named(ctx, mods)
 
     return _running(ctx, options, gather)
+
+
+@function(aliases=("orch",), refuses=_REFUSES, outputter="highstate")
+def orchestrate(ctx: Context, mods: Any, *, options: RunOptions) -> Any:
+    """Run the named SLS files as an orchestration of this host, with the `salt.*` states.
+
+    It holds the run lock for one step at a time, so other runs go on while it waits for an event.
+    """
+    from localsalt.modules._orchestration import orchestrating
+
+    with orchestrating(ctx):
+        return sls(ctx, mods, options=options._replace(concurrent=True))
 
 
 @_state_function
