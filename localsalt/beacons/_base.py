@@ -14,6 +14,7 @@ Data = dict[str, Any]  # of one event; `tag` is the end of its tag
 class Beacon:
     """Making one only checks its config. What its methods raise is reported, and it is retried."""
 
+    is_driven = False  # by its descriptor, so without an interval it is seldom looked at
     coalesces = False  # of equal events that wait for the interval, one is sent
     forgets_state_runs = False  # what it read during a state run is dropped rather than sent late
 
@@ -37,6 +38,9 @@ class Beacon:
     def read(self) -> list[Data]:
         """Called when its descriptor has input. It takes a bounded amount, and never blocks."""
         return []
+
+    def forget(self) -> None:
+        """What `look` has yet to find was the doing of a state run."""
 
     def close(self) -> None:
         """Let go of descriptors and processes."""

@@ -24,6 +24,8 @@ _NUMBERS = frozenset(
 
 
 class Journald(Beacon):
+    is_driven = True
+
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         services = spec.options("services").section("services").sections()

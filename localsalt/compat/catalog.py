@@ -32,7 +32,7 @@ class _UserCode:
     """What one state tree, and the configured folders, hold."""
 
     def __init__(self, ctx: Context, tree: Snapshot | None) -> None:
-        self.files = cache(partial(_files, ctx, tree))
+        self.files = cache(partial(python_files, ctx, tree))
         self.extensions: Extensions | None = None
 
     def loader(self) -> Extensions:
@@ -86,6 +86,16 @@ class UserCatalog(Catalog):
         code = self._in_use(ctx)
         return code.loader().ext_pillar(ctx, name) if code.files("pillar") else None
 
+    def beacon_names(self, ctx: Context) -> list[str]:
+        from localsalt.compat.beacons import UsersBeacons
+
+        return UsersBeacons(ctx).names(ctx)
+
+    def validate_beacon(self, ctx: Context, name: str, config: list[Any]) -> None:
+        from localsalt.compat.beacons import UsersBeacons
+
+        UsersBeacons(ctx).validate(ctx, name, config)
+
     def run_python(self, ctx: Context, text: str, origin: str, variables: Mapping[str, Any]) -> Any:
         return self._in_use(ctx).loader().run_python(ctx, text, origin, variables)
 
@@ -138,7 +148,7 @@ def _uses_git(ctx: Context) -> bool:
     return bool(ctx.config["gitfs_remotes"] or ctx.config.settings.repo)
 
 
-def _files(ctx: Context, tree: Snapshot | None, kind: str) -> dict[str, SourceFile]:
+def python_files(ctx: Context, tree: Snapshot | None, kind: str) -> dict[str, SourceFile]:
     """The Python files of one kind, by dotted name. The first place that has a name serves it."""
     from localsalt.fileserver.snapshot import UnavailableError
 

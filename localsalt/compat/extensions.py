@@ -59,6 +59,17 @@ class Extensions:
         files = (file for _, file in self._claiming(ctx, kind, name, thorough=False))
         return next((str(it.error or it.declined) for it in files if it.error or it.declined), None)
 
+    def module(self, ctx: Context, kind: str, name: str) -> ModuleType | None:
+        """The file that goes by `name`. Raises if it is broken, or declines to load."""
+        for _, file in self._claiming(ctx, kind, name, thorough=True):
+            if file.error:
+                raise file.error.with_traceback(None)
+            if file.module:
+                return file.module
+        if reason := self.why_missing(ctx, kind, name):
+            raise UserCodeError(reason)
+        return None
+
     def ext_pillar(self, ctx: Context, name: str) -> Callable[..., Mapping[str, Any]] | None:
         for _, file in self._claiming(ctx, "pillar", name, thorough=False):
             if file.error:

@@ -16,19 +16,17 @@ _ADDRESS = struct.Struct("=BBBBI")
 _GET_LINKS, _GET_ADDRESSES, _DUMP_REQUEST, _ERROR, _DONE = 18, 22, 0x301, 2, 3
 _LINK_HARDWARE, _LINK_NAME, _LINK_PARENT, _LINK_NAMESPACE = 1, 3, 5, 37
 _PEER, _LOCAL, _LABEL, _BROADCAST = 1, 2, 3, 4
+_KIND_BITS = 0x3FFF  # the others are flags
 _UP = _SECONDARY = 1
 _SCOPES = {0: "global", 200: "site", 253: "link", 254: "host"}
 
 
 def interfaces() -> dict[str, dict[str, Any]]:
     """In the shape of Salt's `network.interfaces`."""
-    links = {
-        index: (flags, attributes)
-        for (_, _, index, flags, _), attributes in _dump(_GET_LINKS, _LINK)
-    }
-    names = {index: _text(attributes[_LINK_NAME]) for index, (_, attributes) in links.items()}
+    by_index = {index: (flags, attributes) for (_, _, index, flags, _), attributes in links()}
+    names = {index: _text(attributes[_LINK_NAME]) for index, (_, attributes) in by_index.items()}
     found: dict[str, dict[str, Any]] = {}
-    for index, (flags, attributes) in links.items():
+    for index, (flags, attributes) in by_index.items():
         entry = found[names[index]] = {"up": bool(flags & _UP)}
         if _LINK_PARENT in attributes:
             (parent,) = struct.unpack("=i", attributes[_LINK_PARENT])
@@ -36,7 +34,7 @@ def interfaces() -> dict[str, dict[str, Any]]:
             entry["parent"] = here or (f"if{parent}" if parent else "NONE")
         if hardware := attributes.get(_LINK_HARDWARE):
             entry["hwaddr"] = _hardware_address(hardware)
-    for (family, prefix, flags, scope, index), attributes in _dump(_GET_ADDRESSES, _ADDRESS):
+    for (family, prefix, flags, scope, index), attributes in addresses():
         if index in names and family == socket.AF_INET:
             address = _ipv4(prefix, attributes, names[index])
             kind, extra = ("secondary", {"type": "inet"}) if flags & _SECONDARY else ("inet", {})
@@ -46,6 +44,14 @@ def interfaces() -> dict[str, dict[str, Any]]:
             address = {"address": text, "prefixlen": str(prefix), "scope": _SCOPES.get(scope)}
             found[names[index]].setdefault("inet6", []).append(address)
     return found
+
+
+def links() -> list[tuple[tuple[int, ...], dict[int, bytes]]]:
+    return _dump(_GET_LINKS, _LINK)
+
+
+def addresses() -> list[tuple[tuple[int, ...], dict[int, bytes]]]:
+    return _dump(_GET_ADDRESSES, _ADDRESS)
 
 
 def addresses_of(interface: dict[str, Any], version: int) -> list[dict[str, Any]]:
@@ -80,7 +86,7 @@ def _dump(request: int, layout: struct.Struct) -> list[tuple[tuple[int, ...], di
             kernel.settimeout(10)
             kernel.send(header + bytes(layout.size))
             return [
-                (layout.unpack_from(body), _attributes(body[layout.size :]))
+                (layout.unpack_from(body), attributes_in(body[layout.size :]))
                 for body in _messages(kernel)
             ]
     except OSError as error:
@@ -99,11 +105,11 @@ def _messages(kernel: socket.socket) -> Iterator[bytes]:
             packet = packet[_aligned(length) :]
 
 
-def _attributes(raw: bytes) -> dict[int, bytes]:
+def attributes_in(raw: bytes) -> dict[int, bytes]:
     found = {}
     while raw:
         length, kind = struct.unpack_from("=HH", raw)
-        found[kind] = raw[4:length]
+        found[kind & _KIND_BITS] = raw[4:length]
         raw = raw[_aligned(length) :]
     return found
 

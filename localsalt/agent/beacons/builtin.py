@@ -21,6 +21,7 @@ from localsalt.errors import HostError, describe
 
 _PATIENCE = 30.0  # with a thread
 _MOST_CPU = 1.0  # seconds for one call in the agent's own thread
+_BETWEEN_IDLE_LOOKS = 30.0
 _MOST_READS = 64  # empties the kernel's queue of inotify
 
 
@@ -51,15 +52,17 @@ class BuiltIn(Slot):
         own = None if self._errand or self.failure else self._beacon.descriptor()
         return [self._bell.descriptor] if own is None else [self._bell.descriptor, own]
 
-    def step(self, readable: Collection[int], held_back: bool) -> float:
+    def step(self, readable: Collection[int], held_back: Callable[[], bool]) -> float:
         if self._bell.descriptor in readable:
             os.eventfd_read(self._bell.descriptor)
         try:
             if self._errand:
                 return self._await(self._errand)
-            self._read(readable, held_back)
-            if held_back:
+            events = _limited(self._beacon.read) if self._beacon.descriptor() in readable else []
+            if held_back():  # asked after the reading, which may have met a run's first changes
+                self._hold(events)
                 return inf
+            self._pass_on(events)
             if time.monotonic() >= self.due or self._is_behind:
                 self._look()
         except Exception as error:
@@ -73,19 +76,10 @@ class BuiltIn(Slot):
     def _is_behind(self) -> bool:
         return self._beacon.behind and not self.failure and self.due != inf
 
-    def _read(self, readable: Collection[int], held_back: bool) -> None:
-        if held_back and self._beacon.forgets_state_runs:
-            if self.due != inf and not self.failure:
-                self._forget()
-        elif self._beacon.descriptor() in readable:
-            events = _limited(self._beacon.read)
-            if held_back or self.spec.interval or self._beacon.coalesces:
-                self._keep(events)
-            else:
-                self.publish(events)
-            self._take_notes()
-
-    def _forget(self) -> None:
+    def _hold(self, events: list[Data]) -> None:
+        if not self._beacon.forgets_state_runs:
+            self._keep(events)
+            return
         poller = select.poll()
         if (descriptor := self._beacon.descriptor()) is not None:
             poller.register(descriptor, select.POLLIN)
@@ -93,10 +87,18 @@ class BuiltIn(Slot):
             if not poller.poll(0):
                 break
             _limited(self._beacon.read)
-        _limited(self._beacon.look)  # files and folders that the run made are no news either
+        self._beacon.forget()
         self._beacon.dropped.clear()
 
+    def _pass_on(self, events: list[Data]) -> None:
+        if self.spec.interval or self._beacon.coalesces or self._waiting:
+            self._keep(events)
+        else:
+            self.publish(events)
+
     def _keep(self, events: list[Data]) -> None:
+        if events and not self.spec.interval:
+            self.due = min(self.due, time.monotonic() + self.period)
         for event in events:
             key = repr(event) if self._beacon.coalesces else len(self._waiting)
             if key in self._waiting or len(self._waiting) < MOST_EVENTS:
@@ -127,12 +129,17 @@ class BuiltIn(Slot):
         return inf  # a second thread would only hang beside the first
 
     def _finish(self, events: list[Data]) -> None:
+        self._take_notes()
+        if self._beacon.is_driven and time.monotonic() < self.due:  # it was only catching up
+            self._pass_on(events)
+            return
         waiting, self._waiting = self._waiting, {}
         self.publish([*waiting.values(), *events])
-        self._take_notes()
         self.succeeded()
         if self.spec.run_once:
             self._beacon.close()
+        elif self._beacon.is_driven and not self.spec.interval:
+            self.due = time.monotonic() + _BETWEEN_IDLE_LOOKS
 
     def _take_notes(self) -> None:
         while self._beacon.dropped:

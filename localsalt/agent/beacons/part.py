@@ -78,12 +78,16 @@ class Beacons(Part):
         return [descriptor for owner in owners if owner for descriptor in owner.descriptors()]
 
     def step(self, readable: Collection[int]) -> float:
-        in_run = self._runs.since_last_asked() if self._runs else False
-        times = [self._runs.due] if self._runs else []
+        times = []
+        if self._runs:
+            self._runs.begin_step()
         if self._child:
             self._child.collect(readable)
         for slot in self._slots.values():
-            times.append(slot.step(readable, in_run and slot.spec.disable_during_state_run))
+            runs = self._runs if slot.spec.disable_during_state_run else None
+            times.append(slot.step(readable, runs.overlaps if runs else lambda: False))
+        if self._runs:
+            times.append(self._runs.due)
         if self._child:
             times.append(self._child.dispatch())
         return max(min(times, default=inf) - time.monotonic(), 0)
@@ -91,7 +95,8 @@ class Beacons(Part):
     def status(self) -> Any:
         slots = self._slots.items()
         warnings = [f"{name}: {warning}" for name, slot in slots for warning in slot.warnings()]
-        return {"running": list(self._slots), "warnings": self._refused + warnings}
+        masked = [self.hub.secrets.mask(warning) for warning in (*self._refused, *warnings)]
+        return {"running": list(self._slots), "warnings": masked}
 
     def close(self) -> None:
         for owner in (*self._slots.values(), self._runs, self._child):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from math import inf
 from typing import Any
 
@@ -32,7 +32,7 @@ class Slot:
     def descriptors(self) -> Iterable[int]:
         return ()
 
-    def step(self, readable: Collection[int], held_back: bool) -> float:
+    def step(self, readable: Collection[int], held_back: Callable[[], bool]) -> float:
         """`held_back` by a state run. Returns when it needs another step."""
         raise NotImplementedError
 

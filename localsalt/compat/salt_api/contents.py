@@ -15,7 +15,7 @@ import yaml
 
 from localsalt import data
 from localsalt.compat.dunders import DUNDERS
-from localsalt.compat.salt_api import exceptions, extras, helpers
+from localsalt.compat.salt_api import beacons, exceptions, extras, helpers
 from localsalt.engine.keywords import GLOBAL
 from localsalt.host import accounts, files
 from localsalt.render.filters import formats, hashes, lists, mappings, network, strings, system
@@ -58,6 +58,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "utils.args": _from(helpers, "clean_kwargs invalid_kwargs")
     | {"shlex_split": shlex.split, "split_input": data.split_commas},
     "utils.atomicfile": _from(helpers, "atomic_open"),
+    "utils.beacons": _from(beacons, "list_to_dict remove_hidden_options"),
     "utils.data": _from(helpers, "decode decode_dict=decode decode_list=decode")
     | _from(helpers, "is_true repack_dictlist")
     | _from(mappings, "traverse_dict_and_list=traverse traverse_dict=traverse compare_dicts")
