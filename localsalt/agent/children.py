@@ -12,8 +12,10 @@ import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from localsalt.host.doorbell import JOB_VARIABLE
+
 # Inherited by all that a child starts, so it still marks a command that has left the session.
-_MARK = "LOCALSALT_JOB"
+_MARK = JOB_VARIABLE
 _MOST_SWEEPS = 50
 _answers: list[int] = []  # in a child: the descriptor for its answer
 

@@ -10,30 +10,35 @@ import signal
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from localsalt.agent import records
+from localsalt.agent import learner, records
 from localsalt.agent.gatekeeper import Gatekeeper
 from localsalt.agent.hub import Hub
 from localsalt.agent.jobs import Exit, Job
-from localsalt.agent.journal import log, start_journal
+from localsalt.agent.journal import log, mask_learned, start_journal
 from localsalt.agent.notify import Notifier
 from localsalt.agent.parts import Parts
-from localsalt.agent.schedule import read_jobs
-from localsalt.agent.supervisor import Order
+from localsalt.agent.setup import Learned, checked, prepare
+from localsalt.agent.supervisor import Ended, Order
 from localsalt.agent.timetable import Now, Timetable
-from localsalt.agent.whens import Whens
+from localsalt.bus.event import Event
+from localsalt.bus.news import start_event
 from localsalt.config import Config
 from localsalt.config.load import load_config
 from localsalt.errors import LocalsaltError, describe
+from localsalt.host import doorbell
 from localsalt.host.locks import locked
 from localsalt.redact import Secrets
 from localsalt.revisions.ledger import has_converged
+from localsalt.schedule import edits
+from localsalt.schedule.reading import any_phrase, read_job
 
 STOP_GRACE = 60.0
 # A sleep notices neither a change of the clock or zone, nor that the host was suspended.
 _LONGEST_SLEEP = 30.0
 _BETWEEN_STATUSES = 0.25  # so that a storm of events is not a storm of writes
+_OF_PARTS = ("beacons", "reactor")
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 
@@ -42,52 +47,43 @@ def run(config_dir: str | None, **overrides: Any) -> int:
     notifier = Notifier()
     load = partial(load_config, config_dir, **overrides)
     with _signal_pipe() as signals:
-        config = load()
-        memory = records.read_memory(records.memory_path(config))
-        setup = _prepare(config, memory.whens)
-        with locked(os.path.join(config.run_dir, "agent.lock"), "the agent"):
-            timetable = Timetable(setup.jobs, _now(), memory.progress, has_converged(config))
-            Agent(load, setup, timetable, notifier).serve(signals)
+        config = checked(load())
+        start_journal(config, Secrets())
+        with (
+            locked(os.path.join(config.run_dir, "agent.lock"), "the agent"),
+            contextlib.closing(doorbell.Doorbell(config)) as bell,
+        ):
+            Agent(load, config, notifier).serve(signals, bell)
     return 0
 
 
-class Setup(NamedTuple):
-    """A config that has been checked, and what it asks for."""
-
-    config: Config
-    jobs: list[Job]
-    whens: dict[str, str]
-
-
-def _prepare(config: Config, remembered_whens: dict[str, str]) -> Setup:
-    whens = Whens(config, remembered_whens)
-    jobs = read_jobs(config, whens.meaning)
-    start_journal(config, Secrets())
-    if not jobs:
-        log.warning("there is nothing to run: set localsalt: repo, schedule or startup_states")
-    return Setup(config, jobs, whens.used)
-
-
 class Agent:
-    def __init__(
-        self, load: Callable[[], Config], setup: Setup, timetable: Timetable, notifier: Notifier
-    ) -> None:
+    def __init__(self, load: Callable[[], Config], config: Config, notifier: Notifier) -> None:
+        memory = records.read_memory(records.memory_path(config))
         self._load = load
-        self._setup = setup
-        self._timetable = timetable
+        self._edits = edits.signature(config)
+        self._setup = setup = prepare(config, Learned(), memory.whens)
+        self._timetable = Timetable(setup.jobs, _now(), memory.progress, has_converged(config))
         self._notifier = notifier
         self._hub = Hub(setup.config)
         self._supervisor = self._hub.supervisor
         self._parts = Parts(self._hub)
+        self._learner = learner.Learner(self._supervisor, self._on_learned)
         self._gatekeeper = Gatekeeper()
         self._memory = records.JsonFile(records.memory_path(setup.config))
         self._status = records.JsonFile(records.status_path(setup.config))
         self._stopping = False
         self._schedule_status: dict[str, Any] = {}
         self._status_written = -math.inf
+        self._last_runs: dict[str, int] = {}
+        self._last_ring = 0
 
-    def serve(self, signals: int) -> None:
+    def serve(self, signals: int, bell: doorbell.Doorbell) -> None:
+        start_journal(self._setup.given, self._hub.secrets)
+        for problem in self._setup.problems:
+            log.error("%s", problem)
         self._parts.configure(self._setup.config)
+        self._hub.publish(start_event(self._setup.config))
         self._publish(_now())
         log.info("started; jobs: %s", self._job_names())
         self._notifier.ready()
@@ -95,16 +91,22 @@ class Agent:
         while not self._stopping or self._supervisor.jobs:
             self._notifier.alive()
             limits = (self._supervisor.wait(), self._notifier.watchdog_period)
-            readable = _sleep([signals, *self._parts.descriptors()], min(wait, *limits))
+            bells = {signals, bell.descriptor}
+            readable = _sleep([*bells, *self._parts.descriptors()], min(wait, *limits))
             if signals in readable:
                 self._obey(os.read(signals, 4096))
+            if bell.descriptor in readable:
+                self._answer(bell.rings())
             # The schedule goes first, so that reactions that never let up cannot starve it.
-            if self._collect() or signals in readable or time.monotonic() >= schedule_due:
+            if self._collect() or bells & readable or time.monotonic() >= schedule_due:
                 wait = _LONGEST_SLEEP if self._stopping else self._start_due_jobs()
                 schedule_due = time.monotonic() + min(wait, _LONGEST_SLEEP)
             wait = min(self._parts.turn(readable), schedule_due - time.monotonic())
-            wait = min(wait, self._write_status_soon())
+            wait = min(wait, self._learner.step(self._setup), self._write_status_soon())
         self._parts.close()
+        for kind in ("schedule", "beacons"):
+            with contextlib.suppress(OSError):
+                edits.forget_unsaved(self._setup.given, kind)
         self._status.remove()
         log.info("stopped")
 
@@ -112,8 +114,8 @@ class Agent:
         for number in received:
             if number in _STOP_SIGNALS:
                 self._notifier.stopping()
-                if not self._stopping and (running := self._supervisor.jobs):
-                    log.info("stopping; waiting for %s", ", ".join(job.name for job in running))
+                if not self._stopping and (running := self._running_names()):
+                    log.info("stopping; waiting for %s", ", ".join(running))
                 # To ask twice is to insist.
                 self._supervisor.stop(0 if self._stopping else STOP_GRACE)
                 self._stopping = True
@@ -124,29 +126,106 @@ class Agent:
         self._notifier.reloading()
         self._notifier.alive()
         try:
-            config = self._load()
+            config = checked(self._load())
             if config.run_dir != self._setup.config.run_dir:
                 raise config.error("a change to root_dir needs a restart", "root_dir")
-            self._setup = _prepare(config, self._setup.whens)
+            start_journal(config, self._hub.secrets)
         except (LocalsaltError, OSError) as error:
             log.error("keeping the old config: %s", describe(error))
         else:
             for warning in config.warnings:
                 log.warning("%s", warning)
-            self._timetable.replace(self._setup.jobs, _now())
-            self._parts.configure(config)
-            self._publish(_now())
+            self._rearrange(config, reloaded=True)
+            self._learner.refresh()
             log.info("reloaded; jobs: %s", self._job_names())
         self._notifier.ready()
+
+    def _rearrange(self, given: Config, reloaded: bool = False) -> None:
+        """Take a change to the config, to its edits or to the pillar."""
+        old, learned = self._setup, self._learner.learned
+        self._edits = edits.signature(given)
+        self._setup = new = prepare(given, learned, old.whens)
+        mask_learned(new.config, self._hub.secrets)
+        for problem in new.problems:
+            if reloaded or problem not in old.problems:
+                log.error("%s", problem)
+        self._timetable.replace(new.jobs, _now())
+        if learned.blocks is not None:
+            self._timetable.forget_absent()
+        self._hub.config = new.config
+        if reloaded or any(new.config.get(key) != old.config.get(key) for key in _OF_PARTS):
+            self._parts.configure(new.config)
+        if not reloaded and new.jobs != old.jobs:
+            log.info("the schedule has changed; jobs: %s", self._job_names())
+        self._publish(_now())
+
+    def _on_learned(self) -> None:
+        self._rearrange(self._setup.given)
+        if not self._setup.jobs and not any(map(self._setup.config.get, _OF_PARTS)):
+            log.warning("there is nothing to run: set localsalt: repo, schedule or startup_states")
+
+    def _take_edits(self) -> None:
+        """Other options wait for a reload."""
+        given = self._setup.given
+        try:
+            fresh = checked(self._load())
+            given = given.overridden(schedule=fresh["schedule"], beacons=fresh.get("beacons"))
+        except (LocalsaltError, OSError) as error:
+            log.error("keeping the old config: %s", describe(error))
+        self._rearrange(given)
+
+    def _answer(self, rings: list[doorbell.Ring]) -> None:
+        wishes = {ring.wish for ring in rings}
+        if doorbell.EDITED in wishes:
+            self._take_edits()
+        if doorbell.REFRESH in wishes:
+            self._learner.refresh()
+        if doorbell.RAN in wishes:
+            self._after_states(in_full=True)
+        for ring in rings:
+            self._last_ring = max(self._last_ring, ring.time)
+            if ring.wish == doorbell.RUN_JOB:
+                self._run_now(ring.subject)
+
+    def _after_states(self, in_full: bool) -> None:
+        self._learner.note_run(self._setup.given, in_full)
+        if edits.signature(self._setup.given) != self._edits:  # as by a rollback
+            self._take_edits()
+
+    def _run_now(self, name: str) -> None:
+        config = self._setup.config
+        entry = next((key for key in config["schedule"] if str(key) == name), name)
+        try:
+            job = read_job(config, entry, any_phrase)
+        except LocalsaltError as error:
+            log.error("%s", error)
+            return
+        if self._running_names().count(job.name) < job.maxrunning:
+            self._start(job)
+        else:
+            log.warning("%s: skipped because of maxrunning", job.name)
 
     def _collect(self) -> bool:
         """Whether a child has ended, or been killed."""
         before = len(self._supervisor.jobs)
-        ended = list(self._supervisor.collect())
-        for job, status in ended:
-            if job.task.is_highstate and status in list(Exit):
-                self._timetable.note_fetch(job, status == Exit.NOT_FETCHED, _now())
-        return bool(ended) or len(self._supervisor.jobs) < before
+        tasks = [job.task for job, _ in self._supervisor.collect()]
+        if any(task.runs_states or task.trigger == "schedule" for task in tasks):
+            self._after_states(any(task.is_highstate and task.trigger != "poll" for task in tasks))
+        return bool(tasks) or len(self._supervisor.jobs) < before
+
+    def _start(self, job: Job) -> None:
+        config = self._setup.config
+        payload = (config, job, self._must_fetch(job))
+        order = Order("localsalt.agent.worker", payload, partial(self._on_end, job))
+        if self._supervisor.start(job, config, order):
+            self._last_runs[job.name] = round(time.time())
+
+    def _on_end(self, job: Job, ended: Ended) -> None:
+        """Only for the timetable's jobs: a reaction's highstate says nothing about fetching."""
+        if job.task.is_highstate and ended.status in list(Exit):
+            self._timetable.note_fetch(job, ended.status == Exit.NOT_FETCHED, _now())
+        if ended.answer:
+            self._hub.publish(Event(*ended.answer))
 
     def _start_due_jobs(self) -> float:
         """Returns the seconds until more are due."""
@@ -156,9 +235,7 @@ class Agent:
         memory = records.Memory(self._timetable.progress(), self._setup.whens)
         self._memory.write(records.memory_fields(memory))
         for job in self._gatekeeper.admit(self._setup.config, due, self._supervisor.jobs):
-            config = self._setup.config
-            order = Order("localsalt.agent.worker", (config, job, self._must_fetch(job)))
-            self._supervisor.start(job, config, order)
+            self._start(job)
         waits = self._publish(now)
         # Jobs that are due already are queued behind a child, whose end wakes the loop.
         floor = 0 if self._supervisor.jobs else -float("inf")
@@ -177,9 +254,17 @@ class Agent:
         waits = self._timetable.waits(now)
         times = {name: round(now.wall + wait) for name, wait in waits.items()}
         first = min(waits, key=waits.__getitem__, default=None)
-        running = [job.name for job in self._supervisor.jobs]
+        running = self._running_names()
         next_run = first and {"job": first, "at": times[first]}
-        self._schedule_status = {"pid": os.getpid(), "next_run": next_run, "jobs": times}
+        problems = [*filter(None, [self._learner.problem]), *self._setup.problems]
+        self._schedule_status = {
+            "pid": os.getpid(),
+            "next_run": next_run,
+            "jobs": times,
+            "last_runs": dict(self._last_runs),
+            "left_out": self._hub.secrets.mask_data(problems),
+            "last_ring": self._last_ring,
+        }
         self._write_status()
         if running:
             self._notifier.status(f"running {', '.join(running)}")
@@ -191,7 +276,7 @@ class Agent:
         return list(waits.values())
 
     def _write_status(self) -> None:
-        running = {"running": [job.name for job in self._supervisor.jobs]}
+        running = {"running": self._running_names()}
         self._status.write(self._schedule_status | running | self._parts.status())
         self._status_written = time.monotonic()
 
@@ -202,6 +287,9 @@ class Agent:
             return wait
         self._write_status()
         return math.inf
+
+    def _running_names(self) -> list[str]:
+        return [job.name for job in self._supervisor.jobs if job is not learner.JOB]
 
     def _job_names(self) -> str:
         return ", ".join(job.name for job in self._setup.jobs) or "none"

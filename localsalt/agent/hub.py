@@ -14,6 +14,7 @@ from typing import Any
 from localsalt.agent.supervisor import Supervisor
 from localsalt.bus.event import Event
 from localsalt.config import Config
+from localsalt.redact import Secrets
 
 _MOST_UNDELIVERED = 10_000
 
@@ -21,12 +22,16 @@ _MOST_UNDELIVERED = 10_000
 class Hub:
     def __init__(self, config: Config) -> None:
         self.config = config
+        self.secrets = Secrets()  # those in the pillar's jobs, beacons and reactor
         self.supervisor = Supervisor()
         self.dropped: Counter[str] = Counter()  # by what it was; `status` shows them
         self.undelivered: deque[Event] = deque()
 
     def publish(self, event: Event) -> None:
-        """Every part hears it in this turn of the loop. Its data must be masked already."""
+        """Every part hears it in this turn of the loop. Only `secrets` are masked here."""
+        if self.config.secrets:
+            mask = self.secrets.mask_data
+            event = event._replace(tag=mask(event.tag), data=mask(event.data))
         if len(self.undelivered) < _MOST_UNDELIVERED:
             self.undelivered.append(event)
         else:

@@ -1,13 +1,12 @@
-"""What the agent runs."""
+"""What the agent runs, and how that ends."""
 
 from __future__ import annotations
 
 from enum import IntEnum
-from typing import Any, NamedTuple
 
-from localsalt.agent.timing import Cron, Every, Limits, Moments
+from localsalt.schedule.jobs import HIGHSTATE, Job, Task, new_task
 
-HIGHSTATE = "state.highstate"
+__all__ = ["HIGHSTATE", "Exit", "Job", "Task", "new_task"]
 
 
 class Exit(IntEnum):
@@ -16,53 +15,3 @@ class Exit(IntEnum):
     DONE = 0
     FAILED = 10
     NOT_FETCHED = 11
-
-
-class Task(NamedTuple):
-    """A call for a child process to make."""
-
-    function: str
-    args: list[Any]
-    kwargs: dict[str, Any]
-    trigger: str = "schedule"
-
-    @property
-    def is_highstate(self) -> bool:
-        return self.function == HIGHSTATE
-
-    @property
-    def runs_states(self) -> bool:
-        return self.function.startswith("state.")
-
-    def covers(self, other: Task) -> bool:
-        """Whether running this leaves nothing for `other` to do."""
-        if self.trigger == "poll":  # it applies nothing unless there is a new commit
-            return other.trigger == "poll"
-        return self.is_highstate and other.is_highstate and self.kwargs == other.kwargs
-
-
-class Job(NamedTuple):
-    """A task and its times."""
-
-    name: str  # `poll`, `interval`, `startup_states` or `schedule:NAME`
-    task: Task
-    timing: Every | Cron | Moments | None  # None: only when the agent starts
-    offset: float = 0  # this host's share of the splay, in seconds
-    run_on_start: bool = False
-    maxrunning: int = 1
-    limits: Limits = Limits()
-    run_after_skip_range: bool = False
-    note: str = ""  # added to its line in the log
-
-
-def new_task(function: str, args: list[Any], kwargs: dict[str, Any], trigger: str) -> Task:
-    """Every way to ask for a highstate becomes `state.highstate` with named arguments."""
-    if function == "state.apply" and not any(args) and not kwargs.get("mods"):
-        named = {key: value for key, value in kwargs.items() if key != "mods"}
-        return Task(HIGHSTATE, [], named, trigger)
-    if function == HIGHSTATE:
-        if len(args) > 2 or not all(isinstance(arg, bool | None) for arg in args):
-            raise ValueError(f"give the arguments of {HIGHSTATE} by name, under kwargs")
-        named = dict(zip(("test", "queue"), args, strict=False)) | kwargs
-        return Task(HIGHSTATE, [], named, trigger)
-    return Task(function, args, kwargs, trigger)

@@ -14,6 +14,7 @@ log = logging.getLogger("localsalt.agent")
 
 def start_journal(config: Config, secrets: Secrets) -> None:
     """With no `log_level`, the agent's own account is shown, and warnings from the rest."""
+    mask_learned(config, secrets)
     level = config.given.get("log_level")
     try:
         start_logging(secrets, level or "info", config.log_file, config["log_level_logfile"])
@@ -23,6 +24,14 @@ def start_journal(config: Config, secrets: Secrets) -> None:
     log.setLevel(logging.INFO if by_default else logging.NOTSET)
     if by_default:
         logging.getLogger().setLevel(logging.WARNING)
+
+
+def mask_learned(config: Config, secrets: Secrets) -> None:
+    """Tell `secrets` of those that came into `config` from the pillar."""
+    with secrets.following_short() as follow:
+        for secret in config.secrets:
+            secrets.add(secret)
+        follow([config.get(key) for key in ("schedule", "beacons", "reactor")])
 
 
 def _option_at_fault(config: Config) -> str:

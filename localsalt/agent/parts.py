@@ -70,8 +70,8 @@ class Parts:
     def status(self) -> dict[str, Any]:
         said = {name: self._guarded(name, part.status) for name, part in self._parts.items()}
         return {
-            "parts": said,
-            "problems": dict(self._problems),
+            "parts": self._hub.secrets.mask_data(said) if self._hub.config.secrets else said,
+            "problems": self._hub.secrets.mask_data(self._problems),
             "dropped": dict(self._hub.dropped),
         }
 

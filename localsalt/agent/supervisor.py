@@ -43,7 +43,7 @@ class _Running:
 class Supervisor:
     def __init__(self) -> None:
         self._running: list[_Running] = []
-        self._stopping = False
+        self.stopping = False
 
     @property
     def jobs(self) -> list[Job]:
@@ -56,7 +56,7 @@ class Supervisor:
 
     def start(self, job: Job, config: Config, order: Order) -> Child | None:
         """None if it cannot start, or the agent is stopping; then `on_end` is never called."""
-        if self._stopping:
+        if self.stopping:
             return None
         timeout = order.timeout or config.settings.run_timeout
         try:
@@ -72,7 +72,7 @@ class Supervisor:
 
     def stop(self, grace: float) -> None:
         """Ask every job to stop; it is killed if it has not within `grace` seconds."""
-        self._stopping = True
+        self.stopping = True
         deadline = time.monotonic() + grace
         for run in self._running:
             run.child.process.terminate()
@@ -96,7 +96,9 @@ class Supervisor:
                 yield run.job, status
             elif not run.killed and time.monotonic() >= run.child.deadline:
                 run.killed = True
-                if not self._stopping:
+                # The history is of state runs and the schedule, not of the parts' other children.
+                task = run.job.task
+                if not self.stopping and (task.runs_states or task.trigger == "schedule"):
                     from localsalt.gitops import history
 
                     history.note_timeout(run.config, run.child.process.pid, run.job.name)
@@ -113,6 +115,6 @@ class Supervisor:
 
     def _clean_up_after_crash(self, run: _Running, status: int) -> None:
         run.child.kill()
-        if not (self._stopping and status == -signal.SIGTERM):
+        if not (self.stopping and status == -signal.SIGTERM):
             how = f"signal {-status}" if status < 0 else f"status {status}"
             log.error("%s: its process ended unexpectedly, with %s", run.job.name, how)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from localsalt.agent.jobs import Job
 from localsalt.agent.journal import log
-from localsalt.agent.timing import Cron, Every, Moments, backed_off
+from localsalt.schedule.timing import Cron, Every, Moments, backed_off
 
 _SLOTS_REMEMBERED = 16
 
@@ -84,7 +84,7 @@ class PeriodTimer(Timer):
         self._next += (skipped - max(self._usual_wait(now) // self.period, 0)) * self.period
 
     def progress(self) -> Progress | None:
-        return None if self.job.run_on_start else Progress(repr(self.job.timing), self._through)
+        return None if self.job.run_on_start else Progress(self.job.times, self._through)
 
     def _usual_wait(self, now: Now) -> float:
         return self._next + self.job.offset - now.uptime
@@ -117,7 +117,7 @@ class CalendarTimer(Timer):
             self._handled = (*self._handled, slot)[-_SLOTS_REMEMBERED:]
 
     def progress(self) -> Progress:
-        return Progress(repr(self.job.timing), self._through, self._handled)
+        return Progress(self.job.times, self._through, self._handled)
 
     def _owed(self, now: Now) -> float | None:
         self._through = min(self._through, now.wall)  # the clock may have been put back
@@ -147,11 +147,17 @@ class Timetable:
         self, jobs: Iterable[Job], now: Now, saved: Mapping[str, Progress], converged: bool
     ) -> None:
         self._timers = {job.name: _new_timer(job) for job in jobs}
-        for name, timer in self._timers.items():
-            progress = saved.get(name)
-            if progress and progress.timing != repr(timer.job.timing):
-                progress = None
-            timer.start(now, progress, splayed=converged)
+        self._unclaimed = dict(saved)  # the pillar's jobs come a moment after the start
+        for timer in self._timers.values():
+            timer.start(now, self._claim(timer.job), splayed=converged)
+
+    def _claim(self, job: Job) -> Progress | None:
+        progress = self._unclaimed.pop(job.name, None)
+        return progress if progress and progress.timing == job.times else None
+
+    def forget_absent(self) -> None:
+        """Every job is known now, so the saved progress of any other is void."""
+        self._unclaimed.clear()
 
     def replace(self, jobs: Iterable[Job], now: Now) -> None:
         """Take an edited schedule. A job whose times are the same keeps its place."""
@@ -161,7 +167,7 @@ class Timetable:
             if timer is None or timer.job.timing != job.timing:
                 timer = _new_timer(job)
                 if job.timing is not None:  # a reload is not a start
-                    timer.start(now, None, splayed=True)
+                    timer.start(now, self._claim(job), splayed=True)
             timer.job = job
             self._timers[job.name] = timer
 
@@ -171,7 +177,8 @@ class Timetable:
         return {name: wait for name, wait in waits.items() if wait < math.inf}
 
     def progress(self) -> dict[str, Progress]:
-        return {name: kept for name, timer in self._timers.items() if (kept := timer.progress())}
+        known = {name: kept for name, timer in self._timers.items() if (kept := timer.progress())}
+        return self._unclaimed | known
 
     def take_due(self, now: Now, running: Sequence[Job]) -> list[Job]:
         """The jobs to start now. Those that run states go one at a time, longest wait first."""

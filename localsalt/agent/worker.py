@@ -8,16 +8,20 @@ import signal
 from collections.abc import Mapping
 from typing import Any
 
-from localsalt.agent.children import receive_order
+from localsalt.agent.children import leave_answer, receive_order
 from localsalt.agent.jobs import Exit, Job
 from localsalt.agent.journal import log, start_journal
+from localsalt.bus import news
+from localsalt.bus.event import new_jid
 from localsalt.config import Config
 from localsalt.context import Context
 from localsalt.errors import describe
 from localsalt.gitops.calls import run_recorded
 from localsalt.minion import new_context
-from localsalt.redact import Secrets
+from localsalt.redact import MASK, Secrets
+from localsalt.schedule.reading import PREFIX
 
+_PRIVATE = ("api_key", "webhook", "password", "pillar")  # often secret, though never encrypted
 _LONGEST_RETURN = 500  # characters in the log
 
 
@@ -40,6 +44,7 @@ class Worker:
         except Exception as error:
             log.debug("%s: traceback", self._job.name, exc_info=True)
             self._say(logging.ERROR, f"{task.function} failed: {describe(error)}")
+            self._leave_event(describe(error), 1)
             return Exit.NOT_FETCHED if task.is_highstate else Exit.FAILED
 
     def _highstate(self) -> Exit:
@@ -55,6 +60,8 @@ class Worker:
                 self._say(logging.WARNING, line)
             level = logging.ERROR if report.exit_status in (NOT_APPLIED, FAILED) else logging.INFO
             self._say(level, report.summary() + failures)
+            retcode = 1 if report.error else 0 if report.succeeded else 2
+            self._leave_event([report.error] if report.error else dict(report.results), retcode)
         if report.fetch_problem:
             return Exit.NOT_FETCHED
         return Exit.FAILED if report.exit_status else Exit.DONE
@@ -66,11 +73,26 @@ class Worker:
         returned = run_recorded(ctx, task.trigger, task.function, task.args, task.kwargs)
         value = self._secrets.mask_pillar(task.function, task.args, returned.value)
         text = _shortened(_one_line(self._secrets.mask_data(value)))
+        self._leave_event(value, returned.retcode)
         if returned.retcode:
             self._say(logging.ERROR, f"{task.function} failed: {text}")
             return Exit.FAILED
         self._say(logging.INFO, f"{task.function}: {text}")
         return Exit.DONE
+
+    def _leave_event(self, value: Any, retcode: int) -> None:
+        """For the agent to publish, so that its reactor hears it with the bus off too."""
+        job, task = self._job, self._job.task
+        if task.trigger != "schedule":
+            return
+        more = {"schedule": job.name.removeprefix(PREFIX)}
+        more |= {} if job.metadata is None else {"metadata": job.metadata}
+        more |= {"out": "highstate"} if _is_state_run(value) else {}
+        kwargs = {key: MASK if key in _PRIVATE else item for key, item in task.kwargs.items()}
+        jid = news.jid_of(self._ctx) if self._ctx else new_jid()
+        returned = news.JobReturn(jid, task.function, task.args, kwargs, value, retcode)
+        event = news.return_event(self._config, self._secrets, returned, **more)
+        leave_answer([event.tag, event.data, job.return_job])
 
     def _adopt(self, ctx: Context) -> None:
         ctx.run.stop_requested = bool(self._ctx and self._ctx.run.stop_requested)

@@ -12,6 +12,7 @@ from localsalt.config.settings import Settings, parse_settings
 from localsalt.errors import ConfigError, Location
 
 DEFAULT_DIR = "/etc/salt"
+PILLAR = "pillar"  # in place of a file, as the origin of an entry
 _XDG = {
     "var/cache": ("XDG_CACHE_HOME", "~/.cache"),
     "var/lib": ("XDG_STATE_HOME", "~/.local/state"),
@@ -31,7 +32,9 @@ class Config(Mapping[str, Any]):
         self.given = dict(given or {})  # only what the user set
         self.folder = folder
         self.warnings: list[str] = []
+        self.secrets: tuple[str, ...] = ()  # decrypted text in the entries that a pillar added
         self._files = dict(files or {})  # the file that set each key
+        self._origins: dict[tuple[Any, ...], str] = {}  # of entries that were added to a key
         self._options = {**DEFAULTS, "conf_file": os.path.join(folder, "minion"), **self.given}
 
     def __getitem__(self, key: str) -> Any:
@@ -44,13 +47,41 @@ class Config(Mapping[str, Any]):
         return len(self._options)
 
     def overridden(self, **options: Any) -> Config:
-        return Config({**self.given, **options}, self.folder, self._files)
+        config = Config({**self.given, **options}, self.folder, self._files)
+        config.secrets, config._origins = self.secrets, dict(self._origins)
+        return config
+
+    def with_entries(self, key: str, entries: Mapping[Any, Any], origin: str) -> Config:
+        """With more entries in the mapping at `key`; None removes one. Errors name `origin`."""
+        if not entries:
+            return self
+        own = self.get(key) or {}
+        if not isinstance(own, dict):
+            raise self.error(f"{key} must be a mapping", key)
+        merged = {name: entry for name, entry in {**own, **entries}.items() if entry is not None}
+        config = self.overridden(**{key: merged})
+        config._origins |= {(key, name): origin for name in entries}
+        return config
+
+    def with_items(self, key: str, items: list[Any], origin: str) -> Config:
+        """The same, for a list."""
+        own = self.get(key) or []
+        config = self.overridden(**{key: [*own, *items]})
+        config._origins |= {(key, len(own) + index): origin for index in range(len(items))}
+        return config
+
+    def with_secrets(self, secrets: tuple[str, ...]) -> Config:
+        config = self.overridden()
+        config.secrets = secrets
+        return config
 
     def locate(self, *path: Any) -> Location:
         """Where the key at `path` was set, for an error about it."""
         from localsalt import saltyaml
 
-        file = self._files.get(path[0])
+        file = self._origins.get(path[:2]) or self._files.get(path[0])
+        if file == PILLAR:
+            return Location(PILLAR)
         if file is None:
             return Location(f"option {path[0]}")
         try:

@@ -82,7 +82,7 @@ def _included(
     for pattern in patterns:
         folder = glob.escape(os.path.dirname(parent))
         for file in sorted(glob.glob(os.path.join(folder, os.path.expanduser(str(pattern))))):
-            # Salt saves a copy of the schedule here, which would override edits to the real one.
+            # It may hold a stale copy of the schedule, so `schedule.edits` weighs its entries.
             if file in seen or os.path.basename(file) == "_schedule.conf":
                 continue
             seen.add(file)

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from localsalt.config import Config
 from localsalt.errors import HostError, LockedError
-from localsalt.host import strays
+from localsalt.host import doorbell, strays
 
 _held_here: set[str] = set()
 
@@ -44,6 +44,8 @@ def exclusive_run(config: Config, purpose: str, queue: bool) -> Iterator[None]:
             yield
         finally:
             _held_here.remove(path)
+            if doorbell.JOB_VARIABLE not in os.environ:  # the agent sees its own children end
+                doorbell.ring(config, doorbell.RAN)
 
 
 def _acquire(descriptor: int, wait: float | None) -> None:

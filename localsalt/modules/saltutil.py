@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 from typing import Any
 
 from localsalt.context import Context
+from localsalt.host import doorbell
 from localsalt.registry import function
 
-_KINDS = ("modules", "states", "grains", "pillar", "utils")
+_KINDS = ("modules", "states", "grains", "pillar", "utils", "beacons")
 SYNC_FUNCTIONS = tuple(f"sync_{kind}" for kind in _KINDS)
 
 
@@ -15,10 +17,35 @@ SYNC_FUNCTIONS = tuple(f"sync_{kind}" for kind in _KINDS)
 def refresh_pillar(
     ctx: Context, wait: bool = False, timeout: int = 30, clean_cache: bool = True
 ) -> bool:
-    """Compile the pillar again for the rest of this run. It is done when the call returns."""
+    """Compile the pillar again for the rest of this run, and have the agent read it again."""
     ctx.lazy_pillar.reset()
     _ = ctx.pillar
+    _refresh_agent(ctx)
     return True
+
+
+@function
+def refresh_beacons(ctx: Context) -> bool:
+    """Have the agent read its beacons again, from the config and from the pillar."""
+    if ctx.live:
+        doorbell.ring(ctx.config, doorbell.EDITED)
+    _refresh_agent(ctx)
+    return True
+
+
+@function
+def sync_beacons(ctx: Context, saltenv: Any = None, refresh: bool = True) -> list[str]:
+    """As `saltutil.refresh_beacons`. Nothing is ever copied, so the list of changes is empty."""
+    if refresh:
+        ctx.catalog.reload()
+        refresh_beacons(ctx)
+    return []
+
+
+def _refresh_agent(ctx: Context) -> None:
+    # A pillar that calls this while the agent reads it would have it read for ever.
+    if ctx.live and doorbell.READER_VARIABLE not in os.environ:
+        doorbell.ring(ctx.config, doorbell.REFRESH)
 
 
 @function
@@ -39,7 +66,7 @@ def refresh_modules(ctx: Context) -> bool:
     return True
 
 
-@function(aliases=SYNC_FUNCTIONS[1:])
+@function(aliases=SYNC_FUNCTIONS[1:-1])
 def sync_modules(ctx: Context, saltenv: Any = None, refresh: bool = True) -> list[str]:
     """Load users' own modules again. None is ever copied, so the list of changes is empty."""
     if refresh:
@@ -50,6 +77,7 @@ def sync_modules(ctx: Context, saltenv: Any = None, refresh: bool = True) -> lis
 @function
 def sync_all(ctx: Context, saltenv: Any = None, refresh: bool = True) -> dict[str, list[str]]:
     """As `saltutil.sync_modules`, for every kind of module."""
+    sync_beacons(ctx, saltenv, refresh)
     return {kind: sync_modules(ctx, saltenv, refresh) for kind in _KINDS}
 
 

@@ -226,13 +226,14 @@ def test_whens_come_from_pillar_and_grains_and_outlast_a_broken_pillar(site, age
     jobs = {name: {"function": "test.ping", "when": name} for name in whens}
     expected = {"schedule:tea time": 3786969600, "schedule:supper": 3786980400}
     agent.start(grains={"whens": whens}, schedule=jobs)
-    assert agent.status["jobs"] == expected
-    wait_for(lambda: read(site.top / "root/var/lib/localsalt/schedule.json"))
+    wait_for(lambda: agent.status["jobs"] == expected)
+    wait_for(lambda: "supper" in read(site.top / "root/var/lib/localsalt/schedule.json"))
     agent.stop()
     site.set_pillar("{% broken")
     agent.start(grains={})
     assert agent.status["jobs"] == expected
-    assert "keeping its last one" in agent.log
+    agent.wait_for_log("keeping its last one")
+    assert agent.status["jobs"] == expected
 
 
 def test_polls_apply_each_commit_once_quietly_and_back_off_without_the_remote(site, agent):

@@ -1,10 +1,10 @@
 import pytest
 
 from localsalt.agent.jobs import Task
-from localsalt.agent.schedule import read_jobs
 from localsalt.config import Config
 from localsalt.config.load import load_config
 from localsalt.errors import ConfigError
+from localsalt.schedule.reading import read_jobs
 
 
 def jobs_of(**options):

@@ -10,9 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from localsalt.agent import records
-from localsalt.agent.schedule import read_jobs
 from localsalt.agent.timetable import Now, Timetable
 from localsalt.config import Config
+from localsalt.schedule.reading import read_jobs
 
 HOUR, DAY = 3600, 86400
 BERLIN = ZoneInfo("Europe/Berlin")

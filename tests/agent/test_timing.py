@@ -4,8 +4,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from localsalt.agent.moments import parse_moment
-from localsalt.agent.timing import Window, backed_off, parse_cron, splay_offset
+from localsalt.schedule.moments import parse_moment
+from localsalt.schedule.timing import Window, backed_off, parse_cron, splay_offset
 
 BERLIN = ZoneInfo("Europe/Berlin")
 

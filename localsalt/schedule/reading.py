@@ -2,27 +2,30 @@
 
 from __future__ import annotations
 
+import contextlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 
-from localsalt.agent.jobs import HIGHSTATE, Job, Task, new_task
-from localsalt.agent.moments import Moment, parse_moment
-from localsalt.agent.timing import Cron, Every, Limits, Moments, Window, parse_cron, splay_offset
 from localsalt.config import Config
 from localsalt.data import as_list
-from localsalt.errors import ConfigError, suggestion
+from localsalt.errors import ConfigError, describe, suggestion
+from localsalt.schedule.jobs import HIGHSTATE, Job, Task, new_task
+from localsalt.schedule.moments import Moment, parse_moment
+from localsalt.schedule.timing import Cron, Every, Limits, Moments, Window, parse_cron, splay_offset
 
 T = TypeVar("T")
 Phrases = Callable[[str], str | None]  # what a phrase of `whens` stands for
 
-_UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
-_CALENDARS = ("cron", "when", "once")
+PREFIX = "schedule:"  # of the names of its jobs
+
+UNITS = {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86400}
+CALENDARS = ("cron", "when", "once")
 _FUNCTION_KEYS = ("function", "func", "fun")
 _INHERITED = ("splay", "skip_during_range")  # given beside the jobs, they are every job's default
 _OPTIONS = (
-    *(*_FUNCTION_KEYS, "args", "kwargs", *_UNITS, *_CALENDARS, "once_fmt", *_INHERITED),
+    *(*_FUNCTION_KEYS, "args", "kwargs", *UNITS, *CALENDARS, "once_fmt", *_INHERITED),
     *("range", "after", "until", "run_after_skip_range", "maxrunning", "run_on_start"),
     *("enabled", "dry_run", "name", "metadata", "jid_include", "return_job"),
 )
@@ -37,7 +40,54 @@ _LARGEST_NUMBER = 10**9
 
 def read_jobs(config: Config, phrases: Phrases = lambda phrase: None) -> list[Job]:
     """Every enabled job, or a `ConfigError` for the first thing that is wrong."""
-    return [*_startup_job(config), *_own_jobs(config), *_scheduled_jobs(config, phrases)]
+    shared, names = _entries(config)
+    jobs = (_enabled_job(name, shared, phrases) for name in names)
+    return [*own_jobs(config), *filter(None, jobs)]
+
+
+def usable_jobs(
+    config: Config,
+    phrases: Phrases,
+    problems: list[str],
+    phrases_pending: bool,
+    only: Collection[Any] | None = None,
+) -> list[Job]:
+    """The schedule's enabled jobs. Each that is wrong is left out, and added to `problems`."""
+    try:
+        shared, names = _entries(config)
+    except ConfigError as error:
+        problems.append(str(error))
+        return []
+    jobs = []
+    for name in (name for name in names if only is None or name in only):
+        try:
+            if phrases_pending:
+                _enabled_job(name, shared, any_phrase)
+                with contextlib.suppress(ConfigError):  # its phrase may yet be defined
+                    jobs.append(_enabled_job(name, shared, phrases))
+            else:
+                jobs.append(_enabled_job(name, shared, phrases))
+        except ConfigError as error:
+            problems.append(str(error))
+        except Exception as error:  # whatever a pillar holds, the agent goes on
+            problems.append(str(shared.error(f"{name}: {describe(error)}", name)))
+    return [job for job in jobs if job]
+
+
+def read_job(config: Config, name: Any, phrases: Phrases) -> Job:
+    """One job of the schedule, enabled or not."""
+    shared = _Block(config, config["schedule"], ("schedule",))
+    return _job(name, _block_of(name, shared), shared, phrases)
+
+
+def any_phrase(phrase: str) -> str:
+    """For checking a job without knowing `whens`."""
+    return "00:00"
+
+
+def own_jobs(config: Config) -> list[Job]:
+    """`startup_states`, `interval` and `poll`, which no schedule has a say in."""
+    return [*_startup_job(config), *_periodic_jobs(config)]
 
 
 def _startup_job(config: Config) -> Iterator[Job]:
@@ -58,7 +108,7 @@ def _startup_job(config: Config) -> Iterator[Job]:
     yield Job(name, task, None, offset, run_on_start=True)
 
 
-def _own_jobs(config: Config) -> Iterator[Job]:
+def _periodic_jobs(config: Config) -> Iterator[Job]:
     settings = config.settings
     for name, period, spread in (
         ("interval", settings.interval, min(settings.splay, settings.interval)),
@@ -69,19 +119,26 @@ def _own_jobs(config: Config) -> Iterator[Job]:
             yield Job(name, Task(HIGHSTATE, [], {}, name), Every(period), offset, run_on_start=True)
 
 
-def _scheduled_jobs(config: Config, phrases: Phrases) -> Iterator[Job]:
+def _entries(config: Config) -> tuple[_Block, list[Any]]:
+    """The schedule, and the names of its jobs; none while it is turned off."""
     shared = _Block(config, config["schedule"], ("schedule",))
     if not shared.get("enabled", _flag, True):
-        return
+        return shared, []
     shared.refuse("skip_function")
-    for name, options in shared.options.items():
-        if name in ("enabled", *_INHERITED):
-            continue
-        if not isinstance(options, dict):
-            raise shared.error(f"{name} must be a mapping with a function and its times", name)
-        block = _Block(config, options, ("schedule", name))
-        if block.get("enabled", _flag, True) and not block.get("dry_run", _flag, False):
-            yield _job(f"schedule:{name}", block, shared, phrases)
+    return shared, [name for name in shared.options if name not in ("enabled", *_INHERITED)]
+
+
+def _enabled_job(name: Any, shared: _Block, phrases: Phrases) -> Job | None:
+    block = _block_of(name, shared)
+    if block.get("enabled", _flag, True) and not block.get("dry_run", _flag, False):
+        return _job(name, block, shared, phrases)
+    return None
+
+
+def _block_of(name: Any, shared: _Block) -> _Block:
+    if not isinstance(options := shared.options.get(name), dict):
+        raise shared.error(f"{name} must be a mapping with a function and its times", name)
+    return _Block(shared.config, options, ("schedule", name))
 
 
 class _Block:
@@ -108,7 +165,8 @@ class _Block:
         return self.config.error(f"{': '.join(map(str, self._path))}: {cause}", *self._path, *key)
 
 
-def _job(name: str, block: _Block, shared: _Block, phrases: Phrases) -> Job:
+def _job(entry: Any, block: _Block, shared: _Block, phrases: Phrases) -> Job:
+    name = f"{PREFIX}{entry}"
     _check_keys(block)
     splay_from, skip_from = (block if key in block.options else shared for key in _INHERITED)
     task = _task(block)
@@ -128,8 +186,12 @@ def _job(name: str, block: _Block, shared: _Block, phrases: Phrases) -> Job:
         ),
         run_after_skip_range=block.get("run_after_skip_range", _flag, False),
         note=", ".join(
-            f"{key} {block.options[key]}" for key in ("name", "metadata") if key in block.options
+            f"{key} {block.options[key]}"
+            for key in ("name", "metadata")
+            if block.options.get(key, entry) != entry
         ),
+        metadata=block.options.get("metadata"),
+        return_job=block.get("return_job", _flag, True),
     )
 
 
@@ -159,12 +221,12 @@ def _task(block: _Block) -> Task:
 
 
 def _timing(block: _Block, phrases: Phrases) -> Every | Cron | Moments:
-    units = [key for key in _UNITS if key in block.options]
-    kinds = units[:1] + [key for key in _CALENDARS if key in block.options]
+    units = [key for key in UNITS if key in block.options]
+    kinds = units[:1] + [key for key in CALENDARS if key in block.options]
     if len(kinds) > 1:
         raise block.error(f"{kinds[0]} and {kinds[1]} cannot be used together", kinds[1])
     if units:
-        period = sum(block.get(key, _number, 0.0) * _UNITS[key] for key in units)
+        period = sum(block.get(key, _number, 0.0) * UNITS[key] for key in units)
         if not 0 < period <= _LARGEST_NUMBER:
             raise block.error("the time between runs must be above 0 and under 30 years", units[0])
         return Every(period)
@@ -174,7 +236,7 @@ def _timing(block: _Block, phrases: Phrases) -> Every | Cron | Moments:
         "once": lambda value: _once(value, block.options.get("once_fmt", "%Y-%m-%dT%H:%M:%S")),
     }
     if not kinds or (calendar := block.get(kinds[0], parsers[kinds[0]], None)) is None:
-        raise block.error(f"the job needs one of {', '.join([*_UNITS, *_CALENDARS])}")
+        raise block.error(f"the job needs one of {', '.join([*UNITS, *CALENDARS])}")
     return calendar
 
 

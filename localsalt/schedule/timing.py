@@ -6,7 +6,7 @@ import hashlib
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from typing import NamedTuple
 
-from localsalt.agent.moments import Moment, instant_of, local_time
+from localsalt.schedule.moments import Moment, instant_of, local_time
 
 _LONGEST_REPEAT = timedelta(hours=2)  # by which any zone puts its clocks back
 

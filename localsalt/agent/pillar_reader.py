@@ -1,0 +1,78 @@
+"""In a child of the agent: reads what the pillar asks of the agent, and `whens`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt import data
+from localsalt.agent.children import leave_answer, receive_order
+from localsalt.agent.journal import log, start_journal
+from localsalt.agent.setup import PILLAR_KEYS
+from localsalt.bus.event import LARGEST_FRAME, pack
+from localsalt.config import Config
+from localsalt.context import Context
+from localsalt.errors import PillarError, describe
+from localsalt.fileserver.plan import read_plan
+from localsalt.minion import new_context
+from localsalt.redact import Secrets
+from localsalt.revisions.ledger import read_ledger
+from localsalt.schedule.moments import parse_moment
+
+
+class _Noting(Secrets):
+    def __init__(self) -> None:
+        super().__init__()
+        self.added: set[str] = set()
+
+    def add(self, secret: str) -> None:
+        self.added.add(secret)
+        super().add(secret)
+
+
+def read(config: Config, fetch: bool) -> dict[str, Any]:
+    """`blocks` is missing from the answer if there is no pillar to be had."""
+    secrets = _Noting()
+    start_journal(config, secrets)
+    ctx = new_context(config, secrets, fetch=fetch)
+    answer: dict[str, Any] = {"whens": {}}
+    try:
+        answer["whens"] |= _whens(ctx, ctx.grains.get("whens"))
+        if fetch or read_ledger(config).applied or not read_plan(config, secrets).remotes:
+            blocks = {key: ctx.pillar[key] for key in PILLAR_KEYS if ctx.pillar.get(key)}
+            if len(pack(blocks)) > LARGEST_FRAME:
+                raise PillarError(f"{', '.join(blocks)}: larger than {LARGEST_FRAME >> 20} MiB")
+            answer["whens"] |= _whens(ctx, ctx.pillar.get("whens"))
+            answer |= {"blocks": blocks, "secrets": _secrets_in(blocks, secrets.added)}
+    except Exception as error:
+        log.debug("pillar: traceback", exc_info=True)
+        answer["problem"] = secrets.mask(describe(error))
+    return answer
+
+
+def _secrets_in(blocks: dict[str, Any], known: set[str]) -> list[str]:
+    """The agent is told no secret that it has no use for."""
+    text = "\n".join([*map(str, data.leaves(blocks)), repr(blocks)]) if blocks else ""
+    found = []
+    for secret in sorted(known) if text else ():
+        alone = Secrets()
+        alone.add(secret)
+        if alone.found_in(text):
+            found.append(secret)
+    return found
+
+
+def _whens(ctx: Context, whens: Any) -> dict[str, str]:
+    found = {}
+    for phrase, time in whens.items() if isinstance(whens, dict) else ():
+        text = ctx.secrets.mask(str(time))  # the times that jobs use are stored
+        try:
+            parse_moment(text)
+        except ValueError as error:
+            log.warning("whens: %s: %r is not a time: %s", phrase, text, error)
+        else:
+            found[str(phrase)] = text
+    return found
+
+
+if __name__ == "__main__":
+    leave_answer(read(*receive_order()))

@@ -1,0 +1,60 @@
+"""Jobs in the agent's schedule. `persist: False` keeps a change only until the agent stops."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt.context import Context
+from localsalt.outcome import Converged, Outcome, Pending
+from localsalt.registry import state
+from localsalt.schedule import changes
+from localsalt.schedule.editing import Edit, Editor
+from localsalt.states._postponing import postponed
+
+
+def _outcome(editor: Editor, edit: Edit, persist: bool) -> Outcome:
+    if not edit.entries:
+        return Converged(edit.action)
+    return Pending(edit.changes, lambda: editor.commit(edit.entries, persist), edit.action)
+
+
+@state
+def present(
+    ctx: Context, name: str, persist: bool = True, offline: bool = False, **options: Any
+) -> Outcome:
+    """Keep a job. It takes a job's options, with `job_args` and `job_kwargs` for its arguments."""
+    editor = Editor(ctx, "schedule")
+    plan = changes.replace if editor.has(name) else changes.add
+    return _outcome(editor, plan(editor, name, options), persist)
+
+
+@state
+def absent(ctx: Context, name: str, persist: bool = True, offline: bool = False) -> Outcome:
+    """Have no job of this name."""
+    editor = Editor(ctx, "schedule")
+    if not editor.has(name):
+        return Converged(f"There is no job {name}")
+    return _outcome(editor, changes.delete(editor, name), persist)
+
+
+@state
+def enabled(ctx: Context, name: str, persist: bool = True, offline: bool = False) -> Outcome:
+    """Keep a job turned on."""
+    return _switched(ctx, name, True, persist)
+
+
+@state
+def disabled(ctx: Context, name: str, persist: bool = True, offline: bool = False) -> Outcome:
+    """Keep a job turned off. One that does not exist is off."""
+    return _switched(ctx, name, False, persist)
+
+
+def _switched(ctx: Context, name: str, on: bool, persist: bool) -> Outcome:
+    editor = Editor(ctx, "schedule")
+
+    def plan() -> Outcome:
+        return _outcome(editor, changes.switch(editor, name, on), persist)
+
+    if editor.has(name):
+        return plan()
+    return postponed(plan, f"enable job {name}") if on else Converged(f"There is no job {name}")
