@@ -21,7 +21,7 @@ def run_recorded(
         return run_job(ctx, name, args, kwargs)
 
     from localsalt.bus import news
-    from localsalt.gitops.events import SCHEDULED
+    from localsalt.gitops.events import SENT_BY_THE_AGENT
     from localsalt.revisions.controls import read_pause
 
     config = ctx.config
@@ -31,7 +31,7 @@ def run_recorded(
         return run_job(ctx, name, args, kwargs)
     jid = news.jid_of(ctx)
     returned = _run_in_history(ctx, trigger, name, args, kwargs)
-    if trigger != SCHEDULED and not config.get("no_return_event"):
+    if trigger not in SENT_BY_THE_AGENT and not config.get("no_return_event"):
         shown = {key: MASK if key in _PRIVATE else value for key, value in kwargs.items()}
         job = news.JobReturn(jid, name, args, shown, returned.value, returned.retcode)
         news.announce_return(config, ctx.secrets, job, out="highstate")

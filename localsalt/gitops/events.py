@@ -13,8 +13,8 @@ from localsalt.gitops.running import Request
 from localsalt.redact import Secrets
 from localsalt.revisions.ledger import Pins
 
-# The agent sends the return of a scheduled job, whatever its function.
-SCHEDULED = "schedule"
+# For these triggers the agent sends the return, whatever the job's function.
+SENT_BY_THE_AGENT = ("schedule", "reaction")
 _MOST_ITEMS, _LONGEST_TEXT = 50, 1000
 
 
@@ -36,7 +36,7 @@ class CycleEvents:
 
     def ended(self, report: Report, kind: str, applied: Pins) -> None:
         request = self._request
-        if request.trigger != SCHEDULED:
+        if request.trigger not in SENT_BY_THE_AGENT:
             value = [report.error] if report.error else report.results
             retcode = 1 if report.error else 0 if report.succeeded else 2
             job = news.JobReturn(self.jid, "state.highstate", (), request.arguments, value, retcode)

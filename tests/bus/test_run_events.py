@@ -6,6 +6,7 @@ import sys
 import pytest
 
 from localsalt.bus import news
+from localsalt.gitops.calls import run_recorded
 from tests.support.edge import commits, not_bad
 
 
@@ -18,6 +19,8 @@ def test_a_state_call_publishes_its_return(site, bus):
     assert (data["retcode"], data["success"], data["return"]) == (2, False, run.data)
     site.apply("a: test.nop", "--no-return-event")
     site.function("test.ping")
+    for trigger in ("schedule", "reaction"):  # the agent sends these
+        run_recorded(site.context(), trigger, "state.apply", ["main"], {})
     assert len(bus.heard()) == 1
 
 
@@ -80,3 +83,10 @@ def test_a_poll_that_finds_nothing_is_silent_and_loads_no_zmq(edge, bus):
     """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "True False\n"
     assert len(bus.heard()) == before
+
+
+def test_the_agent_tells_its_parts_that_it_has_started(site, agent):
+    spy = "from localsalt.agent.bus import Bus; Bus.hear = lambda _, e: print(e, file=sys.stderr)"
+    agent.start(f"{spy}; daemon.run(sys.argv[1])")
+    agent.wait_for_log("Event(tag='salt/minion/web1.example.test/start'")
+    agent.wait_for_log("upward=False")
