@@ -12,6 +12,8 @@ from localsalt.errors import Location, PillarError
 
 _LABELS = {"gpg": "PGP MESSAGE", "age": "AGE ENCRYPTED FILE"}
 SCHEMES = tuple(_LABELS)
+# A run's note: the pillar files being rendered whose values are decrypted when they are read.
+LEFT_FOR_LATER = "decrypted on demand"
 
 
 class DecryptionError(PillarError):
@@ -55,7 +57,9 @@ def decrypt(ctx: Context, data: Any, scheme: str, origin: str) -> Any:
                 raise DecryptionError(cause, origin, path) from None
         return value
 
-    return visit(data, ())
+    is_left = origin in ctx.run.notes.get(LEFT_FOR_LATER, ()) and isinstance(data, dict)
+    # The `defaults` of an include go to a template.
+    return data if is_left and "include" not in data else visit(data, ())
 
 
 def _decrypt_text(

@@ -37,6 +37,10 @@ class High:
         self.extensions: list[Declaration] = []
         self.exclusions: list[Any] = []
         self.sls_names: set[str] = set()
+        self.files: list[str] = []  # as `environment:name`, in the order of rendering
+        self.is_from_tree = False  # so it can be compiled again
+        self.is_whole = False  # all that the top file gives this host
+        self.is_excerpt = False  # files without their includes, so what they name may be missing
 
     def __iter__(self) -> Iterator[Declaration]:
         return (state for modules in self.states.values() for state in modules.values())
@@ -93,6 +97,7 @@ class Collector:
             raise entry.error(f"there is no SLS {sls!r} in the environment {ctx.saltenv!r}{hint}")
         path, source = found
         self.high.sls_names.add(sls)
+        self.high.files.append(f"{ctx.saltenv}:{sls}")
         document = render_sls(ctx, source, path, sls)
         self.add_data(ctx, document.data, document, sls, path, includers)
 
@@ -120,7 +125,7 @@ class Collector:
         self.high.exclusions.extend(exclusions)
 
         wanted = []
-        for index, item in enumerate(includes):
+        for index, item in enumerate(() if self.high.is_excerpt else includes):
             with ctx.attempt():
                 place = Wanted(ctx.saltenv, "", locator, ("include", index))
                 wanted.append(_included(item, place, path))

@@ -38,6 +38,7 @@ class Declaration:
         self.arguments: dict[str, Any] = {}
         self.written: list[Any] = []  # for `state.show_sls`
         self.included_from: list[str] = []
+        self.shaped_by = [f"{saltenv}:{sls}"]  # the files that give it more than requisites
         self._locator = locator
         self._path = path
         self._positions: dict[str, int] = {}
@@ -64,6 +65,8 @@ class Declaration:
         self.arguments[key] = value
 
     def extend_with(self, other: Declaration) -> None:
+        if other.fun not in (None, self.fun) or other.arguments.keys() - ADDITIVE:
+            self.shaped_by += other.shaped_by
         self.fun = other.fun or self.fun
         if "name" in other.arguments:
             self.arguments.pop("names", None)

@@ -10,6 +10,7 @@ from typing import Any
 
 from localsalt.context import Attempt, fail_at_once
 from localsalt.engine.chunks import Chunk
+from localsalt.engine.collect import High
 from localsalt.engine.keywords import REQUISITES
 from localsalt.engine.resolve import described
 from localsalt.errors import CompileError, suggestion
@@ -54,6 +55,7 @@ class Graph:
         disabled: Container[str] = (),
         attempt: Attempt = fail_at_once,
     ) -> None:
+        self.high: High | None = None  # what it was linked from
         self._attempt = attempt
         self._requisites = [kind for kind in REQUISITES if kind not in disabled]
         self._steps = [Step(chunk) for chunk in chunks]

@@ -15,6 +15,7 @@ from localsalt.errors import CompileError
 from localsalt.topfile import top_path
 
 STATE_FAILED = 2
+_TOP = "wanted by the top file"
 
 
 class NoStatesError(CompileError):
@@ -23,16 +24,23 @@ class NoStatesError(CompileError):
 
 def collect(ctx: Context, wanted: list[Wanted]) -> High:
     _ = ctx.pillar  # fail closed, even if no template reads it
-    return Collector(ctx).add_all(wanted)
+    high = Collector(ctx).add_all(wanted)
+    high.is_from_tree, high.is_whole = True, wanted == ctx.run.notes.get(_TOP)
+    return high
 
 
 def wanted_by_top(ctx: Context) -> list[Wanted]:
     _ = ctx.pillar
     if wanted := top_matches(ctx):
+        ctx.run.notes[_TOP] = wanted
         return wanted
     top = ctx.files.find(top_path(ctx), ctx.saltenv)
     if top is None:
         raise NoStatesError(f"there is no {top_path(ctx)} in the environment {ctx.saltenv!r}")
+    if _is_watched(ctx) and (ctx.run.in_cycle or not ctx.sources.revision):
+        from localsalt.engine.drift.learning import forget
+
+        forget(ctx)
     raise NoStatesError(f"no target in {top.origin} matches this host ({ctx.config.id})")
 
 
@@ -44,12 +52,23 @@ def link(ctx: Context, high: High, as_written: bool = False) -> Graph:
         with ctx.attempt():
             chunks.extend(chunks_of(ctx, state))
     disabled = as_list(ctx.config["disabled_requisites"])
-    return Graph(chunks, high.sls_names, disabled, ctx.attempt)
+    graph = Graph(chunks, high.sls_names, disabled, ctx.attempt)
+    graph.high = high
+    return graph
 
 
 def execute(ctx: Context, graph: Graph, steps: list[Step] | None = None) -> dict[str, Result]:
     """Run the graph, or some of its steps, and set the run's retcode."""
     runner = Runner(ctx, graph, steps)
-    results = runner.run()
+    if _is_watched(ctx):
+        from localsalt.engine.drift.learning import learning_from
+
+        results = learning_from(ctx, graph, steps, runner.run)
+    else:
+        results = runner.run()
     ctx.run.retcode = 0 if runner.succeeded() else STATE_FAILED
     return results
+
+
+def _is_watched(ctx: Context) -> bool:
+    return ctx.config.settings.watch and ctx.live and not ctx.test

@@ -49,6 +49,8 @@ def _apply_extension(high: High, extension: Declaration) -> None:
     modules = high.states.get(extension.id)
     if modules is None:
         named = _Finder(high).find(extension.module, extension.id)
+        if not named and high.is_excerpt:
+            return
         if len(named) != 1:
             hint = suggestion(extension.id, high.states) or "; is an include missing?"
             raise extension.error(f"there is no such state to extend{hint}")
@@ -59,6 +61,7 @@ def _apply_extension(high: High, extension: Declaration) -> None:
         sibling = next(iter(modules.values()))
         extension.id, extension.sls, extension.saltenv = sibling.id, sibling.sls, sibling.saltenv
         extension.included_from = sibling.included_from
+        extension.shaped_by += sibling.shaped_by
         modules[extension.module] = extension
 
 
@@ -88,6 +91,7 @@ def _additions(
         elif key in ("use", "use_in"):
             for other in dict.fromkeys(_targets(ctx, finder, state, key)):
                 giver, heir = (other, state) if key == "use" else (state, other)
+                heir.shaped_by = list(dict.fromkeys([*heir.shaped_by, *giver.shaped_by]))
                 for name, value in giver.arguments.items():
                     if name not in _NOT_INHERITED and name not in heir.arguments:
                         yield heir, name, value, False
@@ -107,6 +111,8 @@ def _targets(ctx: Context, finder: _Finder, state: Declaration, key: str) -> Ite
         with ctx.attempt():
             kind, name = _read_entry(ctx, state, key, index, entry)
             found = finder.find(kind, name or "")
+            if not found and finder.high.is_excerpt:
+                continue
             if not found and not (kind == "sls" and name in finder.high.sls_names):
                 error = state.error(f"{key}: there is no {described(kind, name)}", key, index)
                 if kind not in (None, "sls") and key in REVERSED:

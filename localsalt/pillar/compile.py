@@ -7,12 +7,29 @@ from typing import Any
 
 from localsalt import data
 from localsalt.context import Context, Lazy
-from localsalt.decrypt import SCHEMES, AwaitingRekeyError, DecryptionError, decrypt, subject_at
+from localsalt.decrypt import (
+    LEFT_FOR_LATER,
+    SCHEMES,
+    AwaitingRekeyError,
+    DecryptionError,
+    decrypt,
+    subject_at,
+)
 from localsalt.decrypt.sops import ENCRYPTED
 from localsalt.errors import LocalsaltError, Location, PillarError, describe
 from localsalt.pillar.merging import merged
 from localsalt.pillar.tree import render_tree
 from localsalt.render.pipeline import Document
+
+OVERRIDDEN = "pillar overridden"  # a note of a run whose pillar no other run would have
+
+
+def decrypt_on_demand(ctx: Context) -> None:
+    """For a run of a few states. Not where a later stage of the compile could read a secret."""
+    config = ctx.config
+    only_git = all(isinstance(it, dict) and it.keys() == {"git"} for it in config["ext_pillar"])
+    if only_git and not (config["ext_pillar_first"] or config["pillar_merge_lists"]):
+        ctx.run.notes[LEFT_FOR_LATER] = set()
 
 
 def compile_pillar(ctx: Context, override: Mapping[str, Any] | None = None) -> dict[str, Any]:
@@ -30,6 +47,8 @@ def compile_pillar(ctx: Context, override: Mapping[str, Any] | None = None) -> d
 
 def with_pillar(ctx: Context, override: Mapping[str, Any] | None = None, **options: Any) -> Context:
     """A context whose pillar is compiled with `override` on top and other config `options`."""
+    if override:
+        ctx.run.notes[OVERRIDDEN] = True
     derived: Context = ctx._replace(
         config=ctx.config.overridden(**options),
         saltenv=str(options.get("saltenv") or ctx.saltenv),
@@ -64,7 +83,12 @@ class _Compiler:
             pillar = merged(self._config, [external, *self._roots(external)])
         else:
             pillar = self._add_external(merged(self._config, self._roots({})))
-        return self._decrypted(merged(self._config, [pillar, self._override]))
+        pillar = merged(self._config, [pillar, self._override])
+        if LEFT_FOR_LATER not in self._ctx.run.notes:
+            return self._decrypted(pillar)
+        from localsalt.pillar.sealed import Sealed
+
+        return Sealed(pillar, self._decrypted)
 
     def _seeing(self, visible: Mapping[str, Any]) -> Context:
         """What a template or a target gets as `pillar` while the pillar is being made."""

@@ -7,6 +7,7 @@ from typing import Any
 
 from localsalt import topfile
 from localsalt.context import Context, Lazy
+from localsalt.decrypt import LEFT_FOR_LATER
 from localsalt.errors import Location, PillarError
 from localsalt.fileserver.snapshot import Snapshot
 from localsalt.limits import MAX_INCLUDE_DEPTH
@@ -74,9 +75,12 @@ class _Reader:
         found = self.ctx.files.find_sls(sls, self.ctx.saltenv)
         assert found, "callers check, since only they know where the name was written"
         path, source = found
+        later = self.ctx.run.notes.get(LEFT_FOR_LATER, set())
+        later.add(source.origin)
         with self.ctx.secrets.following_short() as follow:
             document = render_sls(self.ctx, source, path, sls, defaults)
             follow(document.data)
+        later.discard(source.origin)
         self._documents.append(document)
         if not isinstance(document.data or {}, dict):
             raise PillarError("a pillar file must hold `key: value` lines", document.locate())

@@ -1,0 +1,1 @@
+"""Repairs drift as it happens."""

@@ -1,0 +1,89 @@
+"""Notes how each state leaves its paths, so that a run's own writes are told from anyone else's."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from localsalt.context import Context
+from localsalt.engine.chunks import Chunk
+from localsalt.engine.drift.footprints import footprint
+from localsalt.engine.drift.looks import CONTENT, UNKNOWN, differs, look, unit_at
+from localsalt.engine.graph import Step
+from localsalt.engine.requisites import Result
+from localsalt.errors import LocalsaltError
+
+# With one of these a state is an action for some occasion, and says nothing of how things stay.
+CONDITIONS = ("onchanges", "onchanges_any", "onfail", "onfail_any", "onfail_all", "prereq")
+
+
+def is_conditional(step: Step) -> bool:
+    return any(kind in CONDITIONS for kinds in step.needs.values() for kind in kinds)
+
+
+class Tracker:
+    def __init__(self, ctx: Context, steps: Iterable[Step], earlier: dict[str, str]) -> None:
+        self.looks: dict[str, str] = {}
+        self.paths: dict[str, dict[str, str]] = {}  # by tag: the footprint of each state that ran
+        self._ctx = ctx
+        self._steps = {step.chunk.tag: step for step in steps if not step.is_probe}
+        self._earlier = earlier
+
+    @contextmanager
+    def following(self) -> Iterator[None]:
+        run, other = self._ctx.run, self._ctx.run.on_progress
+
+        def on_progress(done: int, total: int, tag: str, result: Result | None) -> None:
+            if result is None and tag in self._steps:
+                self._before(self._steps[tag])
+            elif result and result["changes"] and tag in self.paths:
+                self._after_change(self._steps[tag])
+            if other:
+                other(done, total, tag, result)
+
+        run.on_progress = on_progress
+        try:
+            yield
+        finally:
+            run.on_progress = other
+
+    def _before(self, step: Step) -> None:
+        """If it changes nothing this look stands, so an edit while it compares is not lost."""
+        self.paths[step.chunk.tag] = paths = self._footprint(step)
+        for path, depth in paths.items():
+            if path in self.looks and differs(path, self.looks[path]):
+                self.looks[path] = self.looks[path][0] + UNKNOWN  # changed since an earlier state
+            self._note(path, depth)
+
+    def _after_change(self, step: Step) -> None:
+        before = self.paths[step.chunk.tag]
+        self.paths[step.chunk.tag] = paths = self._footprint(step)
+        for path, depth in (before | paths).items():
+            self._note(path, depth)
+        for folder in {folder for path in paths for folder in _above(path)} - paths.keys():
+            if (self.looks.get(folder) or self._earlier.get(folder, ""))[:1] == CONTENT:
+                self._note(folder, CONTENT)
+
+    def _note(self, path: str, depth: str) -> None:
+        known = self.looks.get(path) or self._earlier.get(path, depth)[0]
+        if not known.endswith(UNKNOWN):
+            self.looks[path] = look(path, max(depth, known[0]))
+
+    def _footprint(self, step: Step) -> dict[str, str]:
+        paths = _footprint_or_none(self._ctx, step.chunk)
+        if is_conditional(step):  # a service that a prereq stopped is not meant to stay so
+            return {path: depth for path, depth in paths.items() if not unit_at(path)}
+        return paths
+
+
+def _footprint_or_none(ctx: Context, chunk: Chunk) -> dict[str, str]:
+    try:
+        return footprint(ctx, chunk)
+    except (LocalsaltError, OSError, ValueError):
+        return {}  # the state itself reports what is wrong with its arguments
+
+
+def _above(path: str) -> Iterator[str]:
+    while path != "/":
+        yield (path := os.path.dirname(path))
