@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 from localsalt.config import Config
@@ -19,25 +19,33 @@ _TIMEOUT = 10.0  # for each receiver
 _LONGEST_SLACK_TEXT = 3000  # of a section block
 
 
-def notify(config: Config, secrets: Secrets, report: HostReport, happening: Outcome) -> None:
-    """Tell every receiver that is set. Trouble is only logged."""
+def notify(
+    config: Config, secrets: Secrets, report: HostReport, happening: Outcome, only: str = ""
+) -> bool:
+    """Tell every receiver that is set, or `only` one. Whether all heard; trouble is only logged."""
+    heard = True
     for secret in config.settings.secrets:
         secrets.add(secret)
-    for setting, send in _receivers(config):
+    for setting, send in receivers(config).items():
+        if only and setting != only:
+            continue
         try:
             event = _event(secrets, report, happening)
             send(config, event, min(_TIMEOUT, config.settings.fetch_timeout))
         except Exception as error:  # it must neither fail the run nor keep the others from hearing
             log.warning("%s: %s", setting, visible(secrets.mask(describe(error))))
+            heard = False
+    return heard
 
 
-def _receivers(config: Config) -> Iterator[tuple[str, Callable[[Config, Any, float], None]]]:
+def receivers(config: Config) -> dict[str, Callable[[Config, Any, float], None]]:
+    """By the setting that names each."""
     senders = {
         "notify_webhook": _to_webhook,
         "slack_webhook": _to_slack_hook,
         "slack_token": _to_slack_channel,
     }
-    return (item for item in senders.items() if getattr(config.settings, item[0]))
+    return {name: send for name, send in senders.items() if getattr(config.settings, name)}
 
 
 def _event(secrets: Secrets, report: HostReport, happening: Outcome) -> dict[str, Any]:

@@ -14,9 +14,10 @@ from localsalt import __version__
 from localsalt.config import Config
 from localsalt.errors import LocalsaltError, describe
 from localsalt.fleet import report as fleet
+from localsalt.fleet.notify import notify, receivers
 from localsalt.gitops.judging import Fate
 from localsalt.gitops.status import read_status
-from localsalt.gitops.told import read_told, with_outcome, write_told
+from localsalt.gitops.told import Message, read_told, with_outcome, write_told
 from localsalt.grains import load_grains
 from localsalt.host.locks import locked
 from localsalt.minion import new_context
@@ -25,6 +26,7 @@ from localsalt.revisions.ledger import Pins, read_ledger
 from localsalt.revisions.rollout.pending import Pending, read_pending
 from localsalt.revisions.rollout.waves import grains_named, layout_of
 
+_RESEND_AFTER, _RESEND_FOR, _MOST_UNSENT = 300, 24 * 3600, 30
 log = logging.getLogger("localsalt")
 
 
@@ -84,7 +86,6 @@ class _Teller:
         self._config = config
         self._secrets = secrets
         self.pending = read_pending(config) or Pending()
-        self._bad_news: list[fleet.Outcome] = []
 
     def note(self, fates: list[Fate]) -> None:
         for revision, result, reason in fates:
@@ -92,7 +93,8 @@ class _Teller:
             outcome = fleet.Outcome(commits, result, round(time.time()), self._masked(reason)[:400])
             told = with_outcome(self.told, outcome, self.pending)
             if told is not self.told and result != fleet.HEALTHY:
-                self._bad_news.append(outcome)
+                new = tuple(Message(receiver, outcome) for receiver in receivers(self._config))
+                told = told._replace(unsent=(*told.unsent, *new)[-_MOST_UNSENT:])
             self.told = told
 
     def end_attempt(self, judged: bool = False) -> None:
@@ -128,10 +130,22 @@ class _Teller:
         self.save()
 
     def notify(self) -> None:
-        for outcome in self._bad_news:
-            from localsalt.fleet.notify import notify
-
-            notify(self._config, self._secrets, self._report(), outcome)
+        """A receiver that is down is tried once a call, and each wait is twice the last."""
+        now, down, kept = time.time(), set(), []
+        for message in self.told.unsent:
+            receiver, outcome, tried_at = message
+            if tried_at and now - outcome.at > _RESEND_FOR:
+                continue
+            has_news = any(it.receiver == receiver and not it.tried_at for it in self.told.unsent)
+            if not has_news and 0 <= now - tried_at < max(_RESEND_AFTER, tried_at - outcome.at):
+                kept.append(message)
+            elif receiver in down or not notify(
+                self._config, self._secrets, self._report(), outcome, only=receiver
+            ):
+                down.add(receiver)
+                kept.append(message._replace(tried_at=now))
+        self.told = self.told._replace(unsent=tuple(kept))
+        self.save()
 
     def _report(self) -> fleet.HostReport:
         config, told = self._config, self.told

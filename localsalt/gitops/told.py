@@ -18,6 +18,12 @@ _SLACK = 24 * 3600
 log = logging.getLogger("localsalt")
 
 
+class Message(NamedTuple):
+    receiver: str  # the setting that names it
+    outcome: Outcome
+    tried_at: float = 0
+
+
 class Told(NamedTuple):
     outcomes: tuple[Outcome, ...] = ()  # newest first
     attempting: Pins = ()
@@ -27,6 +33,7 @@ class Told(NamedTuple):
     digest: str = ""  # of the report that was pushed last
     pushed_at: float = 0
     problem: str | None = None  # why the last push failed
+    unsent: tuple[Message, ...] = ()  # oldest first
 
     def outcome_of(self, revision: Pins) -> Outcome | None:
         commits = {pin.commit for pin in revision}
@@ -57,8 +64,9 @@ def read_told(config: Config) -> Told:
 
 def write_told(config: Config, told: Told) -> None:
     outcomes = [outcome._asdict() for outcome in told.outcomes]
+    unsent = [(name, outcome._asdict(), at) for name, outcome, at in told.unsent]
     try:
-        write_record(config, _NAME, told._asdict() | {"outcomes": outcomes})
+        write_record(config, _NAME, told._asdict() | {"outcomes": outcomes, "unsent": unsent})
     except (OSError, HostError) as error:
         log.warning("this host's report is not recorded: %s", describe(error))
 
@@ -69,4 +77,9 @@ def _parse(fields: dict[str, Any]) -> Told:
         outcomes=outcomes_of(fields["outcomes"]),
         attempting=pins_of(told.attempting),
         pushed_at=float(told.pushed_at),
+        unsent=tuple(
+            Message(str(name), outcome, float(at))
+            for name, stored, at in fields.get("unsent", ())
+            for outcome in outcomes_of([stored])
+        ),
     )

@@ -168,15 +168,15 @@ def test_no_code_of_a_commit_runs_before_its_turn(fleet, web):
     assert not (web.work / "ran").exists()
 
 
-def test_a_host_awaiting_rekey_does_not_wait(fleet, web):
+def test_a_host_awaiting_rekey_keeps_its_turn(fleet, web, time):
     fleet.commit("two", "{{ raise('awaiting rekey: run `localsalt secret rekey`') }}")
     web.apply("--now")
     lines = web.site.localsalt("status").stdout.splitlines()
     assert lines[0] == "WARNING: web is awaiting rekey"
     assert lines[1].startswith("  awaiting rekey: run `localsalt secret rekey`")
     fleet.commit("three")
-    assert web.polled() == "three"
-    fleet.commit("four")
+    assert web.polled() == "one"
+    time.passes(31)
     assert web.polled() == "three"
 
 

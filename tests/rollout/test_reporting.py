@@ -3,10 +3,13 @@
 import json
 import shutil
 import subprocess
+import time
+from types import SimpleNamespace
 
 import pytest
 
 from localsalt.fleet import report as reports
+from localsalt.gitops import publishing
 from localsalt.revisions.rollout import peers
 from tests.support.edge import commits
 from tests.support.slack import Slack
@@ -195,7 +198,7 @@ def test_reports_are_read_only_when_due_and_seldom_in_a_large_fleet(fleet, pair,
 
 def test_each_failure_is_told_once_and_masked(fleet):
     with Slack() as slack:
-        web = fleet.host("web", reports=False, slack_webhook=slack.webhook)
+        web = fleet.host("web", reports=False, notify_webhook=slack.webhook)
         fleet.begin()
         fleet.commit("bad")
         web.poll()
@@ -205,3 +208,32 @@ def test_each_failure_is_told_once_and_masked(fleet):
         first, second = map(str, slack.posts)
     assert "was rolled back" in first
     assert "states failed" in second and "hunter22" not in second
+
+
+def test_an_override_that_was_missed_carries_no_bad_commit(fleet, pair):
+    canary, web = pair
+    fleet.commit("fix", urgent="a fix")
+    fleet.commit("bad", urgent="a fix")
+    assert canary.poll() == 3
+    assert web.outcome() == (0, "one")
+    assert "rolled back in wave 1" in web.waiting
+    fleet.commit("another", urgent="another fix")
+    fleet.commit("fixup", urgent="another fix")
+    assert web.polled() == "fixup"
+
+
+def test_a_receiver_that_was_down_hears_later_and_the_others_once(fleet, monkeypatch):
+    with Slack() as slack:
+        web = fleet.host("web", reports=False, slack_webhook=slack.hook)
+        web.configure(notify_webhook=f"{slack.api}/not-there")
+        fleet.begin()
+        fleet.commit("bad")
+        assert web.poll() == 3
+        web.configure(notify_webhook=slack.webhook)
+        web.poll()
+        assert not slack.posts  # too soon
+        monkeypatch.setattr(publishing, "time", SimpleNamespace(time=lambda: time.time() + 600))
+        web.poll()
+        web.poll()
+        assert [post["event"] for post in slack.posts] == ["rolled back"]
+        assert len(slack.messages) == 1

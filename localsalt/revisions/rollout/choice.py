@@ -32,9 +32,17 @@ def choose(candidates: Sequence[Candidate], ask: AskGate, now: float, hurry: boo
             waiting = waiting or Waiting(candidate.revision, reason, now + candidate.left)
             continue
         later = [newer.revision for newer in candidates[index + 1 :]]
-        hold = None if candidate.urgent or candidate.wave == 1 else ask(candidate, later)
+        hold = _hold_on(candidate, later, ask)
         if hold is None or (hurried and not hold.bad_news):
             return Choice(index, waiting, tuple(gated))
         waiting = waiting or Waiting(candidate.revision, hold.reason, detail=hold.detail)
         gated.append(index)
     return Choice(None, waiting, tuple(gated))
+
+
+def _hold_on(candidate: Candidate, later: Sequence[Pins], ask: AskGate) -> Hold | None:
+    if candidate.wave == 1 or (candidate.urgent and not candidate.inherited):
+        return None
+    hold = ask(candidate, later)
+    # It may have been pushed along with the urgent fix, or be any commit made since.
+    return None if candidate.urgent and hold and not hold.is_known_bad else hold

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from localsalt.config import Config
 from localsalt.errors import LocalsaltError, SourceError
@@ -87,6 +88,16 @@ class Past:
             for steps in sorted(found)
         )
         return [pins for pins in revisions if not set(pins) <= set(older)]
+
+    def urgent_of_parent(self, pins: Pins) -> str:
+        """What `urgent` said just before, in the repository that holds localsalt.yaml."""
+        first, *others = pins
+        try:
+            parents = list(islice(self._line(first.url, first.commit, None), 1, 2))
+        except SourceError:
+            return ""
+        sources = parents and self.open((first._replace(commit=parents[0]), *others)).sources
+        return sources.manifest.urgent if sources else ""
 
     def _line(self, url: str, commit: str, stop: str | None) -> Iterator[str]:
         """First parents, back to `stop`; none that is older than it."""

@@ -14,6 +14,7 @@ from localsalt.fleet.report import HEALTHY, ROLLED_BACK, HostReport, Outcome
 from localsalt.revisions.ledger import Pins, Source
 from localsalt.revisions.rollout.pending import Candidate
 
+UNREADABLE = "the reports of earlier waves cannot be read"
 LONG_GONE = 24 * 3600.0  # more than a clock that is set to the wrong time zone is out by
 GRACE = 3600.0  # for the rest of a wave, once one of its hosts is healthy
 Placed = Sequence[tuple[HostReport, int | None]]  # other hosts, with their waves if known
@@ -23,6 +24,10 @@ class Hold(NamedTuple):
     reason: str
     detail: str = ""
     bad_news: bool = False  # rather than none yet
+
+    @property
+    def is_known_bad(self) -> bool:
+        return self.bad_news and self.reason != UNREADABLE
 
 
 class _Peer(NamedTuple):

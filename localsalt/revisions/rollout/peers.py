@@ -10,11 +10,10 @@ from localsalt.errors import LocalsaltError, describe
 from localsalt.fleet.report import HostReport, Outcome
 from localsalt.redact import Secrets
 from localsalt.revisions.ledger import Pins
-from localsalt.revisions.rollout.gate import Hold, Placed, hold_on
+from localsalt.revisions.rollout.gate import UNREADABLE, Hold, Placed, hold_on
 from localsalt.revisions.rollout.pending import Candidate
 from localsalt.revisions.rollout.waves import Waves, waves_of_peers
 
-UNREADABLE = "the reports of earlier waves cannot be read"
 # A read costs the server in step with the size of the fleet, and every waiting host makes it.
 _REST_FOR_EACH_REPORT = 0.06
 _LONGEST_REST = 600.0

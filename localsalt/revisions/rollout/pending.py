@@ -26,6 +26,7 @@ class Candidate(NamedTuple):
     wave: int = 1  # this host's
     urgent: bool = False
     waited: float = 0  # at `Pending.counted`
+    inherited: bool = False  # its urgency is an earlier commit's, which this host never saw
 
     @property
     def left(self) -> float:

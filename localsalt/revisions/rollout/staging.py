@@ -17,7 +17,7 @@ from localsalt.revisions.offer import Offer
 from localsalt.revisions.rollout import clock
 from localsalt.revisions.rollout.choice import choose
 from localsalt.revisions.rollout.earlier import Past, same_source
-from localsalt.revisions.rollout.peers import UNREADABLE, Peers
+from localsalt.revisions.rollout.peers import Peers
 from localsalt.revisions.rollout.pending import (
     Candidate,
     Pending,
@@ -121,7 +121,8 @@ class _Staging:
             if not (candidates and tips.is_at(candidates[-1].revision)):
                 # Left in the file, the override is no news, and so does nothing.
                 is_urgent = bool(urgent and self._base) and urgent != self._urgent_before()
-                candidates += (Candidate(newest, waves, urgent=is_urgent),)
+                inherited = is_urgent and urgent == self._past.urgent_of_parent(tips.pins)
+                candidates += (Candidate(newest, waves, urgent=is_urgent, inherited=inherited),)
         placed = tuple(one._replace(wave=self._wave(one.waves)) for one in candidates)
         is_known = self._occasion.is_poll and not candidates and waves == pending.waves
         self._pending = pending._replace(
@@ -171,14 +172,13 @@ class _Staging:
         candidates = self._pending.candidates
         newest, last = candidates[-1], len(candidates) - 1
         hold = self._peers.ask(newest, []) if newest.wave > 1 else None
-        avoid = hold and hold.bad_news and hold.reason != UNREADABLE
-        if hold and avoid and (offer := self._unseen((), newest, hurry=True)):
+        if hold and hold.is_known_bad and (offer := self._unseen((), newest, hurry=True)):
             return self._take(offer, last), Waiting(newest.revision, hold.reason, None, hold.detail)
         return self._take(self._tips, last + 1), None
 
     def _choose(self) -> tuple[Offer, Waiting | None]:
-        candidates, hurry = self._pending.candidates, self._ledger.awaits_rekey
-        choice = choose(candidates, self._peers.ask, self._now.wall, hurry)
+        candidates = self._pending.candidates
+        choice = choose(candidates, self._peers.ask, self._now.wall, hurry=False)
         if choice.chosen == len(candidates) - 1:
             return self._take(self._tips, len(candidates)), None
         if choice.chosen is not None:
