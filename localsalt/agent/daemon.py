@@ -197,8 +197,8 @@ class Agent:
         entry = next((key for key in config["schedule"] if str(key) == name), name)
         try:
             job = read_job(config, entry, any_phrase)
-        except LocalsaltError as error:
-            log.error("%s", error)
+        except Exception as error:  # whatever a pillar holds, the agent goes on
+            log.error("cannot run %s: %s", name, describe(error))
             return
         if self._running_names().count(job.name) < job.maxrunning:
             self._start(job)
@@ -256,13 +256,11 @@ class Agent:
         first = min(waits, key=waits.__getitem__, default=None)
         running = self._running_names()
         next_run = first and {"job": first, "at": times[first]}
-        problems = [*filter(None, [self._learner.problem]), *self._setup.problems]
         self._schedule_status = {
             "pid": os.getpid(),
             "next_run": next_run,
             "jobs": times,
             "last_runs": dict(self._last_runs),
-            "left_out": self._hub.secrets.mask_data(problems),
             "last_ring": self._last_ring,
         }
         self._write_status()
@@ -277,7 +275,12 @@ class Agent:
 
     def _write_status(self) -> None:
         running = {"running": self._running_names()}
-        self._status.write(self._schedule_status | running | self._parts.status())
+        parts = self._parts.status()
+        own = {"pillar": self._learner.problem, "schedule": "; ".join(self._setup.problems)}
+        parts["problems"] |= {
+            key: self._hub.secrets.mask(own[key] or "") for key in own if own[key]
+        }
+        self._status.write(self._schedule_status | running | parts)
         self._status_written = time.monotonic()
 
     def _write_status_soon(self) -> float:

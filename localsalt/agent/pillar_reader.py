@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import ValuesView
 from typing import Any
 
 from localsalt import data
@@ -17,6 +18,8 @@ from localsalt.minion import new_context
 from localsalt.redact import Secrets
 from localsalt.revisions.ledger import read_ledger
 from localsalt.schedule.moments import parse_moment
+
+_DEEPEST = 50
 
 
 class _Noting(Secrets):
@@ -39,14 +42,30 @@ def read(config: Config, fetch: bool) -> dict[str, Any]:
         answer["whens"] |= _whens(ctx, ctx.grains.get("whens"))
         if fetch or read_ledger(config).applied or not read_plan(config, secrets).remotes:
             blocks = {key: ctx.pillar[key] for key in PILLAR_KEYS if ctx.pillar.get(key)}
-            if len(pack(blocks)) > LARGEST_FRAME:
-                raise PillarError(f"{', '.join(blocks)}: larger than {LARGEST_FRAME >> 20} MiB")
+            _check_size(blocks)
             answer["whens"] |= _whens(ctx, ctx.pillar.get("whens"))
             answer |= {"blocks": blocks, "secrets": _secrets_in(blocks, secrets.added)}
     except Exception as error:
         log.debug("pillar: traceback", exc_info=True)
         answer["problem"] = secrets.mask(describe(error))
     return answer
+
+
+def _check_size(blocks: dict[str, Any]) -> None:
+    """The agent copies them for each child, and must not fail at that."""
+    for key, block in blocks.items():
+        level = [block]
+        for _ in range(_DEEPEST):
+            inner = (item.values() if isinstance(item, dict) else item for item in level)
+            level = [item for items in inner if _is_nest(items) for item in items]
+        if level:
+            raise PillarError(f"{key} is nested more than {_DEEPEST} deep")
+        if len(pack(block)) > LARGEST_FRAME:
+            raise PillarError(f"{key} is larger than {LARGEST_FRAME >> 20} MiB")
+
+
+def _is_nest(value: Any) -> bool:
+    return isinstance(value, list | tuple | ValuesView)
 
 
 def _secrets_in(blocks: dict[str, Any], known: set[str]) -> list[str]:

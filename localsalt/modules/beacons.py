@@ -53,11 +53,7 @@ def _checked(ctx: Context, name: str, config: Any) -> list[dict[Any, Any]]:
 def _check_users_own(ctx: Context, spec: beacons.Spec) -> None:
     if spec.module not in (known := _available(ctx)):
         raise UsageError(f"there is no such kind of beacon{suggestion(spec.module, known)}")
-    if validate := ctx.catalog.beacon(ctx, spec.module).get("validate"):  # type: ignore[attr-defined]
-        verdict = validate(ctx, spec.items)
-        valid, cause = verdict if isinstance(verdict, tuple | list) else (verdict, "it is invalid")
-        if not valid:
-            raise UsageError(str(cause))
+    ctx.catalog.validate_beacon(ctx, spec.module, spec.items)  # type: ignore[attr-defined]
 
 
 def _available(ctx: Context) -> list[str]:

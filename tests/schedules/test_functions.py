@@ -169,3 +169,19 @@ def test_beacon_states(site, save):
         site.three_step(
             f"beacon.{name}", "memusage", probe=lambda: read(site.top / path), save=save, **options
         )
+
+
+def test_a_users_beacon_is_checked_by_its_own_validate(site, call):
+    site.write(
+        "states/_beacons/door.py",
+        """
+        def validate(config):
+            return {"side": "front"} in config, "it needs a side"
+
+        def beacon(config):
+            return []
+        """,
+    )
+    assert "door" in call("beacons.list_available", return_yaml=False)
+    assert "it needs a side" in call("beacons.add", "door", [])["comment"]
+    assert call("beacons.add", "door", [{"side": "front"}])["result"] is True

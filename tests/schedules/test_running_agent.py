@@ -66,6 +66,7 @@ def test_a_commit_applied_by_hand_brings_its_schedule_with_the_bus_off(edge, age
     apply(one=echo("first"), two=echo("second"), bad=echo("x", days="many"))
     agent.wait_for_log('schedule:two: test.echo: "second"')
     assert "pillar: schedule: bad: days: expected a number" in agent.log
+    assert "pillar: schedule: bad: days" in edge.site.localsalt("status").output
     assert agent.log.count('"first"') == 1
     apply()
     wait_for(lambda: agent.status["jobs"] == {})
@@ -165,3 +166,12 @@ def test_a_poll_that_finds_nothing_does_not_read_the_pillar(edge, agent):
     reads = agent.log.count("pillar: started as")
     agent.wait_for_log("poll: started as", agent.log.count("poll: started as") + 3)
     assert agent.log.count("pillar: started as") == reads
+
+
+@pytest.mark.slow
+def test_a_pillar_too_deep_to_copy_is_refused_and_the_hosts_jobs_go_on(site, agent):
+    site.set_pillar(f"schedule: {{p: {{metadata: {'[' * 60}1{']' * 60}}}}}")
+    agent.start(schedule={"own": DAILY})
+    agent.wait_for_log("schedule is nested more than 50 deep")
+    agent.wait_for_log("schedule:own: test.ping: true")
+    agent.stop()
