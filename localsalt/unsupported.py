@@ -19,7 +19,7 @@ _LEFT_OUT = {
     "the BSDs or Solaris": "sysrc ports pkgng pkgin zone zoneadm zonecfg",
     "cloud APIs": "cloud boto_* boto3_* aws_* azurearm_* libcloud_* s3 keystone* nova neutron*",
     "network devices": "napalm* netacl netconfig netntp netsnmp netusers junos nxos* salt_proxy",
-    "what needs a Salt master": "salt publish",
+    "what needs a Salt master": "publish",
     "sdb; keep secrets in the pillar, encrypted": "sdb vault etcd",
     "this module of Salt's": (
         "ansible at chef data disk gpg incron ipset keyboard nacl process puppet quota rsync "

@@ -120,6 +120,7 @@ OTHER_KEYS = frozenset(
     + ["include", "environment", "conf_file", "config_dir", "cachedir", "pki_dir", "sock_dir"]
     + ["master", "master_port", "master_type", "master_finger", "proxy_host", "proxy_port"]
     + ["proxy_username", "proxy_password", "no_proxy", "user", "beacons", "reactor"]
+    + ["reactor_limits", "reactor_worker_hwm", "reactor_worker_threads"]
     + ["state_aggregate", "state_events", "state_output_profile", "state_output_pct"]
     + ["grains_cache", "pillar_cache", "pillar_opts", "log_fmt_logfile"]
     + ["grains_deep_merge", "grains_blacklist", "enable_fqdns_grains", "enable_gpu_grains"]

@@ -8,6 +8,7 @@ from typing import Any
 from localsalt.context import Context
 from localsalt.data import leaves, traverse
 from localsalt.errors import UsageError
+from localsalt.render.foreign import foreign_in
 
 _PREFIX = "__slot__:"
 _SLOT = r"__slot__:salt:\s*([\w.]+)\((.*)\)(?:\.([^\s~]+))?\s*(?:~(.*))?"
@@ -16,12 +17,20 @@ _ARGUMENT = r"""\s*(?:(\w+)\s*=\s*)?((?:"[^"]*"|'[^']*'|\[[^]]*]|\{[^}]*}|\([^)]
 
 def filled(ctx: Context, value: Any) -> Any:
     if isinstance(value, str):
-        return _evaluate(ctx, value) if value.startswith(_PREFIX) else value
+        return _evaluate(ctx, value) if _is_slot(ctx, value) else value
     if isinstance(value, dict):
         return {key: filled(ctx, item) for key, item in value.items()}
     if isinstance(value, list):
         return [filled(ctx, item) for item in value]
     return value
+
+
+def _is_slot(ctx: Context, text: str) -> bool:
+    """Not if it came in an event."""
+    if not text.startswith(_PREFIX):
+        return False
+    foreign = foreign_in(ctx)
+    return not (foreign and foreign.opens(text, _PREFIX))
 
 
 def functions_in(value: Any) -> list[str]:

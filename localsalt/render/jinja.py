@@ -25,6 +25,8 @@ from localsalt.fileserver.snapshot import SourceFile
 from localsalt.render import bytecode
 from localsalt.render.filters import Filters, salt_tests
 from localsalt.render.filters.functions import GLOBALS
+from localsalt.render.foreign import Foreign
+from localsalt.render.guarding import Printer
 from localsalt.render.language import MarkingGenerator, SaltTags
 from localsalt.render.printing import printable
 from localsalt.render.syntax import JinjaOptions, Source, read_source
@@ -34,8 +36,16 @@ from localsalt.render.variables import Functions, ModuleFunctions, file_variable
 _OUR_CLASSES = re.compile(r"'localsalt\.[\w.]+\.(Ordered|\w*Grains|Options) object'")
 
 
-def render(ctx: Context, source: Source, options: JinjaOptions, variables: dict[str, Any]) -> Text:
+def render(
+    ctx: Context,
+    source: Source,
+    options: JinjaOptions,
+    variables: dict[str, Any],
+    foreign: Foreign | None = None,
+) -> Text:
+    """With `foreign`, the result may hold its tokens."""
     rendering = Rendering(ctx, options, variables)
+    rendering.printer = Printer(foreign) if foreign else None
     try:
         template = rendering.template(source, {})
         text = rendering.run(template, template.new_context())
@@ -53,6 +63,7 @@ class Rendering:
     def __init__(self, ctx: Context, options: JinjaOptions, variables: dict[str, Any]) -> None:
         self.ctx = ctx
         self.at: tuple[Environment, int, bool]  # set by the compiled templates
+        self.printer: Printer | None = None
         self._options = options
         self._shared = _environment(options, bool(ctx.config["allow_undefined"]))
         self._variables = {**self._shared.globals, **variables}
@@ -67,6 +78,8 @@ class Rendering:
             where = Location(source.origin, source.line_in_file(error.lineno))
             raise RenderError(f"invalid Jinja: {error.message}", where) from None
         environment = self._shared.bound(self, source)
+        if self.printer:
+            self.printer.adopt(environment, source.text)
         template = Template.from_code(environment, code, self._variables | own_variables)
         template.name = source.path or source.origin
         return template

@@ -10,11 +10,13 @@ from localsalt.context import Context
 from localsalt.decrypt.sops import is_sops
 from localsalt.errors import Location, RenderError, UsageError, suggestion
 from localsalt.fileserver.snapshot import SourceFile
+from localsalt.render.foreign import foreign_in
 from localsalt.render.syntax import Source, prepare, read_source, without_tags
 from localsalt.render.text import Text, load_json, load_sops, load_yaml
 from localsalt.render.variables import common_variables, sls_variables
 
 _OLD_NAMES = {"yaml_jinja": "jinja|yaml", "json_jinja": "jinja|json"}
+_OPENERS = ("_start_string", "_prefix")  # how the names of such Jinja options end
 _CIPHERS = ("gpg", "age")
 _NEEDLESS_FLAGS = (["yaml", "-o"], ["jinja", "-s"])  # keep the order; take text: both always hold
 
@@ -46,6 +48,7 @@ class _Job(NamedTuple):
     ctx: Context
     source: Source
     variables: dict[str, Any]
+    is_parsed: bool = True  # false for a template whose result stays text
 
 
 def render_sls(
@@ -62,6 +65,7 @@ def render_document(
     """`default` is the pipeline for a text with no shebang."""
     if not source.text.strip():
         return Document({}, source.origin)
+    source = _defused(ctx, source)
     value: Any = Text(source.text, source.origin)
     if is_sops(source.text):  # data, never a template
         return Document(load_sops(ctx, value), source.origin, value)
@@ -76,7 +80,20 @@ def render_document(
             parsed = value if name in ("yaml", "json") else None
             value = _STAGES[name](job, _as_text(job, name, value))
     data = value.content if isinstance(value, Text) else value
-    return Document(data, source.origin, parsed, written)
+    return Document(_restored(ctx, data), source.origin, parsed, written)
+
+
+def _defused(ctx: Context, source: Source, *openers: list[str]) -> Source:
+    """In a reaction, a template that is no file of the tree may have event data in its text."""
+    foreign = foreign_in(ctx)
+    if foreign is None or source.path is not None:
+        return source
+    return source._replace(text=foreign.defused(source.text, *openers))
+
+
+def _restored(ctx: Context, data: Any) -> Any:
+    foreign = foreign_in(ctx)
+    return foreign.as_text(data) if foreign else data
 
 
 def _as_text(job: _Job, stage: str, value: Any) -> Text:
@@ -112,12 +129,14 @@ def render_template(
     given = saltyaml.ordered(dict(context or {}))  # it was written in an SLS file
     if engine == "py":
         given = {"context": given.copy()} | given
-    job = _Job(ctx, Source(text, origin, path), common_variables(ctx) | given)
-    rendered = _STAGES[engine](job, Text(text, origin))
+    source = Source(text, origin, path)
+    source = _defused(ctx, source) if engine == "jinja" else source
+    job = _Job(ctx, source, common_variables(ctx) | given, is_parsed=False)
+    rendered = _STAGES[engine](job, Text(source.text, origin))
     if not isinstance(rendered, Text):
         cause = f"run() must return text, not {type(rendered).__name__}"
         raise RenderError(cause, Location(origin))
-    return rendered.content
+    return str(_restored(ctx, rendered.content))
 
 
 def _is_binary(content: bytes) -> bool:
@@ -161,11 +180,14 @@ def _jinja(job: _Job, text: Text) -> Text:
     # What an earlier stage has made is not the file's own text, and is never cached.
     source = job.source._replace(text=text.content, derived=text.content is not job.source.text)
     source, options = prepare(job.ctx, source, is_sls=bool(job.variables.get("sls")))
+    if openers := [text for key, text in options if key.endswith(_OPENERS) and text]:
+        source = _defused(job.ctx, source, openers)
     if (plain := without_tags(source, options)) is not None:
         return plain
     from localsalt.render.jinja import render
 
-    return render(job.ctx, source, options, job.variables)
+    foreign = foreign_in(job.ctx) if job.is_parsed else None
+    return render(job.ctx, source, options, job.variables, foreign)
 
 
 def _yaml(job: _Job, text: Text) -> Any:
@@ -180,6 +202,11 @@ def _json(job: _Job, text: Text) -> Any:
 
 
 def _python(job: _Job, text: Text) -> Any:
+    foreign = foreign_in(job.ctx)
+    if foreign and job.source.path is None and foreign.is_within(text.content, "(\n'\"=;"):
+        raise RenderError(
+            "it holds event data, which is never run as Python", Location(text.origin)
+        )
     result = job.ctx.catalog.run_python(job.ctx, text.content, text.origin, job.variables)
     return Text(result, text.origin) if isinstance(result, str) else result
 

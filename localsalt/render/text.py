@@ -12,6 +12,7 @@ from localsalt.data import clone
 from localsalt.decrypt.sops import is_sops
 from localsalt.errors import Location, RenderError
 from localsalt.limits import MAX_NESTING
+from localsalt.render.foreign import foreign_in
 
 # The file and line that wrote a piece, and whether the piece stands there word for word.
 Mark = tuple[str, int, bool]
@@ -52,7 +53,8 @@ def load_yaml(ctx: Context, text: Text, copy: Callable[[Any], Any] = clone) -> A
     except RenderError as error:
         line = error.location.line if error.location else None
         raise _error_in(ctx, text, error.cause, line) from None
-    return copy(known[text.content])
+    data, foreign = copy(known[text.content]), foreign_in(ctx)
+    return foreign.from_yaml(data, text.content) if foreign else data
 
 
 def load_sops(ctx: Context, text: Text) -> Any:
@@ -66,8 +68,9 @@ def load_json(ctx: Context, text: Text) -> Any:
 
     if is_sops(text.content):
         return load_sops(ctx, text)
+    foreign = foreign_in(ctx)
     try:
-        loaded = json.loads(text.content)
+        loaded = json.loads(foreign.quoted_for_json(text.content) if foreign else text.content)
     except json.JSONDecodeError as error:
         raise _error_in(ctx, text, f"invalid JSON: {error.msg}", error.lineno) from None
     except RecursionError:
@@ -77,7 +80,7 @@ def load_json(ctx: Context, text: Text) -> Any:
         holders = (it.values() if type(it) is dict else it for it in level if type(it) in _NESTED)
         level = [item for holder in holders for item in holder if type(item) in _NESTED]
         if not level:
-            return loaded
+            return foreign.as_text(loaded) if foreign else loaded
     raise _error_in(ctx, text, _TOO_DEEP, None)
 
 

@@ -1,0 +1,6 @@
+apache2:
+  pkg.installed: []
+  service.running:
+    - enable: true
+    - require:
+        - pkg: apache2

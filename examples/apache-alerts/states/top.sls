@@ -1,0 +1,4 @@
+base:
+  '*':
+    - apache
+    - apache.check  # leave this out if the beacon watches Apache

@@ -1,0 +1,198 @@
+"""Matches events to reaction files and hands them, in batches, to a few children."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter, defaultdict
+from collections.abc import Collection
+from functools import partial
+from math import inf
+from typing import Any, NamedTuple
+
+from localsalt.agent.hub import Hub, Part
+from localsalt.agent.jobs import Job, Task
+from localsalt.agent.journal import log
+from localsalt.agent.reactor.backlog import ORCHESTRATION, RENDER, STATES, Backlog, Item, Line
+from localsalt.agent.reactor.echo import Echo
+from localsalt.agent.reactor.rules import Files, Rule, files_for, read_limits, read_rules
+from localsalt.agent.supervisor import Ended, Order
+from localsalt.bus.event import Event, new_event, pack, unpack_mapping
+from localsalt.config import Config
+from localsalt.revisions.controls import read_pause
+
+LOOP_TAG = "localsalt/reactor/loop"
+PAUSED = "reactions while paused"
+LOOPED = "reactions in a loop"
+LOST = "reactions whose process failed"
+_REMOVED = "reactions no longer configured"
+_BATCH = {RENDER: 200, STATES: 50, ORCHESTRATION: 1}
+_BATCH_BYTES = 1 << 20
+_STUCK = 10.0  # seconds after which a child no longer holds up later events for its files
+_WARNING_LASTS = 24 * 3600.0
+_MOST_WARNINGS = 20
+# Only a function in `state.` makes the schedule wait, and an orchestration may wait for hours.
+_FUNCTIONS = {RENDER: "reaction", STATES: "state.reaction", ORCHESTRATION: "orchestration"}
+
+
+class _Batch(NamedTuple):
+    line: Line
+    items: list[Item]
+    started: float
+
+
+class Reactor(Part):
+    def __init__(self, hub: Hub) -> None:
+        super().__init__(hub)
+        self._rules: list[Rule] = []
+        self._problems: list[str] = []
+        self._warnings: dict[str, float] = {}  # and when each was last true
+        self._backlog = Backlog(self._drop)
+        self._running: list[_Batch] = []
+        self._echoes: defaultdict[Files, Echo] = defaultdict(Echo)
+        self._counts: Counter[str] = Counter(matched=0, done=0, failed=0, dropped=0)
+
+    def configure(self, config: Config) -> None:
+        rules, problems = read_rules(config)
+        self._backlog.limits, more = read_limits(config)
+        for problem in problems + more:
+            if problem not in self._problems:
+                log.error("reactor: %s", problem)
+        self._rules, self._problems = rules, problems + more
+        known = {file for rule in rules for file in rule.files}
+        for line in list(self._backlog.lines):
+            if not known.issuperset(line.files):
+                self._backlog.drop(line, _REMOVED)
+
+    def hear(self, event: Event) -> None:
+        if not (files := files_for(self._rules, event.tag)):
+            return
+        now = time.monotonic()
+        timeless = {key: value for key, value in event.data.items() if key != "_stamp"}
+        item = Item(pack(event._asdict()), hash(pack([event.tag, timeless])), now)
+        self._counts["matched"] += 1
+        self._echoes[files].heard(now, self._is_busy(files), self._backlog.limits)
+        self._backlog.add(Line(RENDER, files), item)
+
+    def step(self, readable: Collection[int]) -> float:
+        now, soonest = time.monotonic(), inf
+        for line in list(self._backlog.lines):
+            due = self._due(line, now) if line in self._backlog.lines else inf
+            if due > now:
+                soonest = min(soonest, due)
+            elif read_pause(self.hub.config):
+                self._backlog.drop(line, PAUSED)
+            elif line.lane == RENDER and self._echoes[line.files].is_loop:
+                self._stop_loop(line)
+            else:
+                self._start(line, now)
+                soonest = now
+        return soonest - now
+
+    def _due(self, line: Line, now: float) -> float:
+        """When its next batch may start; never, if that depends on the end of a child."""
+        limits = self._backlog.limits
+        lane = [batch for batch in self._running if batch.line.lane == line.lane]
+        if line.lane == STATES:
+            return inf if lane or self.hub.supervisor.runs_states else now
+        if len(lane) >= limits.children:
+            return inf
+        if line.lane == ORCHESTRATION:
+            return now
+        own = [batch.started + _STUCK for batch in lane if batch.line == line]
+        if (due := max([self._backlog.due(line), *own])) > now:
+            return due
+        arrived = self._backlog.lines[line][0].arrived
+        return self._echoes[line.files].held_until(arrived, now, self._is_busy(line.files), limits)
+
+    def _is_busy(self, files: Files) -> bool:
+        later = (Line(lane, files) in self._backlog.lines for lane in (STATES, ORCHESTRATION))
+        return any(later) or any(batch.line.files == files for batch in self._running)
+
+    def _start(self, line: Line, now: float) -> None:
+        config, limits = self.hub.config, self._backlog.limits
+        items = self._backlog.take(line, now, _BATCH[line.lane], _BATCH_BYTES)
+        if line.lane == RENDER:
+            busy = self._is_busy(line.files)
+            self._echoes[line.files].started(items[0].arrived, now, busy, limits)
+        batch = _Batch(line, items, now)
+        job = Job(
+            f"reaction:{','.join(line.files)}",
+            Task(_FUNCTIONS[line.lane], [], {}, "reaction"),
+            None,
+        )
+        payload = (config, line, [item.payload for item in items], limits.loop_depth)
+        order = Order("localsalt.agent.reactor.worker", payload, partial(self._on_end, batch))
+        if self.hub.supervisor.start(job, config, order):
+            self._running.append(batch)
+        else:
+            self._drop(LOST, len(items))
+
+    def _on_end(self, batch: _Batch, ended: Ended) -> None:
+        """The answer has a verdict for each item that the child began, in order."""
+        self._running.remove(batch)
+        line, verdicts = batch.line, ended.answer or []
+        acted = any(verdict["returns"] or verdict["later"] for verdict in verdicts)
+        self._echoes[line.files].ended(time.monotonic(), acted)
+        if not verdicts:
+            self._drop(LOST, len(batch.items))
+            return
+        for item in reversed(batch.items[len(verdicts) :]):
+            self._backlog.add(line, item, first=True)
+        for item, verdict in zip(batch.items, verdicts, strict=False):
+            self._settle(line, item, verdict)
+
+    def _settle(self, line: Line, item: Item, verdict: dict[str, Any]) -> None:
+        for packed in verdict["returns"]:
+            fields = unpack_mapping(packed, "a return")
+            self.hub.publish(Event(fields["tag"], fields["data"], False, tuple(fields["causes"])))
+        for reaction in verdict["loops"]:
+            self._report_loop(reaction, "its own events lead back to it")
+        if verdict["error"]:
+            self._warn(verdict["error"])
+        if verdict["later"]:
+            lane, payload = verdict["later"]
+            self._backlog.add(Line(lane, line.files), item._replace(payload=payload))
+        elif verdict["dropped"]:
+            self._drop(verdict["dropped"], 1)
+        else:
+            self._counts["failed" if verdict["failed"] else "done"] += 1
+
+    def _stop_loop(self, line: Line) -> None:
+        self._backlog.drop(line, LOOPED)
+        del self._echoes[line.files]
+        self._report_loop(", ".join(line.files), "its events come only when it has just run")
+
+    def _report_loop(self, reaction: str, how: str) -> None:
+        """Once a minute, since a reaction to the report may be the one that loops."""
+        text = f"{reaction} triggers itself and was stopped: {how}"
+        if time.monotonic() - self._warnings.get(text, -inf) > 60:
+            self._warn(text)
+            log.error("reactor: %s", text)
+            data = {"id": self.hub.config.id, "reaction": reaction, "comment": text}
+            self.hub.publish(new_event(LOOP_TAG, data))
+
+    def _warn(self, text: str) -> None:
+        self._warnings.pop(text, None)
+        self._warnings[text] = time.monotonic()
+        if len(self._warnings) > _MOST_WARNINGS:
+            del self._warnings[next(iter(self._warnings))]
+
+    def _drop(self, reason: str, number: int) -> None:
+        self._counts["dropped"] += number
+        self.hub.count(reason, number)
+
+    def status(self) -> Any:
+        """`matched` is the sum of the other counts."""
+        oldest = time.monotonic() - _WARNING_LASTS
+        warnings = self._problems + [text for text, at in self._warnings.items() if at > oldest]
+        return {
+            "tags": [rule.glob for rule in self._rules],
+            **self._counts,
+            "queued": len(self._backlog),
+            "running": sum(len(batch.items) for batch in self._running),
+            "warnings": [self.hub.secrets.mask(text) for text in warnings],
+        }
+
+    def close(self) -> None:
+        for line in list(self._backlog.lines):
+            self._backlog.drop(line, _REMOVED)

@@ -1,0 +1,174 @@
+"""Renders reaction files for an event, and reads the calls that they ask for."""
+
+from __future__ import annotations
+
+import glob
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from math import inf
+from typing import Any, NamedTuple
+
+from localsalt.agent.reactor.rules import Files
+from localsalt.bus.event import Event
+from localsalt.context import Context
+from localsalt.data import as_list, clone
+from localsalt.errors import CompileError, Location, SourceError, UsageError, suggestion
+from localsalt.fileserver.roots import disk_file
+from localsalt.fileserver.snapshot import SourceFile, parse_url
+from localsalt.modules._publishing import published_arguments, runner_call
+from localsalt.render.pipeline import render_sls
+from localsalt.targeting import matches
+
+_KINDS = ("local", "caller", "runner", "wheel", "cmd")
+_COMMON = ("args", "arg", "kwarg", "order", "name")
+_PUBLISHING = ("tgt", "tgt_type", "expr_form", "delimiter", "timeout", "batch", "ret", "metadata")
+_PLACES = {"first": -inf, "last": inf}
+_UNORDERED = 1e9
+
+
+class Call(NamedTuple):
+    file: str
+    id: str
+    function: str
+    args: list[Any]
+    kwargs: dict[str, Any]
+    order: float | None
+
+    @property
+    def label(self) -> str:
+        return f"{self.id} in {self.file}"
+
+
+class Reading(NamedTuple):
+    calls: list[Call]  # in the order in which they run
+    errors: list[Exception]
+
+
+def read_calls(ctx: Context, files: Files, event: Event) -> Reading:
+    """A file or a reaction that is wrong does not keep the others from running."""
+    calls: list[Call] = []
+    errors: list[Exception] = []
+    for reference in files:
+        try:
+            found = list(_find(ctx, reference))
+        except Exception as error:
+            found = []
+            errors.append(error)
+        for name, saltenv, path, source in found:
+            try:
+                _read_file(
+                    ctx._replace(saltenv=saltenv), name, path, source, event, Reading(calls, errors)
+                )
+            except Exception as error:
+                errors.append(error)
+    calls.sort(key=lambda call: _UNORDERED if call.order is None else call.order)
+    return Reading(calls, errors)
+
+
+def _find(ctx: Context, reference: str) -> Iterator[tuple[str, str, str, SourceFile]]:
+    """The name, environment, path and content of each file."""
+    found = {}
+    if reference.startswith("salt://"):
+        pattern, saltenv = parse_url(reference, ctx.saltenv)
+        paths = [pattern]
+        if glob.has_magic(pattern):
+            listing = ctx.once(("listing", saltenv), lambda: ctx.files.walk("", saltenv))
+            paths = [entry.path for entry in listing if _glob_matches(entry.path, pattern)]
+        for path in paths:
+            if source := ctx.files.find(path, saltenv):
+                found[f"salt://{path}"] = (saltenv, path, source)
+    else:
+        for path in sorted(glob.glob(reference)) or [reference]:
+            if source := disk_file(path):
+                found[path] = (ctx.saltenv, path.rpartition("/")[2], source)
+    if not found:
+        raise SourceError("there is no such reaction file", Location(reference))
+    return ((name, *rest) for name, rest in found.items())
+
+
+def _glob_matches(path: str, pattern: str) -> bool:
+    return path.count("/") == pattern.count("/") and fnmatchcase(path, pattern)
+
+
+def _read_file(
+    ctx: Context, name: str, path: str, source: SourceFile, event: Event, into: Reading
+) -> None:
+    document = render_sls(ctx, source, path, "", {"tag": event.tag, "data": clone(event.data)})
+    if not isinstance(document.data or {}, dict):
+        raise CompileError("a reaction file must map IDs to reactions", document.locate())
+    for id_, body in (document.data or {}).items():
+        try:
+            for function, options in _declarations(body):
+                if call := _call(ctx, function, options):
+                    into.calls.append(Call(name, str(id_), *call, _order(options.get("order"))))
+        except UsageError as error:
+            into.errors.append(CompileError(f"{id_}: {error.cause}", document.locate(id_)))
+
+
+def _declarations(body: Any) -> Iterator[tuple[str, dict[str, Any]]]:
+    """`local.cmd.run: [...]`, the same with no list, or `local: [cmd.run, ...]`."""
+    body = {body: []} if isinstance(body, str) else body
+    if not isinstance(body, dict):
+        raise UsageError("a reaction is a function such as local.state.apply, with a list below it")
+    for key, items in body.items():
+        if not isinstance(items, list | None):
+            raise UsageError(f"the arguments of {key} must be a list; are the dashes missing?")
+        function, options = str(key), {}
+        for item in items or ():
+            if isinstance(item, dict):
+                options.update(item)
+            elif isinstance(item, str) and function in _KINDS:
+                function += f".{item}"
+            else:
+                raise UsageError(f"each argument of {key} is `key: value`, not {item!r}")
+        yield function, options
+
+
+def _call(
+    ctx: Context, declared: str, options: dict[str, Any]
+) -> tuple[str, list[Any], dict[str, Any]] | None:
+    """None if it is meant for other hosts."""
+    kind, _, function = declared.partition(".")
+    if kind not in _KINDS or not function:
+        raise UsageError(f"{declared} must start with local., caller. or runner.")
+    if kind == "wheel":
+        raise UsageError(f"{declared} needs a Salt master")
+    if kind == "runner":
+        args, kwargs = _arguments(options)
+        loose = {key: value for key, value in options.items() if key not in _COMMON}
+        return runner_call(function, args, kwargs if "args" in options else loose | kwargs)
+    known = (*_COMMON, *_PUBLISHING)
+    for key in options:
+        if key not in known:
+            hint = suggestion(str(key), known) or "; a function's arguments go under `args`"
+            ctx.warn(f"{declared} ignores {key!r}{hint}")
+    if kind == "caller":
+        return function, *_arguments(options)
+    if "tgt" not in options:
+        raise UsageError(f"{declared} needs `tgt`; caller.{function} needs none")
+    matcher = options.get("tgt_type") or options.get("expr_form") or "glob"
+    if not matches(ctx, options["tgt"], matcher, options.get("delimiter", ":")):
+        return None
+    if "args" in options:
+        return function, *_arguments(options)
+    return function, *published_arguments(ctx, function, options.get("arg"), options.get("kwarg"))
+
+
+def _arguments(options: dict[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    if "args" not in options:
+        if not isinstance(options.get("kwarg"), dict | None):
+            raise UsageError("`kwarg` must be a mapping")
+        return as_list(options.get("arg")), dict(options.get("kwarg") or {})
+    given = options["args"]
+    items = as_list(given)
+    if isinstance(given, dict) or all(isinstance(it, dict) and len(it) == 1 for it in items):
+        return [], {str(key): value for item in items for key, value in item.items()}
+    return items, {}
+
+
+def _order(order: Any) -> float | None:
+    if order is None or isinstance(order, int | float):
+        return 2 * _UNORDERED + order if order and order < 0 else order
+    if not isinstance(order, str) or order not in _PLACES:
+        raise UsageError(f"`order` is a number, first or last, not {order!r}")
+    return _PLACES[order]

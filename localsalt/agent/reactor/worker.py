@@ -1,0 +1,178 @@
+"""Runs a batch of reactions, in a child of the agent."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import signal
+import time
+import zlib
+from typing import Any, NamedTuple
+
+from localsalt.agent.children import leave_answer, receive_order
+from localsalt.agent.jobs import Exit
+from localsalt.agent.journal import log, start_journal
+from localsalt.agent.reactor.backlog import ORCHESTRATION, RENDER, STATES, Line
+from localsalt.agent.reactor.part import LOOPED, PAUSED
+from localsalt.agent.reactor.reading import Call, read_calls
+from localsalt.agent.reactor.returns import Returns
+from localsalt.bus.event import CAUSES_VARIABLE, MOST_CAUSES, Event, unpack_mapping
+from localsalt.config import Config
+from localsalt.context import Context, Run
+from localsalt.errors import describe
+from localsalt.gitops.calls import run_recorded
+from localsalt.job import Return
+from localsalt.minion import new_context
+from localsalt.redact import Secrets
+from localsalt.render.foreign import NOTE, Foreign, texts_in
+from localsalt.revisions.controls import read_pause
+
+_SLICE = 3.0  # seconds, after which the rest of a batch goes back, and others get their turn
+_MOST_ANSWER = 2 << 20
+_LONGEST_CHAIN = MOST_CAUSES // 2  # of different reactions: IDs may be made from the event
+
+
+class _Work(NamedTuple):
+    """What is left of one event's reactions, on its way to another lane."""
+
+    tag: str
+    causes: tuple[str, ...]
+    calls: list[Call]
+    foreign: Foreign
+    secrets: list[str]
+    failed: bool
+
+
+class Worker:
+    def __init__(self, config: Config, line: Line, payloads: list[bytes], depth: float) -> None:
+        # Returns go back in the answer, so that they are heard even with the bus off.
+        self._config = config.overridden(state_queue=True, no_return_event=True)
+        self._line = line
+        self._payloads = payloads
+        self._depth = depth
+        self._secrets = Secrets()
+        self._returns = Returns(self._config, self._secrets)
+        self._host = new_context(self._config, self._secrets, fetch=False)
+        self._run: Run | None = None  # once it has begun a state
+        self._stopping = False
+
+    def run(self) -> Exit:
+        signal.signal(signal.SIGTERM, self._on_sigterm)
+        start_journal(self._config, self._secrets)
+        verdicts: list[dict[str, Any]] = []
+        size, deadline = 0, time.monotonic() + _SLICE
+        try:
+            for payload in self._payloads:
+                verdicts.append(verdict := self.react(payload))
+                size += sum(map(len, [*verdict["returns"], *verdict["later"]]))
+                if self._stopping or size > _MOST_ANSWER or time.monotonic() > deadline:
+                    break
+        finally:
+            leave_answer(verdicts)
+            self._returns.record(self._host)
+        return Exit.DONE
+
+    def react(self, payload: bytes) -> dict[str, Any]:
+        """Returns the verdict on one item, which the agent reads."""
+        verdict: dict[str, Any] = {"returns": [], "loops": [], "later": ()}
+        verdict |= {"error": "", "dropped": "", "failed": False}
+        if read_pause(self._config):
+            return verdict | {"dropped": PAUSED}
+        if self._line.lane == RENDER:
+            work = self._rendered(payload, verdict)
+        else:
+            work = pickle.loads(payload)  # from another child of the agent, by way of its memory
+            for secret in work.secrets:
+                self._secrets.add(secret)
+        now, later = _split(work.calls, self._line.lane)
+        verdict["failed"] = work.failed
+        for call in now:
+            causes = (*work.causes, _cause(call))
+            returned = self._call(call, causes, work.foreign)
+            verdict["returns"].append(self._returns.tell(call, work.tag, returned, causes))
+            verdict["failed"] |= bool(returned.retcode)
+            if self._stopping:
+                return verdict | {"failed": True}
+        if later:
+            texts = texts_in([[call.args, call.kwargs] for call in later])
+            secrets = list(filter(self._secrets.found_in, texts))
+            rest = work._replace(calls=later, secrets=secrets, failed=verdict["failed"])
+            verdict["later"] = (_lane_of(later[0]), pickle.dumps(rest))
+        return verdict
+
+    def _rendered(self, payload: bytes, verdict: dict[str, Any]) -> _Work:
+        event = Event(**unpack_mapping(payload, "the event"))
+        causes = tuple(event.causes)
+        os.environ[CAUSES_VARIABLE] = " ".join(filter(str.isprintable, causes))
+        timeless = {key: value for key, value in event.data.items() if not _is_stamp(key, value)}
+        foreign = Foreign([event.tag, timeless])
+        calls, errors = read_calls(self._context(foreign), self._line.files, event)
+        for error in errors:
+            verdict["error"] = self._returns.refuse(event.tag, foreign.as_text(describe(error)))
+        looping = [
+            call
+            for call in calls
+            if causes.count(_cause(call)) >= self._depth or len(causes) >= _LONGEST_CHAIN
+        ]
+        verdict["loops"] = sorted({call.file for call in looping})
+        calls = [call for call in calls if call not in looping]
+        verdict["dropped"] = LOOPED if looping and not calls else ""
+        return _Work(event.tag, causes, calls, foreign, [], bool(errors))
+
+    def _context(self, foreign: Foreign) -> Context:
+        """A run of its own. Sources, grains and pillar load outside it, where no event reaches."""
+        run = Run()
+        run.notes[NOTE] = foreign
+        run.notes["compiled templates"] = self._host.once("compiled templates", dict)
+        run.on_progress = lambda *_: setattr(self, "_run", run)
+        return self._host._replace(run=run)
+
+    def _call(self, call: Call, causes: tuple[str, ...], foreign: Foreign) -> Return:
+        os.environ[CAUSES_VARIABLE] = " ".join(filter(str.isprintable, causes))
+        ctx = self._context(foreign.narrowed_to([call.args, call.kwargs]))
+        try:
+            return run_recorded(ctx, "reaction", call.function, call.args, call.kwargs)
+        except Exception as error:
+            log.debug("%s: traceback", call.label, exc_info=True)
+            return Return(describe(error), 1, None)
+        finally:
+            self._run = None
+            if self._line.lane != RENDER:  # states may have changed the grains
+                self._host = new_context(self._config, self._secrets, fetch=False)
+
+    def _on_sigterm(self, *signal_and_frame: Any) -> None:
+        self._stopping = True
+        if self._run:
+            self._run.stop_requested = True
+        elif self._line.lane != RENDER:  # it is rendering or queueing: there is no state to finish
+            raise SystemExit(Exit.FAILED)
+
+
+def _is_stamp(key: Any, value: Any) -> bool:
+    return key == "_stamp" and isinstance(value, str) and not value.strip("0123456789-:.T")
+
+
+def _cause(call: Call) -> str:
+    return f"{zlib.crc32(call.label.encode(errors='replace')):08x}"
+
+
+def _lane_of(call: Call) -> str:
+    if call.function in ("state.orchestrate", "state.orch"):
+        return ORCHESTRATION
+    return STATES if call.function.startswith("state.") else RENDER
+
+
+def _split(calls: list[Call], lane: str) -> tuple[list[Call], list[Call]]:
+    """Those to run here, and the rest. An alert overtakes a state run, unless `order` forbids."""
+    now: list[Call] = []
+    later: list[Call] = []
+    for call in calls:
+        is_held = bool(later) and (call.order is not None or later[0].order is not None)
+        (later if is_held or _lane_of(call) not in (lane, RENDER) else now).append(call)
+    return now, later
+
+
+if __name__ == "__main__":
+    from localsalt.agent.reactor import worker  # so that what it pickles has a module's name
+
+    raise SystemExit(worker.Worker(*receive_order()).run())
