@@ -12,6 +12,7 @@ from localsalt.engine.resolve import resolve
 from localsalt.engine.runner import Runner
 from localsalt.engine.top import top_matches
 from localsalt.errors import CompileError
+from localsalt.host.activity import running_states
 from localsalt.topfile import top_path
 
 STATE_FAILED = 2
@@ -60,12 +61,13 @@ def link(ctx: Context, high: High, as_written: bool = False) -> Graph:
 def execute(ctx: Context, graph: Graph, steps: list[Step] | None = None) -> dict[str, Result]:
     """Run the graph, or some of its steps, and set the run's retcode."""
     runner = Runner(ctx, graph, steps)
-    if _is_watched(ctx):
-        from localsalt.engine.drift.learning import learning_from
+    with running_states(ctx.config):
+        if _is_watched(ctx):
+            from localsalt.engine.drift.learning import learning_from
 
-        results = learning_from(ctx, graph, steps, runner.run)
-    else:
-        results = runner.run()
+            results = learning_from(ctx, graph, steps, runner.run)
+        else:
+            results = runner.run()
     ctx.run.retcode = 0 if runner.succeeded() else STATE_FAILED
     return results
 

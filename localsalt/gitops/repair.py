@@ -22,6 +22,7 @@ from localsalt.fileserver.plan import read_plan
 from localsalt.fileserver.sources import Sources
 from localsalt.gitops.report import counts_of, pins_as_data
 from localsalt.host import commands
+from localsalt.host.activity import running_states
 from localsalt.host.locks import exclusive_run
 from localsalt.minion import new_context
 from localsalt.pillar.compile import decrypt_on_demand
@@ -116,7 +117,7 @@ class Repair:
             paths = [path for path in paths if self._is_allowed(ctx, record, graph, path)]
             graph = Rerun(ctx, record, states_of(record, paths))
         tracker = Tracker(ctx, graph.steps, record.looks)
-        with tracker.following():
+        with running_states(ctx.config), tracker.following():
             results = graph.run()
         self._results |= results
         of_path: dict[str, list[Result]] = {path: [] for path in paths}
@@ -163,7 +164,7 @@ class Repair:
         }
         facts = self._secrets.mask_data(facts) | history.state_facts(results, self._secrets)
         history.update(self._config, history.begin(self._config, "watch"), outcome, facts)
-        return facts | {"outcome": outcome}
+        return {**facts, "outcome": outcome}
 
     def _knows_every_secret(self) -> bool:
         """A diff or a command's output may hold one that the repair had no need to decrypt."""

@@ -11,6 +11,7 @@ from localsalt.decrypt import gpg
 from localsalt.engine.drift import record
 from localsalt.gitops import history
 from localsalt.pillar.sealed import Sealed
+from tests.support.edge import not_bad
 from tests.support.keys import Keyring, block
 
 A = "a: {file.managed: [name: WORK/a, contents: good, mode: 644]}\n"
@@ -173,6 +174,17 @@ def test_a_repair_stays_on_the_revision_that_ran_and_fetches_nothing(watched, ed
         assert edge.content == wanted
         watched.apply()  # by hand, it takes the newest
         edge.commit(f"after {wanted}")
+
+
+def test_after_a_rollback_the_healthy_revision_is_what_is_kept(watched, edge):
+    edge.configure(watch=True)
+    edge.commit("good", health=not_bad())
+    edge.apply()
+    edge.commit("bad", "WORK/new: file.managed", health=not_bad())
+    assert (edge.outcome(), watched.drifted()) == ((3, "good"), [])
+    (edge.work / "a").write_text("edited")
+    watched.repair()
+    assert (edge.content, list(record.read(watched.config).looks)) == ("good", [f"{edge.work}/a"])
 
 
 def test_secrets_are_decrypted_as_needed_and_never_stored(watched, monkeypatch):
