@@ -15,6 +15,7 @@ class Beacon:
     """Making one only checks its config. What its methods raise is reported, and it is retried."""
 
     is_driven = False  # by its descriptor, so without an interval it is seldom looked at
+    matches_text = False  # with a user's regular expression, so its calls need a limit
     coalesces = False  # of equal events that wait for the interval, one is sent
     forgets_state_runs = False  # what it read during a state run is dropped rather than sent late
 

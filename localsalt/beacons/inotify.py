@@ -68,6 +68,7 @@ class Inotify(Beacon):
     """`read` only notes which watches are to be set. `look` sets them, a few at a time."""
 
     is_driven = True
+    matches_text = True
     forgets_state_runs = True
 
     def __init__(self, spec: Spec) -> None:

@@ -41,6 +41,8 @@ class _Followed:
 
 
 class Log(Beacon):
+    matches_text = True
+
     def __init__(self, spec: Spec) -> None:
         super().__init__(spec)
         options = spec.options("file", "tags")

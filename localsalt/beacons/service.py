@@ -18,7 +18,7 @@ _INVOCATION = "/run/systemd/units/invocation:"
 _NAME = re.compile(r"[\w:.\\@][\w:.\\@-]*")
 _TYPES = (".service", ".socket", ".timer", ".path", ".mount", ".automount", ".swap", ".target")
 _RUNNING = ("active", "reloading", "refreshing")
-_BETWEEN_QUERIES = 60.0  # even if nothing seems to change
+_BETWEEN_QUERIES = 300.0  # even if nothing seems to change
 _OPTIONS = ("onchangeonly", "emitatstartup", "delay", "uncleanshutdown", "is_running_state")
 
 

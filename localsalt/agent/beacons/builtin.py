@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import select
 import signal
@@ -54,11 +55,13 @@ class BuiltIn(Slot):
 
     def step(self, readable: Collection[int], held_back: Callable[[], bool]) -> float:
         if self._bell.descriptor in readable:
-            os.eventfd_read(self._bell.descriptor)
+            with contextlib.suppress(BlockingIOError):  # the number was another's before a reload
+                os.eventfd_read(self._bell.descriptor)
         try:
             if self._errand:
                 return self._await(self._errand)
-            events = _limited(self._beacon.read) if self._beacon.descriptor() in readable else []
+            has_input = self._beacon.descriptor() in readable
+            events = self._call(self._beacon.read) if has_input else []
             if held_back():  # asked after the reading, which may have met a run's first changes
                 self._hold(events)
                 return inf
@@ -86,7 +89,7 @@ class BuiltIn(Slot):
         for _ in range(_MOST_READS):
             if not poller.poll(0):
                 break
-            _limited(self._beacon.read)
+            self._call(self._beacon.read)
         self._beacon.forget()
         self._beacon.dropped.clear()
 
@@ -106,11 +109,14 @@ class BuiltIn(Slot):
             else:
                 self.flooded(1)
 
+    def _call(self, method: Callable[[], list[Data]]) -> list[Data]:
+        return _limited(method) if self._beacon.matches_text else method()
+
     def _look(self) -> None:
         if self._beacon.may_block():
             self._errand = Errand(self._beacon.look, self._on_end_of_errand)
         else:
-            self._finish(_limited(self._beacon.look))
+            self._finish(self._call(self._beacon.look))
 
     def _on_end_of_errand(self) -> None:
         if self._closed:
