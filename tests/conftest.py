@@ -20,6 +20,9 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if "shared_host" in item.fixturenames:  # keep them on one worker, and so on one host
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
+        if "master" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("master"))
+            item.add_marker(pytest.mark.slow)
         if "image" in item.fixturenames:
             item.add_marker(pytest.mark.host)
 
