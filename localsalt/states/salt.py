@@ -88,7 +88,7 @@ def state(
         options = passed._asdict() | {"test": dry, "queue": True}
         returned, failed = _called(ctx, str(call[0]), call[1:], options)
         forgiven = target.may_fail(ctx) or int(allow_fail) > 0
-        return _run_report(ctx, returned, failed, forgiven, bool(dry) and ctx.test)
+        return _run_report(ctx, returned, failed, forgiven, bool(dry))
 
     return Pending({}, lambda: run(test), "apply the states", lambda: run(True))
 

@@ -131,3 +131,32 @@ def test_a_storm_leaves_the_agent_alive_bounded_and_on_schedule(site, agent):
     assert len(history.read(agent.config)) < 100  # each is one child
     wait_for(lambda: "crash" in json.dumps(agent.status["parts"]["beacons"]["warnings"]))
     agent.stop()
+
+
+def test_reactions_use_the_applied_revision_and_survive_a_crash(edge, agent):
+    reaction = "{% if data.crash %}a: caller.crash.now{% else %}a: caller.state.apply{% endif %}"
+    crash = "import os\ndef now(): os._exit(9)\n"
+    files = {"states/r.sls": reaction, "states/_modules/crash.py": crash}
+    edge.commit("applied", files=files)
+    assert edge.outcome() == (0, "applied")
+    edge.commit("newer", files=files)
+    edge.configure(poll=0, interval=0)
+    (edge.work / "a").write_text("drifted")
+    agent.start(reactor=[{"my/tag": "salt://r.sls"}])
+    for number, crashes in enumerate([False, True, False]):
+        agent.send("my/tag", {"crash": crashes, "number": number})
+    assert settled(agent, 3)["done"] == 2, agent.log
+    assert agent.status["dropped"] == {"reactions whose process failed": 1}
+    assert edge.content == "applied"
+
+
+def test_a_backlog_of_state_runs_does_not_starve_the_schedule(site, agent):
+    site.write("states/r.sls", "slow: {caller.state.single: [arg: [cmd.run, sleep 1]]}")
+    job = {"function": "state.single", "args": ["test.nop", "tick"], "seconds": 1}
+    agent.start(reactor=[{"my/tag": "salt://r.sls"}], schedule={"tick": job})
+    for number in range(200):
+        agent.send("my/tag", {"number": number})
+    agent.wait_for_log("slow in salt://r.sls")
+    agent.wait_for_log("schedule:tick", agent.log.count("schedule:tick") + 1)
+    agent.wait_for_log("slow in salt://r.sls", agent.log.count("slow in salt://r.sls") + 1)
+    assert counts(agent)["done"] < 200

@@ -183,7 +183,7 @@ def test_a_command_template_and_inline_python(site):
             - args: [cmd: echo {{ data.x | quote }}, template: jinja]
         python:
           caller.file.apply_template_on_contents:
-            - args: [contents: {{ data.code }}, template: py, context: {}, defaults: {}, saltenv: base]
+            - arg: [{{ data.code }}, py, {}, {}, base]
         """,
     )
     command, python = react(site, {"x": "{{ 6 * 7 }}", "code": "def run(): return 'ran'"})

@@ -75,3 +75,14 @@ def test_waiting_sees_earlier_events_and_holds_no_lock(site, agent):
     assert results["answered"]["changes"] == {"minions_seen": [2]}, agent.log
     assert results["earlier"]["changes"] == {"minions_seen": [HOST]}
     assert results["never"]["result"] is False
+
+
+def test_salt_state_alone_and_dry_runs_of_the_others(site):
+    site.write("states/web.sls", f"{site.work}/a: {{file.managed: [contents: a]}}")
+    call = {"tgt": "*", "arg": [f"touch {site.work}/b"]}
+    assert site.state("salt.function", "cmd.run", test=True, **call)["result"] is None
+    assert site.state("salt.wait_for_event", "x", test=True, id_list=["a"])["result"] is None
+    assert site.state("salt.runner", "state.orch", test=True, mods="web")["result"] is None
+    assert site.state("salt.wheel", "key.accept", test=True)["result"] is False
+    assert not site.listing()
+    site.three_step("salt.state", "web", probe=site.listing, tgt="*", sls="web")

@@ -128,15 +128,18 @@ class Reactor(Part):
             self._drop(LOST, len(items))
 
     def _on_end(self, batch: _Batch, ended: Ended) -> None:
-        """The answer has a verdict for each item that the child began, in order."""
+        """The answer has a verdict for each item that the child finished, in order."""
         self._running.remove(batch)
         line, verdicts = batch.line, ended.answer or []
         acted = any(verdict["returns"] or verdict["later"] for verdict in verdicts)
         self._echoes[line.files].ended(time.monotonic(), acted)
-        if not verdicts:
-            self._drop(LOST, len(batch.items))
-            return
-        for item in reversed(batch.items[len(verdicts) :]):
+        rest = batch.items[len(verdicts) :]
+        if rest and (ended.status or not verdicts):
+            # What it died of is not tried again. With no answer at all, it could not even begin.
+            lost = len(rest) if ended.answer is None else 1
+            self._drop(LOST, lost)
+            rest = rest[lost:]
+        for item in reversed(rest):
             self._backlog.add(line, item, first=True)
         for item, verdict in zip(batch.items, verdicts, strict=False):
             self._settle(line, item, verdict)

@@ -62,13 +62,14 @@ class Worker:
         verdicts: list[dict[str, Any]] = []
         size, deadline = 0, time.monotonic() + _SLICE
         try:
+            leave_answer(verdicts)
             for payload in self._payloads:
                 verdicts.append(verdict := self.react(payload))
+                leave_answer(verdicts)  # so that a crash costs one item, and not the batch
                 size += sum(map(len, [*verdict["returns"], *verdict["later"]]))
                 if self._stopping or size > _MOST_ANSWER or time.monotonic() > deadline:
                     break
         finally:
-            leave_answer(verdicts)
             self._returns.record(self._host)
         return Exit.DONE
 
