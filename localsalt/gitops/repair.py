@@ -128,8 +128,10 @@ class Repair:
             _adopt(ctx, record, key, tracker.paths.get(tag, ()))
         self.fates |= {path: _fate(found) for path, found in of_path.items()}
         for path, seen in tracker.looks.items():
-            # What could not be mended keeps its old look, and so is tried again.
-            if path in record.looks and self.fates.get(path, ("",))[0] != FAILED:
+            # What could not be mended keeps its old look, and so is tried again. So does a
+            # service, which may have died of its restart, unless its states are content with it.
+            fate = self.fates.get(path, ("",))[0]
+            if path in record.looks and (fate == SOUND if unit_at(path) else fate != FAILED):
                 record.looks[path] = seen
 
     def _is_allowed(self, ctx: Context, record: Record, graph: Rerun, path: str) -> bool:

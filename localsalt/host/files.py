@@ -6,6 +6,7 @@ import contextlib
 import errno
 import os
 import stat
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -38,6 +39,8 @@ class Attributes(NamedTuple):
 
 KEEP = Attributes()
 _journals: list[Journal] = []
+# The files last written, as they were before anybody else could open them.
+written: deque[os.stat_result] = deque(maxlen=5000)
 
 
 @contextlib.contextmanager
@@ -123,6 +126,7 @@ def _write(
             stream.flush()
             _inherit(descriptor, folder, name, old, wanted)
             os.fsync(descriptor)
+            written.append(os.fstat(descriptor))
             if not named:
                 os.link(f"/proc/self/fd/{descriptor}", staged, dst_dir_fd=folder)
             try:
@@ -130,6 +134,7 @@ def _write(
             except OSError as error:
                 if error.errno != errno.EBUSY:  # a bind mount, such as /etc/hosts in a container
                     raise
+                written.pop()
                 _overwrite(folder, name, stream, wanted)
     finally:
         with contextlib.suppress(OSError):

@@ -10,6 +10,7 @@ import pytest
 from localsalt.decrypt import gpg
 from localsalt.engine.drift import record
 from localsalt.gitops import history
+from localsalt.host import files
 from localsalt.pillar.sealed import Sealed
 from tests.support.edge import not_bad
 from tests.support.keys import Keyring, block
@@ -109,6 +110,16 @@ def test_an_edit_during_a_run_is_not_lost(watched):
     watched.apply(main=A + edit + "e: {file.append: [name: WORK/a, text: more]}")
     watched.repair()
     assert watched.text("a") == "good\nmore\n"
+
+
+@pytest.mark.parametrize("undo", [lambda a: a.write_text("mine"), lambda a: a.unlink()])
+def test_an_edit_in_the_instant_after_a_repair_is_not_lost(watched, monkeypatch, undo):
+    watched.apply(main=A)
+    a, write = watched.work / "a", files.write
+    a.write_text("bad")
+    monkeypatch.setattr(files, "write", lambda *args, **kw: write(*args, **kw) or undo(a))
+    watched.repair()
+    assert watched.drifted() == [str(a)]
 
 
 def test_which_runs_teach(watched):

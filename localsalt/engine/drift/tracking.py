@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -13,6 +14,7 @@ from localsalt.engine.drift.looks import CONTENT, UNKNOWN, differs, look, unit_a
 from localsalt.engine.graph import Step
 from localsalt.engine.requisites import Result
 from localsalt.errors import LocalsaltError
+from localsalt.host import files
 
 # With one of these a state is an action for some occasion, and says nothing of how things stay.
 CONDITIONS = ("onchanges", "onchanges_any", "onfail", "onfail_any", "onfail_all", "prereq")
@@ -50,6 +52,7 @@ class Tracker:
 
     def _before(self, step: Step) -> None:
         """If it changes nothing this look stands, so an edit while it compares is not lost."""
+        files.written.clear()
         self.paths[step.chunk.tag] = paths = self._footprint(step)
         for path, depth in paths.items():
             if path in self.looks and differs(path, self.looks[path]):
@@ -61,6 +64,8 @@ class Tracker:
         self.paths[step.chunk.tag] = paths = self._footprint(step)
         for path, depth in (before | paths).items():
             self._note(path, depth)
+        for path in _overtaken([path for path, depth in paths.items() if depth == CONTENT]):
+            self.looks[path] = CONTENT + UNKNOWN
         for folder in {folder for path in paths for folder in _above(path)} - paths.keys():
             if (self.looks.get(folder) or self._earlier.get(folder, ""))[:1] == CONTENT:
                 self._note(folder, CONTENT)
@@ -82,6 +87,24 @@ def _footprint_or_none(ctx: Context, chunk: Chunk) -> dict[str, str]:
         return footprint(ctx, chunk)
     except (LocalsaltError, OSError, ValueError):
         return {}  # the state itself reports what is wrong with its arguments
+
+
+def _overtaken(paths: list[str]) -> Iterator[str]:
+    """Those that something has changed again in the moment since a state wrote them."""
+    ours = {(it.st_ino, it.st_size, it.st_mtime_ns) for it in files.written}
+    since = min((it.st_mtime_ns for it in files.written), default=0)
+    inodes = {it.st_ino for it in files.written}
+    for path in paths if ours else ():
+        try:
+            found = os.stat(path)
+        except OSError:
+            if len(paths) == 1:  # of a folder's files, some may be left out on purpose
+                yield path
+            continue
+        is_new = found.st_mtime_ns >= since or found.st_ino in inodes
+        is_ours = (found.st_ino, found.st_size, found.st_mtime_ns) in ours
+        if stat.S_ISREG(found.st_mode) and is_new and not is_ours:
+            yield path
 
 
 def _above(path: str) -> Iterator[str]:
