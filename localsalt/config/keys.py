@@ -17,6 +17,7 @@ DEFAULTS: dict[str, Any] = {
     "root_dir": "/",
     "default_include": "minion.d/*.conf",
     "file_client": "local",
+    "use_master_when_local": False,
     # Files
     "fileserver_backend": ["roots"],
     "file_roots": {"base": ["/srv/salt", "/srv/spm/salt"]},

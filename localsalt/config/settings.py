@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATIONS = ("poll", "interval", "splay", "fetch_timeout", "run_timeout")
-SAFEGUARDS = ("allowed_signers", "revoked_keys", "keyring", "on_rewrite")
+SAFEGUARDS = ("allowed_signers", "revoked_keys", "keyring", "on_rewrite", "master_allow")
 _WEB_ADDRESSES = ("notify_webhook", "slack_webhook", "slack_api")
 _NEEDS = (
     ("revoked_keys", "allowed_signers"),
@@ -57,6 +57,7 @@ class Settings(NamedTuple):
     slack_token: str | None = None
     slack_channel: str | None = None
     slack_api: str | None = None
+    master_allow: tuple[str | dict[Any, Any], ...] | None = None  # None allows everything
 
     @property
     def secrets(self) -> list[str]:
@@ -107,7 +108,28 @@ def parse_settings(config: Config) -> Settings:
     if values.get("status_repo") and is_a_source(config, values["status_repo"]):
         cause = "status_repo must be a repository of its own: hosts that can write to it could "
         raise config.error(f"{cause}change their states or pillar", "localsalt", "status_repo")
-    return Settings(**values)
+    settings = Settings(**values)
+    if settings.wants_signatures and files_are_remote(config):
+        key = "file_client" if "file_client" in config.given else "master"
+        cause = "a master's files carry no signature, so with signers set file_client must be local"
+        raise config.error(f"{cause}; use_master_when_local: True keeps the master's jobs", key)
+    return settings
+
+
+def has_master(config: Config) -> bool:
+    return bool(config.get("master")) and config.get("master_type") != "disable"
+
+
+def files_are_remote(config: Config) -> bool:
+    """Whether states and pillar are the master's. As in Salt, naming a master implies it."""
+    implied = "local" if (config["localsalt"] or {}).get("repo") else "remote"
+    return has_master(config) and config.given.get("file_client", implied) == "remote"
+
+
+def is_attached(config: Config) -> bool:
+    """Whether a master is ever dialled."""
+    wanted = files_are_remote(config) or config["use_master_when_local"]
+    return has_master(config) and bool(wanted)
 
 
 def is_a_source(config: Config, url: str) -> bool:
@@ -143,6 +165,8 @@ def _parse(key: str, value: Any) -> Any:
         return value
     if key in _BUS_PARSERS:
         return _BUS_PARSERS[key](value)
+    if key == "master_allow":
+        return _allowed(value)
     if key == "on_rewrite" and value not in ("refuse", "follow"):
         raise ValueError(f"it must be refuse or follow, not {value!r}")
     if key in SAFEGUARDS and not value:
@@ -155,6 +179,17 @@ def _parse(key: str, value: Any) -> Any:
     if not isinstance(value, str):
         raise ValueError(f"expected text, not {value!r}; put it in quotes")
     return value
+
+
+def _allowed(value: Any) -> tuple[str | dict[Any, Any], ...]:
+    """An empty list, or one whose items are commented out, allows nothing."""
+    entries = [] if value is None else [value] if isinstance(value, str) else value
+    if not isinstance(entries, list):
+        raise ValueError(f"it must be a list of functions, not {value!r}")
+    for number, entry in enumerate(entries, 1):
+        if not entry or not isinstance(entry, str | dict):
+            raise ValueError(f"item {number} is not a function's name, or a mapping: {entry!r}")
+    return tuple(entries)
 
 
 def is_curve_key(text: Any) -> bool:

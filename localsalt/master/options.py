@@ -7,6 +7,8 @@ import re
 from typing import NamedTuple
 
 from localsalt.config import Config
+from localsalt.config.settings import files_are_remote as files_are_remote
+from localsalt.config.settings import is_attached as is_attached
 from localsalt.data import as_list
 
 _PORT = 4506
