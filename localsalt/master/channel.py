@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
+import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import zmq
 
@@ -13,14 +15,29 @@ from localsalt.master.keys import Keys
 from localsalt.master.options import Address
 from localsalt.master.session import Request, Session, SignIn
 
+if TYPE_CHECKING:
+    from localsalt.context import Context
+    from localsalt.master.failover import Masters
+
+_CONNECTS_WITHIN = 5.0  # seconds; a master that is merely busy still takes connections
+_ENDS = zmq.EVENT_CONNECT_RETRIED | zmq.EVENT_DISCONNECTED
+
+
+def channel_of(ctx: Context) -> Masters:
+    """The run's one way to its masters. Nothing is dialled until something is asked."""
+    from localsalt.master.failover import Masters
+
+    return ctx.once("master channel", lambda: Masters(ctx.config))
+
 
 class Channel:
+    """To one master. A forked child keeps the session and makes a connection of its own."""
+
     def __init__(self, keys: Keys, address: Address, timeout: float) -> None:
         self.address = address
+        self.timeout = timeout
         self._keys = keys
-        self._timeout = timeout
-        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
-        self._socket: zmq.Socket[bytes] | None = None
+        self._line: _Line | None = None
         self._session: Session | None = None
 
     def sign_in(self) -> Session:
@@ -28,17 +45,19 @@ class Channel:
         self._session = attempt.read(self._exchange(attempt.message))
         return self._session
 
-    def ask(self, command: str, **given: Any) -> Any:
+    def ask(self, command: str, /, **given: Any) -> Any:
         return decoded(self.ask_raw(command, **given))
 
-    def ask_raw(self, command: str, **given: Any) -> Any:
+    def ask_raw(self, command: str, /, **given: Any) -> Any:
         return self._ask(command, given, Session.read_reply)
 
     def pillar(self, **given: Any) -> Any:
         return self._ask("_pillar", {"ver": "2", **given}, Session.read_pillar)
 
     def close(self) -> None:
-        self._context.destroy(linger=0)
+        if self._line:
+            self._line.close()
+        self._line = None
 
     def _ask(
         self, command: str, given: Mapping[str, Any], read: Callable[[Session, Request, bytes], Any]
@@ -53,13 +72,61 @@ class Channel:
             return once(self.sign_in())
 
     def _exchange(self, message: bytes) -> bytes:
-        if self._socket is None:
-            self._socket = self._context.socket(zmq.REQ)
-            self._socket.linger, self._socket.ipv6 = 0, int(":" in self.address.host)
-            self._socket.connect(f"tcp://{self.address}")
-        self._socket.send(message)
-        if not self._socket.poll(int(self._timeout * 1000)):
-            self._socket.close()  # a REQ that got no answer cannot ask again
-            self._socket = None
-            raise MasterError(f"the master {self.address} did not answer in {self._timeout:g} s")
+        if self._line and not self._line.is_usable():
+            self.close()
+        try:
+            self._line = self._line or _Line(self.address)
+            return self._line.exchange(message, self.timeout)
+        except BaseException as error:
+            self.close()  # a REQ that got no answer cannot ask again
+            if isinstance(error, zmq.ZMQError | _Silence):
+                raise MasterError(f"the master {self.address} {_cause(error)}") from None
+            raise
+
+
+class _Silence(Exception):
+    pass
+
+
+def _cause(error: Exception) -> str:
+    return str(error) if isinstance(error, _Silence) else f"cannot be reached: {error}"
+
+
+class _Line:
+    """One connection. ZeroMQ would redial in silence, so its monitor says when to give up."""
+
+    def __init__(self, address: Address) -> None:
+        self._pid = os.getpid()
+        self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
+        self._context.linger = 0
+        self._socket = self._context.socket(zmq.REQ)
+        self._socket.immediate, self._socket.ipv6 = 1, int(":" in address.host)
+        self._ended = self._socket.get_monitor_socket(_ENDS)
+        self._socket.connect(f"tcp://{address}")
+
+    def is_usable(self) -> bool:
+        return self._pid == os.getpid() and not self._ended.poll(0)
+
+    def exchange(self, message: bytes, timeout: float) -> bytes:
+        start, patience = time.monotonic(), min(timeout, _CONNECTS_WITHIN)
+        self._wait(zmq.POLLOUT, patience, "cannot be reached", patience)
+        self._socket.send(message, zmq.NOBLOCK)
+        self._wait(zmq.POLLIN, start + timeout - time.monotonic(), "hung up", timeout)
         return self._socket.recv()
+
+    def _wait(self, event: int, seconds: float, if_ended: str, allowed: float) -> None:
+        poller = zmq.Poller()
+        poller.register(self._socket, event)
+        poller.register(self._ended, zmq.POLLIN)
+        ready = dict(poller.poll(max(1, int(seconds * 1000))))
+        if self._socket not in ready:
+            raise _Silence(if_ended if ready else f"did not answer in {allowed:g} s")
+
+    def close(self) -> None:
+        if self._pid == os.getpid():  # after a fork, ZeroMQ's threads are the parent's
+            self._socket.disable_monitor()
+            self._context.destroy(linger=0)
+
+    def __del__(self) -> None:
+        if not self._context.closed:
+            self.close()
