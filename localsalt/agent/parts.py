@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from localsalt.agent.hub import Hub, Part
 from localsalt.agent.journal import log
 from localsalt.config import Config
+from localsalt.config.settings import is_attached
 from localsalt.errors import describe
 
 T = TypeVar("T")
@@ -20,6 +21,7 @@ _KINDS: dict[str, tuple[str, Callable[[Config], Any]]] = {
     "beacons": ("localsalt.agent.beacons.part:Beacons", lambda config: config.get("beacons")),
     "reactor": ("localsalt.agent.reactor.part:Reactor", lambda config: config.get("reactor")),
     "watch": ("localsalt.agent.watch.part:Watch", lambda config: config.settings.watch),
+    "master": ("localsalt.agent.link.part:Link", is_attached),
 }
 _REST_AFTER_A_FAULT = 1.0
 _EVENTS_A_TURN = 500

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 from functools import cached_property
 
@@ -40,7 +41,7 @@ class Keys:
             raise ConfigError("the master's pinned key cannot be read", Location(self.pinned_path))
         return key
 
-    def check(self, pem: str) -> rsa.RSAPublicKey:
+    def check(self, pem: str, voucher: object = None) -> rsa.RSAPublicKey:
         """The key that a master offers, if it is the one that we expect."""
         key, pinned = public_key(pem), self.pinned()
         if key is None:
@@ -50,7 +51,9 @@ class Keys:
             raise UntrustedError(
                 f"the master's key is {seen[0]}, and master_finger is {self.options.finger}"
             )
-        if pinned and pinned.public_numbers() != key.public_numbers():
+        if self.options.sign_key:
+            _check_voucher(self.options.sign_key, pem, voucher)
+        elif pinned and pinned.public_numbers() != key.public_numbers():
             raise UntrustedError(
                 f"the master's key has changed, to {seen[0]}; "
                 f"if you expect that, remove {self.pinned_path}"
@@ -58,8 +61,31 @@ class Keys:
         return key
 
     def pin(self, pem: str) -> None:
-        if not os.path.exists(self.pinned_path):
+        """Only a key that has passed `check`."""
+        pinned, key = self.pinned(), public_key(pem)
+        if not (pinned and key and pinned.public_numbers() == key.public_numbers()):
             files.write(self.pinned_path, pem, files.Attributes(mode=0o644))
+
+
+def _check_voucher(path: str, pem: str, voucher: object) -> None:
+    signer = public_key(files.read_text(path) or "")
+    if signer is None:
+        cause = "verify_master_pubkey_sign needs the masters' public signing key here"
+        raise ConfigError(cause, Location(path))
+    if not isinstance(voucher, bytes):
+        raise UntrustedError("the master's key is not signed: it needs master_sign_pubkey: True")
+    try:
+        signature = base64.b64decode(voucher)
+    except ValueError:
+        signature = b""
+    # A signature that was made in advance is of the key's file, and has an algorithm of its own.
+    forms = {pem, pem.strip(), f"{pem.strip()}\n"}
+    if not any(
+        crypto.is_signed(signer, form.encode(), signature, algorithm)
+        for form in forms
+        for algorithm in ("SHA1", "SHA224")
+    ):
+        raise UntrustedError(f"the master's key is not signed by the key in {path}")
 
 
 def public_key(pem: str) -> rsa.RSAPublicKey | None:

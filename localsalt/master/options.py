@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import re
-from typing import NamedTuple
+import zlib
+from typing import Any, NamedTuple
 
 from localsalt.config import Config
 from localsalt.config.settings import files_are_remote as files_are_remote
@@ -12,9 +13,17 @@ from localsalt.config.settings import is_attached as is_attached
 from localsalt.data import as_list
 
 _PORT = 4506
+_LARGEST_NUMBER = 2_000_000  # as milliseconds, it still fits a socket option
 _ALGORITHMS = {
     "encryption_algorithm": ("OAEP-SHA1", "OAEP-SHA224"),
     "signing_algorithm": ("PKCS1v15-SHA1", "PKCS1v15-SHA224"),
+}
+_MASTER_TYPES = ("str", "failover", "distributed", "disable")
+_UNSUPPORTED = {
+    "source_address": "the routing table chooses the address",
+    "source_interface_name": "the routing table chooses the address",
+    "source_ret_port": "the kernel chooses the port",
+    "source_publish_port": "the kernel chooses the port",
 }
 
 
@@ -34,6 +43,29 @@ class Options(NamedTuple):
     finger: str | None
     encryption_algorithm: str
     signing_algorithm: str
+    sign_key: str | None = None  # the file of a key that vouches for the masters' own
+    sign_messages: bool = False
+
+
+class Tuning(NamedTuple):
+    """For the agent's link, by Salt's names. Times are in seconds, and `recon_*` in ms."""
+
+    acceptance_wait_time: float = 10
+    acceptance_wait_time_max: float = 0
+    auth_timeout: float = 30
+    request_channel_timeout: float = 60
+    recon_default: float = 1000
+    recon_max: float = 60_000
+    master_alive_interval: float = 30
+    master_failback: bool = False
+    master_failback_interval: float = 60
+    random_master: bool = False
+    tcp_keepalive: bool = True
+    tcp_keepalive_idle: float = 300
+    tcp_keepalive_cnt: float = -1
+    tcp_keepalive_intvl: float = -1
+    zmq_filtering: bool = False
+    ipv6: bool = False
 
 
 def parse_address(text: str, port: int = _PORT) -> Address:
@@ -56,7 +88,43 @@ def read_options(config: Config) -> Options:
             raise config.error(f"{key} must be {' or '.join(known)}", key)
     finger = config.get("master_finger")
     pin = str(finger).strip().lower() if finger else None
-    return Options(config.id, tuple(masters), pki_dir(config), pin, *chosen)
+    _check_supported(config)
+    if config.get("master_type") == "distributed" and masters:
+        first = zlib.crc32(config.id.encode()) % len(masters)
+        masters = masters[first:] + masters[:first]
+    options = Options(config.id, tuple(masters), pki_dir(config), pin, chosen[0], chosen[1])
+    if config.get("verify_master_pubkey_sign") or config.get("always_verify_signature"):
+        name = config.get("master_sign_key_name") or "master_sign"
+        options = options._replace(sign_key=os.path.join(options.pki_dir, f"{name}.pub"))
+    return options._replace(sign_messages=bool(config.get("minion_sign_messages")))
+
+
+def _check_supported(config: Config) -> None:
+    if (config.get("master_type") or "str") not in _MASTER_TYPES:
+        raise config.error(f"master_type must be one of {', '.join(_MASTER_TYPES)}", "master_type")
+    if (config.get("transport") or "zeromq") != "zeromq":
+        raise config.error("transport must be zeromq: no other is supported", "transport")
+    for key, instead in _UNSUPPORTED.items():
+        if config.get(key):
+            raise config.error(f"{key} is not supported: {instead}", key)
+
+
+def read_tuning(config: Config) -> Tuning:
+    """A number that is 0 or less stands for the default."""
+    values: dict[str, Any] = {}
+    for key, default in Tuning._field_defaults.items():
+        if (value := config.get(key)) is None:
+            continue
+        if isinstance(default, bool):
+            if value not in (True, False):
+                raise config.error(f"{key} must be True or False", key)
+            values[key] = bool(value)
+        elif not isinstance(value, int | float) or not value < _LARGEST_NUMBER:
+            raise config.error(f"{key} must be a number below {_LARGEST_NUMBER}", key)
+        elif value > 0:
+            values[key] = value
+    values["random_master"] = bool(values.get("random_master") or config.get("master_shuffle"))
+    return Tuning(**values)
 
 
 def pki_dir(config: Config) -> str:
@@ -65,3 +133,7 @@ def pki_dir(config: Config) -> str:
     if given and str(given).startswith(os.path.join(config["root_dir"], "")):
         return str(given)
     return config.under_root(str(given or "/etc/salt/pki/minion"))
+
+
+def spool_dir(config: Config) -> str:
+    return os.path.join(config.state_dir, "master", "spool")

@@ -49,7 +49,8 @@ class SignIn:
             "nonce": self._nonce,
         }
         token = {}
-        if pinned := keys.pinned():
+        # With a signing key, each master may have a key of its own.
+        if not keys.options.sign_key and (pinned := keys.pinned()):
             self._challenge = _nonce().encode()
             algorithm = keys.options.encryption_algorithm
             token["token"] = crypto.encrypt(pinned, self._challenge, algorithm)
@@ -69,7 +70,7 @@ class SignIn:
         if "pub_key" not in load:
             raise _not_accepted(decoded(load.get("ret")))
         pem = str(decoded(load["pub_key"]))
-        master = keys.check(pem)
+        master = keys.check(pem, load.get("pub_sig"))
         if not crypto.is_signed(
             master, outer["load"], outer.get("sig"), _algorithms(keys)["sig_algo"]
         ):
@@ -122,7 +123,12 @@ class Session(NamedTuple):
     def request(self, command: str, given: Mapping[str, Any]) -> Request:
         nonce, name = _nonce(), self.keys.options.id
         own = {"cmd": command, "id": name, "ts": int(time.time())}
-        load = {**given, **own, "nonce": nonce, "tok": self.keys.token}
+        load = {**given, **own}
+        if self.keys.options.sign_messages and command == "_return":
+            # The master checks it against what it has unpacked and packed again.
+            seen = pack(decoded(unpack_raw(pack(load))))
+            load["sig"] = crypto.sign(self.keys.private, seen, self.keys.options.signing_algorithm)
+        load |= {"nonce": nonce, "tok": self.keys.token}
         sealed = self.request_key.seal(_PREFIX + pack(load))
         envelope = {"enc": "aes", "version": _VERSION, "id": name, "load": sealed}
         return Request(pack(envelope | _algorithms(self.keys)), nonce)
