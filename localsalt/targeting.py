@@ -7,16 +7,17 @@ Grains and pillar are read only by the terms that the answer depends on.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Any
 
+from localsalt.config import Config
 from localsalt.context import Context
 from localsalt.data import MISSING, traverse
 from localsalt.errors import UsageError, suggestion
 from localsalt.limits import MAX_TARGET_NESTING
 
-Test = Callable[[], bool]
+Test = Callable[[], bool | None]  # None: the id alone does not tell
 Compare = Callable[[Any, str], bool]
 
 PREFIXES = {
@@ -29,7 +30,7 @@ PREFIXES = {
     "E": "pcre",
     "N": "nodegroup",
 }
-KINDS = ("compound", "glob", "pillar_exact", *PREFIXES.values())
+KINDS = ("compound", "glob", "pillar_exact", "compound_pillar_exact", *PREFIXES.values())
 _OPERATORS = ("and", "or", "not", "(", ")")
 _PREFIXED = re.compile(r"(?:([GPIJ])(.)?|([A-Z]))@(.*)", re.DOTALL)
 
@@ -42,10 +43,19 @@ def matches(
     minion_id: str | None = None,
 ) -> bool:
     """`minion_id` stands in for this host's id. A malformed target is a `UsageError`."""
+    return bool(_test(_Compiler(ctx.config, ctx, minion_id), target, kind, delimiter))
+
+
+def matches_by_id(config: Config, target: Any, kind: str, delimiter: str = ":") -> bool | None:
+    """Never slow: None if it takes grains, the pillar or an intricate regular expression."""
+    return _test(_Compiler(config, None, None), target, kind, delimiter)
+
+
+def _test(compiler: _Compiler, target: Any, kind: str, delimiter: str) -> bool | None:
     if kind not in KINDS:
         raise UsageError(f"there is no matcher {kind!r}{suggestion(str(kind), KINDS)}")
     try:
-        test = _Compiler(ctx, minion_id).compile(target, kind, delimiter)
+        test = compiler.compile(target, kind, delimiter)
     except _MalformedError as error:
         raise UsageError(f"invalid target {target!r}: {error}") from None
     return test()
@@ -58,17 +68,21 @@ class _MalformedError(Exception):
 class _Compiler:
     """Turns a target into a test. In a compound one `not` binds tightest, then `and`, then `or`."""
 
-    def __init__(self, ctx: Context, minion_id: str | None) -> None:
+    def __init__(self, config: Config, ctx: Context | None, minion_id: str | None) -> None:
+        self.config = config
+        self.prefixes = PREFIXES
         self.ctx = ctx
         self.minion_id = minion_id
         self.open_groups: list[str] = []
         self.depth = 0
 
     def id(self) -> str:
-        return self.ctx.config.id if self.minion_id is None else str(self.minion_id)
+        return self.config.id if self.minion_id is None else str(self.minion_id)
 
     def compile(self, target: Any, kind: str, delimiter: str = ":") -> Test:
         is_list = isinstance(target, list | tuple)
+        if kind == "compound_pillar_exact":
+            kind, self.prefixes = "compound", PREFIXES | dict.fromkeys("IJ", "pillar_exact")
         if kind == "compound" and (is_list or isinstance(target, str)):
             return self.compound([str(word) for word in target] if is_list else target.split())
         if kind == "list" and is_list:
@@ -81,6 +95,8 @@ class _Compiler:
         if kind == "list":
             return lambda: self.id() in text.split(",")
         if kind == "pcre":
+            if self.ctx is None and _may_be_slow(text):
+                return lambda: None
             pattern = _regex(text)
             return lambda: bool(pattern.match(self.id()))
         if kind == "ipcidr":
@@ -111,7 +127,7 @@ class _Compiler:
                 branches.append([])
             branches[-1].append(self.operand(ahead))
         self.depth -= 1
-        return lambda: any(all(test() for test in branch) for branch in branches)
+        return lambda: _fold(True, (_fold(False, (one() for one in all_)) for all_ in branches))
 
     def operand(self, ahead: list[str]) -> Test:
         negated = False
@@ -130,7 +146,7 @@ class _Compiler:
             raise _MalformedError(f"a term is missing before {word!r}")
         else:
             test = self.term(word)
-        return lambda: test() != negated
+        return lambda: None if (answer := test()) is None else answer != negated
 
     def term(self, word: str) -> Test:
         prefixed = _PREFIXED.fullmatch(word)
@@ -143,15 +159,16 @@ class _Compiler:
             raise _MalformedError(f"{letter}@ is not supported: use {'@, '.join(PREFIXES)}@")
         if not pattern:
             raise _MalformedError(f"nothing follows {word!r}")
-        return self.compile(pattern, PREFIXES[letter], delimiter or ":")
+        return self.compile(pattern, self.prefixes[letter], delimiter or ":")
 
     def nodegroup(self, name: str) -> Test:
-        groups = {str(key): value for key, value in self.ctx.config["nodegroups"].items()}
+        groups = {str(key): value for key, value in self.config["nodegroups"].items()}
         if name in self.open_groups:
             chain = " -> ".join([*self.open_groups, name])
             raise _MalformedError(f"nodegroups form a cycle: {chain}")
         if name not in groups:
-            self.ctx.warn(f"the config has no nodegroup {name!r}{suggestion(name, groups)}")
+            if self.ctx:
+                self.ctx.warn(f"the config has no nodegroup {name!r}{suggestion(name, groups)}")
             return lambda: False
         definition = groups[name]
         if not isinstance(definition, str | list):
@@ -175,19 +192,38 @@ class _Compiler:
         except ValueError as error:
             raise _MalformedError(str(error)) from None
         grain = f"ipv{network.version}"
-        return lambda: any(ip_address(own) in network for own in self.ctx.grains.get(grain, []))
+        if (ctx := self.ctx) is None:
+            return lambda: None
+        return lambda: any(ip_address(own) in network for own in ctx.grains.get(grain, []))
 
     def lookup(self, text: str, kind: str, delimiter: str) -> Test:
         source, _, style = kind.partition("_")
         if not delimiter or delimiter not in text:
             raise _MalformedError(f"a {source} is matched as key{delimiter}value, not {text!r}")
+        if (ctx := self.ctx) is None:
+            return lambda: None
         if style == "pcre":
             _check_some_regex(text, delimiter)
         compare = {"": _like_glob, "pcre": _like_regex, "exact": _equal}[style]
-        ctx = self.ctx
         return lambda: _data_matches(
             ctx.grains if source == "grain" else ctx.pillar, text, delimiter, compare
         )
+
+
+def _fold(decisive: bool, answers: Iterable[bool | None]) -> bool | None:
+    """`or` if True is decisive, `and` if False is. It stops at the first answer that decides."""
+    result: bool | None = not decisive
+    for answer in answers:
+        if answer is decisive:
+            return decisive
+        if answer is None:
+            result = None
+    return result
+
+
+def _may_be_slow(regex: str) -> bool:
+    """Repeated groups, and many choices in a row, can backtrack for hours."""
+    return bool(re.search(r"\)[*+{]|\(\?", regex)) or sum(map(regex.count, "(*+?{")) > 3
 
 
 def _regex(text: str) -> re.Pattern[str]:

@@ -160,6 +160,7 @@ class Agent:
         self._publish(_now())
 
     def _on_learned(self) -> None:
+        self._hub.changes += 1
         self._rearrange(self._setup.given)
         if not self._setup.jobs and not any(map(self._setup.config.get, _OF_PARTS)):
             log.warning("there is nothing to run: set localsalt: repo, schedule or startup_states")
@@ -179,6 +180,7 @@ class Agent:
         if doorbell.EDITED in wishes:
             self._take_edits()
         if doorbell.REFRESH in wishes:
+            self._hub.refreshes += 1
             self._learner.refresh()
         if doorbell.RAN in wishes:
             self._after_states(in_full=True)
@@ -188,6 +190,7 @@ class Agent:
                 self._run_now(ring.subject)
 
     def _after_states(self, in_full: bool) -> None:
+        self._hub.changes += in_full
         self._learner.note_run(self._setup.given, in_full)
         if edits.signature(self._setup.given) != self._edits:  # as by a rollback
             self._take_edits()

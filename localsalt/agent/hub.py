@@ -26,6 +26,9 @@ class Hub:
         self.supervisor = Supervisor()
         self.dropped: Counter[str] = Counter()  # by what it was; `status` shows them
         self.undelivered: deque[Event] = deque()
+        # A part that keeps something derived from grains or the pillar watches these rise.
+        self.refreshes = 0  # asked for, as by `saltutil.refresh_pillar`
+        self.changes = 0  # possible, as after a highstate
 
     def publish(self, event: Event) -> None:
         """Every part hears it in this turn of the loop. Only `secrets` are masked here."""

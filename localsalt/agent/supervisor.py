@@ -18,6 +18,7 @@ from localsalt.errors import describe
 class Ended(NamedTuple):
     status: int  # an `Exit`, unless it crashed or was killed
     answer: Any  # None if it left none
+    killed_because: str | None = None  # if the agent did that
 
 
 class Order(NamedTuple):
@@ -28,11 +29,13 @@ class Order(NamedTuple):
     on_end: Callable[[Ended], None] | None = None
     timeout: float | None = None  # default: `run_timeout`
     env: Mapping[str, str] | None = None
+    runs_states: bool = False  # though its task does not say so, lest the schedule wait for it
 
 
 class _Running:
     def __init__(self, job: Job, child: Child, config: Config, order: Order, overdue: str) -> None:
         self.on_end = order.on_end
+        self.runs_states = order.runs_states or job.task.runs_states
         self.config = config
         self.job = job
         self.child = child
@@ -52,7 +55,7 @@ class Supervisor:
 
     @property
     def runs_states(self) -> bool:
-        return any(job.task.runs_states for job in self.jobs)
+        return any(run.runs_states and not run.killed for run in self._running)
 
     def start(self, job: Job, config: Config, order: Order) -> Child | None:
         """None if it cannot start, or the agent is stopping; then `on_end` is never called."""
@@ -92,13 +95,14 @@ class Supervisor:
                 self._running.remove(run)
                 if not run.killed and status not in list(Exit):
                     self._clean_up_after_crash(run, status)
-                self._tell_of_end(run, Ended(status, run.child.answer()))
+                because = run.overdue if run.killed else None
+                self._tell_of_end(run, Ended(status, run.child.answer(), because))
                 yield run.job, status
             elif not run.killed and time.monotonic() >= run.child.deadline:
                 run.killed = True
                 # The history is of state runs and the schedule, not of the parts' other children.
                 task = run.job.task
-                if not self.stopping and (task.runs_states or task.trigger == "schedule"):
+                if not self.stopping and (run.runs_states or task.trigger == "schedule"):
                     from localsalt.gitops import history
 
                     history.note_timeout(run.config, run.child.process.pid, run.job.name)

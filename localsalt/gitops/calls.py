@@ -12,6 +12,7 @@ from localsalt.redact import MASK
 
 # Arguments that are no known secret if the run fails before it has read them.
 _PRIVATE = ("api_key", "webhook", "password")
+ORIGIN = "origin"  # in the notes of a run: the `user` and `jid` of a master's job
 
 
 def run_recorded(
@@ -46,7 +47,8 @@ def _run_in_history(
     from localsalt.revisions.ledger import pins_of, read_ledger
 
     config = ctx.config
-    entry, started = history.begin(config, f"{trigger} {name}"), time.monotonic()
+    entry = history.begin(config, f"{trigger} {name}", ctx.run.notes.get(ORIGIN))
+    started = time.monotonic()
     outcome, results = "not applied", {}
     try:
         returned = run_job(ctx, name, args, kwargs)

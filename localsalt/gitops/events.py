@@ -20,7 +20,7 @@ _MOST_ITEMS, _LONGEST_TEXT = 50, 1000
 
 class CycleEvents:
     def __init__(self, config: Config, secrets: Secrets, request: Request) -> None:
-        self.jid = new_jid()
+        self.jid = request.origin.get("jid") or new_jid()
         self._config = config
         self._secrets = secrets
         self._request = request

@@ -28,6 +28,10 @@ _LONGEST_DETAIL = 1000  # characters of one state's changes
 _MOST_DETAIL = 30_000  # of all of a run's
 _MOST_STATES = 200
 _RECENT = 100
+# Conditions on an entry. Events and a master may start any number of runs between two cycles.
+_INCIDENTAL = "(trigger LIKE 'reaction%' OR trigger LIKE 'master%' OR trigger = 'watch')"
+_DELIBERATE = f"NOT {_INCIDENTAL}"
+_OF_A_CYCLE = f"{_DELIBERATE} AND trigger NOT LIKE '% state.%'"
 _SCHEMA = f"""
 BEGIN IMMEDIATE;
 CREATE TABLE IF NOT EXISTS runs (
@@ -85,15 +89,20 @@ def _write(config: Config, work: Callable[[sqlite3.Connection], T]) -> T | None:
             mended = True
 
 
-def begin(config: Config, trigger: str) -> int | None:
-    """The number of a new entry, which reads as interrupted if this process dies first."""
+def begin(config: Config, trigger: str, origin: Mapping[str, str] | None = None) -> int | None:
+    """The number of a new entry, which reads as interrupted if this process dies first.
+
+    `origin` is the `user` and `jid` of a master's job.
+    """
 
     def insert(database: sqlite3.Connection) -> int | None:
-        values = (time.time(), trigger, _process_name(os.getpid()) or "")
+        values = (time.time(), trigger, _process_name(os.getpid()) or "", json.dumps(origin or {}))
         row = database.execute(
-            "INSERT INTO runs (started, trigger, process) VALUES (?, ?, ?)", values
+            "INSERT INTO runs (started, trigger, process, facts) VALUES (?, ?, ?, ?)", values
         )
-        database.execute("DELETE FROM runs WHERE id <= ?", ((row.lastrowid or 0) - KEPT,))
+        for condition, kept in ((_INCIDENTAL, KEPT // 2), ("1", KEPT)):
+            older = f"SELECT id FROM runs WHERE {condition} ORDER BY id DESC LIMIT -1 OFFSET ?"
+            database.execute(f"DELETE FROM runs WHERE id IN ({older})", (kept,))
         return row.lastrowid
 
     return _write(config, insert)
@@ -103,10 +112,15 @@ def update(
     config: Config, number: int | None, outcome: str | None, facts: Mapping[str, Any]
 ) -> None:
     """`facts` must be masked already. With no `outcome`, the run is still under way."""
-    values = (outcome, json.dumps(facts, default=repr), number)
-    _write(
-        config, lambda db: db.execute("UPDATE runs SET outcome = ?, facts = ? WHERE id = ?", values)
-    )
+
+    def replace(database: sqlite3.Connection) -> None:
+        row = database.execute("SELECT facts FROM runs WHERE id = ?", (number,)).fetchone()
+        old = json.loads(row[0]) if row else {}
+        origin = {key: old[key] for key in ("user", "jid") if key in old}
+        values = (outcome, json.dumps({**facts, **origin}, default=repr), number)
+        database.execute("UPDATE runs SET outcome = ?, facts = ? WHERE id = ?", values)
+
+    _write(config, replace)
 
 
 def note_timeout(config: Config, pid: int, trigger: str) -> None:
@@ -117,24 +131,44 @@ def note_timeout(config: Config, pid: int, trigger: str) -> None:
         update(config, begin(config, trigger), TIMED_OUT, {})
 
 
-def last_outcomes(config: Config, limit: int, revision: Pins = ()) -> list[str]:
-    """Newest first, without runs that are under way; with `revision`, only of its recent runs."""
+def last_outcomes(config: Config, limit: int, revision: Pins) -> list[str]:
+    """Of the recent cycles of `revision` that are over, newest first."""
     try:
-        runs = read(config, _RECENT if revision else limit + 1)
+        runs = _read(config, _RECENT, _OF_A_CYCLE)
     except (OSError, RecordError):
         return []
-    if revision:
-        runs = [run for run in runs if run.get("revision") == pins_as_data(revision)]
+    runs = [run for run in runs if run.get("revision") == pins_as_data(revision)]
     return [run["outcome"] for run in runs if run["outcome"] != "running"][:limit]
+
+
+def last_run(config: Config) -> dict[str, Any] | None:
+    """The newest cycle if it was cut short; else the newest run that no event or master started."""
+    cycles = _read(config, 1, _OF_A_CYCLE)
+    if cycles and cycles[0]["outcome"] in ("interrupted", TIMED_OUT):
+        return cycles[0]
+    return next(iter(_read(config, 1, _DELIBERATE)), None)
+
+
+def was_interrupted(config: Config) -> bool:
+    """Whether a cycle, or a later run by hand or by the schedule, has left work half done."""
+    try:
+        kinds = [_read(config, 2, condition) for condition in (_OF_A_CYCLE, _DELIBERATE)]
+    except (OSError, RecordError):
+        return False
+    ended = ([run["outcome"] for run in runs if run["outcome"] != "running"] for runs in kinds)
+    return any(outcomes[:1] == ["interrupted"] for outcomes in ended)
 
 
 def read(config: Config, limit: int = KEPT) -> list[dict[str, Any]]:
     """Newest first."""
+    return _read(config, limit, "1")
+
+
+def _read(config: Config, limit: int, condition: str) -> list[dict[str, Any]]:
     if files.status(os.path.join(config.state_dir, _NAME)) is None:
         return []
-    query = (
-        "SELECT id, started, trigger, process, outcome, facts FROM runs ORDER BY id DESC LIMIT ?"
-    )
+    columns = "id, started, trigger, process, outcome, facts"
+    query = f"SELECT {columns} FROM runs WHERE {condition} ORDER BY id DESC LIMIT ?"
     try:
         rows = _with_database(config, lambda database: database.execute(query, (limit,)).fetchall())
     except sqlite3.Error as error:

@@ -53,7 +53,7 @@ class Recorder:
     def begin(self) -> None:
         if self._entry_started is None and not self._request.test:
             self._entry, self._entry_started = (
-                history.begin(self._config, self._request.trigger),
+                history.begin(self._config, self._request.trigger, self._request.origin),
                 time.monotonic(),
             )
 

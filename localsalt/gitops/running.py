@@ -31,10 +31,11 @@ class Request(NamedTuple):
     queue: bool = True
     retry: bool = False  # run the newest revision even if it is quarantined
     skip_wait: bool = False  # take the newest revision before its wave's turn
+    origin: Mapping[str, str] = {}  # the `user` and `jid`, if the trigger is `master`
 
     @property
     def is_automatic(self) -> bool:
-        return self.trigger not in ("apply", "rollback")
+        return self.trigger not in ("apply", "rollback", "master")
 
 
 def why_disabled(config: Config) -> str | None:

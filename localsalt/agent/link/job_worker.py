@@ -1,22 +1,126 @@
 """Runs one of the master's jobs, in a child of the agent."""
 
+from __future__ import annotations
+
+import signal
+from collections.abc import Iterator
+from typing import Any
+
 from localsalt.agent.children import leave_answer, receive_order
-from localsalt.errors import describe
-from localsalt.gitops.calls import run_recorded
+from localsalt.agent.jobs import Exit
+from localsalt.agent.journal import log, start_journal
+from localsalt.agent.link import allow, highstate
+from localsalt.agent.link.publication import Call, Publication, Result, failure
+from localsalt.bus.news import jid_of
+from localsalt.config import Config
+from localsalt.context import Context
+from localsalt.errors import LocalsaltError, UnknownFunctionError, describe
+from localsalt.gitops.calls import ORIGIN, run_recorded
+from localsalt.host import doorbell
+from localsalt.job import Return, parse_published
 from localsalt.minion import new_context
+from localsalt.modules._jobs import was_signalled
 from localsalt.redact import Secrets
+from localsalt.registry import Function
+
+_TERMINATED = 128 + signal.SIGTERM  # no `Exit`, so the agent kills what the job has started
+
+
+class JobWorker:
+    def __init__(self, config: Config, job: Publication, behind_poll: bool = False) -> None:
+        self._config = config
+        self._job = job
+        self._behind_poll = behind_poll
+        self._secrets = Secrets()
+        self._origin = {"user": job.user, "jid": job.jid}
+        self._ctx: Context | None = None
+        self._function = ""
+        self._in_states = False
+        self._stopping = False
+
+    def answers(self) -> Iterator[dict[str, Any]]:
+        """One after each call, so that a crash loses no earlier result."""
+        start_journal(self._config, self._secrets)
+        results = []
+        for call in self._job.calls:
+            self._function, self._in_states = call.function, False
+            results.append(self._result_of(call))
+            yield {"results": results, "arg": self._secrets.mask_data(self._job.load.get("arg"))}
+            if self._stopping:
+                return
+
+    def _result_of(self, call: Call) -> Result:
+        try:
+            return self._call(call)
+        except UnknownFunctionError as error:
+            text = f"{call.function!r} is not available: {error}"
+        except Exception as error:
+            log.debug("%s: traceback", self._job, exc_info=True)
+            is_ours = isinstance(error, LocalsaltError | OSError)
+            text = f"ERROR: {'' if is_ours else f'{call.function} raised '}{describe(error)}"
+        return failure(self._secrets.mask(text))
+
+    def _call(self, call: Call) -> Result:
+        name, secrets, rules = call.function, self._secrets, self._config.settings.master_allow
+        if reason := allow.refusal_of_function(rules, name):
+            return failure(reason, refused=True)
+        ctx = new_context(self._config, secrets)
+        self._adopt(ctx)
+        function = ctx.lookup("modules", name)
+        args, kwargs = parse_published(call.items)
+        if reason := allow.refusal_of_arguments(rules, function, args, kwargs):
+            return failure(reason, refused=True)
+        unmask = _unmask_is_about_output(function) and kwargs.pop("unmask", None) is True
+        returned = self._run(ctx, function, args, kwargs)
+        value = returned.value
+        if not unmask:
+            value = secrets.mask_data(secrets.mask_pillar(name, args, value))
+        return Result(value, returned.retcode, returned.outputter)
+
+    def _run(
+        self, ctx: Context, function: Function, args: list[Any], kwargs: dict[str, Any]
+    ) -> Return:
+        if function.outputter != "highstate":
+            return run_recorded(ctx, "master", function.name, args, kwargs)
+        if self._behind_poll:
+            highstate.wait_for_poll(self._config)
+        try:
+            if (named := highstate.cycle_arguments(ctx, function, args, kwargs)) is not None:
+                return highstate.run_cycle(ctx, named, self._origin, self._adopt)
+            return run_recorded(ctx, "master", function.name, args, kwargs)
+        finally:
+            doorbell.ring(self._config, doorbell.RAN)
+
+    def _adopt(self, ctx: Context) -> None:
+        self._ctx = ctx
+        ctx.run.stop_requested = self._stopping
+        ctx.run.on_progress = self._on_progress
+        ctx.run.notes[ORIGIN] = self._origin
+        jid_of(ctx, self._job.jid)
+
+    def _on_progress(self, *progress: Any) -> None:
+        self._in_states = True
+
+    def on_sigterm(self, *signal_and_frame: Any) -> None:
+        """A state is finished first. So is a function, such as an upgrade, if the agent stops."""
+        self._stopping = True
+        if self._ctx:
+            self._ctx.run.stop_requested = True
+        if self._in_states:
+            return
+        if was_signalled(self._config, self._job.jid):
+            raise SystemExit(_TERMINATED)
+        if self._function.startswith(("state.", "test.")):
+            raise SystemExit(Exit.FAILED)
+
+
+def _unmask_is_about_output(function: Function) -> bool:
+    """For `service.start`, it is about the unit."""
+    return "unmask" not in function.signature.parameters or not function.name.startswith("service.")
+
 
 if __name__ == "__main__":
-    config, job = receive_order()
-    secrets = Secrets()
-    args = [arg for arg in job["arg"] if not (isinstance(arg, dict) and arg.get("__kwarg__"))]
-    kwargs = {k: v for a in job["arg"] if a not in args for k, v in a.items() if k != "__kwarg__"}
-    try:
-        value, code, out = run_recorded(
-            new_context(config, secrets), "master", job["fun"], args, kwargs
-        )
-    except Exception as error:
-        value, code, out = describe(error), 1, "nested"
-    value = secrets.mask_data(secrets.mask_pillar(job["fun"], args, value))
-    fields = {"jid": job["jid"], "fun": job["fun"], "fun_args": job["arg"], "return": value}
-    leave_answer(fields | {"retcode": code, "success": not code} | ({"out": out} if out else {}))
+    worker = JobWorker(*receive_order())
+    signal.signal(signal.SIGTERM, worker.on_sigterm)
+    for answer in worker.answers():
+        leave_answer(answer)
