@@ -22,19 +22,9 @@ from localsalt.schedule.moments import parse_moment
 _DEEPEST = 50
 
 
-class _Noting(Secrets):
-    def __init__(self) -> None:
-        super().__init__()
-        self.added: set[str] = set()
-
-    def add(self, secret: str) -> None:
-        self.added.add(secret)
-        super().add(secret)
-
-
 def read(config: Config, fetch: bool) -> dict[str, Any]:
     """`blocks` is missing from the answer if there is no pillar to be had."""
-    secrets = _Noting()
+    secrets = Secrets()
     start_journal(config, secrets)
     ctx = new_context(config, secrets, fetch=fetch)
     answer: dict[str, Any] = {"whens": {}}
@@ -44,7 +34,7 @@ def read(config: Config, fetch: bool) -> dict[str, Any]:
             blocks = {key: ctx.pillar[key] for key in PILLAR_KEYS if ctx.pillar.get(key)}
             _check_size(blocks)
             answer["whens"] |= _whens(ctx, ctx.pillar.get("whens"))
-            answer |= {"blocks": blocks, "secrets": _secrets_in(blocks, secrets.added)}
+            answer |= {"blocks": blocks, "secrets": _secrets_in(blocks, secrets)}
     except Exception as error:
         log.debug("pillar: traceback", exc_info=True)
         answer["problem"] = secrets.mask(describe(error))
@@ -68,16 +58,10 @@ def _is_nest(value: Any) -> bool:
     return isinstance(value, list | tuple | ValuesView)
 
 
-def _secrets_in(blocks: dict[str, Any], known: set[str]) -> list[str]:
+def _secrets_in(blocks: dict[str, Any], known: Secrets) -> list[str]:
     """The agent is told no secret that it has no use for."""
     text = "\n".join([*map(str, data.leaves(blocks)), repr(blocks)]) if blocks else ""
-    found = []
-    for secret in sorted(known) if text else ():
-        alone = Secrets()
-        alone.add(secret)
-        if alone.found_in(text):
-            found.append(secret)
-    return found
+    return known.held_by(text) if text else []
 
 
 def _whens(ctx: Context, whens: Any) -> dict[str, str]:

@@ -72,9 +72,9 @@ class JsonFile:
         self._failing = False
 
     def write(self, fields: dict[str, Any]) -> None:
-        text = json.dumps({"format": FORMAT, **fields}, indent=1) + "\n"
-        if text == self._written:
+        if (key := repr(fields)) == self._written:  # far cheaper than the JSON
             return
+        text = json.dumps({"format": FORMAT, **fields}, indent=1) + "\n"
         try:
             os.makedirs(os.path.dirname(self.path), 0o700, exist_ok=True)
             files.write(self.path, text)
@@ -83,7 +83,7 @@ class JsonFile:
                 log.warning("%s", describe(error))
             self._failing = True
         else:
-            self._written, self._failing = text, False
+            self._written, self._failing = key, False
 
     def remove(self) -> None:
         with contextlib.suppress(OSError):

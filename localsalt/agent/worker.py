@@ -6,6 +6,7 @@ import json
 import logging
 import signal
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 from localsalt.agent.children import leave_answer, receive_order
@@ -16,7 +17,8 @@ from localsalt.bus.event import new_jid
 from localsalt.config import Config
 from localsalt.context import Context
 from localsalt.errors import describe
-from localsalt.gitops.calls import run_recorded
+from localsalt.gitops.calls import run_recorded, waits_for_the_lock
+from localsalt.host.locks import exclusive_run
 from localsalt.minion import new_context
 from localsalt.redact import MASK, Secrets
 from localsalt.schedule.reading import PREFIX
@@ -68,9 +70,11 @@ class Worker:
 
     def _call(self) -> Exit:
         task = self._job.task
-        ctx = new_context(self._config, self._secrets, fetch=self._fetch)
-        self._adopt(ctx)
-        returned = run_recorded(ctx, task.trigger, task.function, task.args, task.kwargs)
+        waits = waits_for_the_lock(self._config, task.function, task.kwargs)
+        with exclusive_run(self._config, "states", queue=True) if waits else nullcontext():
+            ctx = new_context(self._config, self._secrets, fetch=self._fetch)
+            self._adopt(ctx)
+            returned = run_recorded(ctx, task.trigger, task.function, task.args, task.kwargs)
         value = self._secrets.mask_pillar(task.function, task.args, returned.value)
         text = _shortened(_one_line(self._secrets.mask_data(value)))
         self._leave_event(value, returned.retcode)

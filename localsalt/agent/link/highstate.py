@@ -5,9 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
-from localsalt.config import Config
 from localsalt.context import Context
-from localsalt.host.locks import exclusive_run
 from localsalt.job import Return
 from localsalt.master.options import files_are_remote
 from localsalt.registry import Function
@@ -18,11 +16,6 @@ if TYPE_CHECKING:
 # A run of only some states, or of other ones, is no ground on which to judge a revision.
 _PARTIAL = ("mods", "whitelist", "exclude", "saltenv", "pillarenv", "concurrent")
 _CYCLE = "localsalt_|-cycle_|-cycle_|-converge"
-
-
-def wait_for_poll(config: Config) -> None:
-    with exclusive_run(config, "a master's job", queue=True):
-        pass
 
 
 def cycle_arguments(

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import signal
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 from localsalt.agent.children import leave_answer, receive_order
@@ -15,8 +16,9 @@ from localsalt.bus.news import jid_of
 from localsalt.config import Config
 from localsalt.context import Context
 from localsalt.errors import LocalsaltError, UnknownFunctionError, describe
-from localsalt.gitops.calls import ORIGIN, run_recorded
+from localsalt.gitops.calls import ORIGIN, run_recorded, waits_for_the_lock
 from localsalt.host import doorbell
+from localsalt.host.locks import exclusive_run
 from localsalt.job import Return, parse_published
 from localsalt.minion import new_context
 from localsalt.modules._jobs import was_signalled
@@ -41,6 +43,8 @@ class JobWorker:
     def answers(self) -> Iterator[dict[str, Any]]:
         """One after each call, so that a crash loses no earlier result."""
         start_journal(self._config, self._secrets)
+        if was_signalled(self._config, self._job.jid):  # just as it left the queue
+            raise SystemExit(_TERMINATED)
         results = []
         for call in self._job.calls:
             self._function, self._in_states = call.function, False
@@ -82,14 +86,16 @@ class JobWorker:
     ) -> Return:
         if function.outputter != "highstate":
             return run_recorded(ctx, "master", function.name, args, kwargs)
-        if self._behind_poll:
-            highstate.wait_for_poll(self._config)
-        try:
+        config = self._config
+        queueing = kwargs | {"queue": True} if self._behind_poll else kwargs
+        with ExitStack() as stack:
+            stack.callback(doorbell.ring, config, doorbell.RAN)
+            if waits_for_the_lock(config, function.name, queueing):
+                stack.enter_context(exclusive_run(config, "states", queue=True))
+                self._adopt(ctx := new_context(config, self._secrets))
             if (named := highstate.cycle_arguments(ctx, function, args, kwargs)) is not None:
                 return highstate.run_cycle(ctx, named, self._origin, self._adopt)
             return run_recorded(ctx, "master", function.name, args, kwargs)
-        finally:
-            doorbell.ring(self._config, doorbell.RAN)
 
     def _adopt(self, ctx: Context) -> None:
         self._ctx = ctx
