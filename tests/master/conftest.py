@@ -1,10 +1,50 @@
+import contextlib
+
 import pytest
 
+from tests.support.attached import AttachedAgent
 from tests.support.master import Master
 
 
 @pytest.fixture(scope="session")
 def master():
-    """Shared, and it accepts any key: give each test's host an id of its own."""
-    with Master(auto_accept=True) as running:
+    """Shared. It accepts any key unless the id starts with `manual-`; use ids of your own."""
+    with Master() as running:
         yield running
+
+
+@contextlib.contextmanager
+def _agents(top, master):
+    made = []
+
+    def attach(name="host", start=True, wait=True, **options):
+        made.append(agent := AttachedAgent(top, master, name, **options))
+        if start:
+            agent.start()
+        return agent.wait_until_attached() if start and wait else agent
+
+    try:
+        yield attach
+    finally:
+        for agent in made:
+            agent.end()
+
+
+@pytest.fixture
+def attach(master, tmp_path_factory):
+    """Call it, with minion options, for an agent that the master can reach."""
+    with _agents(tmp_path_factory.mktemp("a"), master) as make:
+        yield make
+
+
+@pytest.fixture(scope="module")
+def attach_shared(master, tmp_path_factory):
+    """As `attach`, for a file's own fixtures."""
+    with _agents(tmp_path_factory.mktemp("a"), master) as make:
+        yield make
+
+
+@pytest.fixture(scope="module")
+def attached(attach_shared):
+    """One agent for a whole file."""
+    return attach_shared()

@@ -12,13 +12,16 @@ import subprocess
 import sys
 import tempfile
 import textwrap
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from tests.support.host import wait_for
 from tests.support.target import Result
 
 VERSION = os.environ.get("SALT_MASTER_VERSION", "3008.4")
+MANUAL = "manual-"  # keys of ids that start so wait for salt-key; the rest are accepted
 _STARTS_WITHIN = 180
+_DRIVER = Path(__file__).with_name("master_driver.py")
 
 
 def salt_venv(version=VERSION):
@@ -52,6 +55,9 @@ class Master:
         self.top = Path(tempfile.mkdtemp(prefix="m"))  # short: Unix sockets live below it
         self.etc = self.top / "etc"
         self.processes = []
+        self._driver = None
+        self._events = []
+        self._events_read = 0
         self.options = {
             "id": "master",
             "root_dir": str(self.top),
@@ -62,6 +68,7 @@ class Master:
             "worker_threads": 1,
             "loop_interval": 1,
             "enable_fqdns_grains": False,
+            "autosign_file": str(self.write("etc/autosign", f"(?!{MANUAL}).*\n")),
             "file_roots": {"base": [str(self.top / "states")]},
             "pillar_roots": {"base": [str(self.top / "pillar")]},
         } | options
@@ -109,7 +116,81 @@ class Master:
         done = subprocess.run(argv, capture_output=True, text=True, timeout=_STARTS_WITHIN)
         return Result(done.returncode, done.stdout, done.stderr)
 
+    def publish(self, target, function, *args, tgt_type="glob", options=None, **kwargs):
+        """The new job's id. For several functions, give a list and one list of arguments each."""
+        options = {"tgt_type": tgt_type, "kwarg": kwargs or None} | (options or {})
+        published = self._ask("publish", target, function, args, **options)
+        assert published, f"the master published nothing to {target}"
+        return published["jid"]
+
+    def returned(self, jid, host, seconds=60):
+        """The whole return: `return`, `retcode`, `success`, `out`..."""
+        return self.wait_for_event(f"salt/job/{jid}/ret/{host}", seconds=seconds)
+
+    def call(self, host, function, /, *args, **kwargs):
+        """The whole return of one job on one host."""
+        return self.returned(self.publish(host, function, *args, **kwargs), host)
+
+    def keys(self):
+        """Ids under `minions`, `minions_pre`, `minions_rejected` and `minions_denied`."""
+        return self._ask("key", "list_keys")
+
+    def key(self, action, host, **options):
+        """`accept`, `reject` or `delete_key`. The last two change the publish key, for all."""
+        return self._ask("key", action, host, **options)
+
+    def fire(self, tag, data=None):
+        self._ask("fire", tag, data or {})
+
+    def events(self, pattern="*", since=0):
+        """(tag, data) from the master's bus. `since` is an earlier `mark()`."""
+        self.listen()
+        with open(self.top / "events", "rb") as file:
+            file.seek(self._events_read)
+            whole = [line for line in file if line.endswith(b"\n")]
+        self._events_read += sum(map(len, whole))
+        self._events += [tuple(json.loads(line)) for line in whole]
+        return [event for event in self._events[since:] if fnmatchcase(event[0], pattern)]
+
+    def mark(self):
+        return len(self.events())
+
+    def wait_for_event(self, pattern, since=0, seconds=60):
+        """The data of the first such event."""
+        return wait_for(lambda: self.events(pattern, since), seconds)[0][1]
+
+    def listen(self):
+        """Events are recorded from here until `stop`. Whatever needs them calls this."""
+        if self._driver:
+            return
+        events = self.top / "events"
+        events.touch()
+        argv = [*self.prefix, self.bin / "python", "-I", _DRIVER, self.etc, events]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True, "bufsize": 1}
+        with open(self.top / "driver.log", "a") as log:
+            self._driver = subprocess.Popen(argv, stderr=log, start_new_session=True, **pipes)
+        self.processes.append(self._driver)
+        tag = f"tests/listening/{self._driver.pid}"
+        wait_for(lambda: self.fire(tag) or self.events(tag), _STARTS_WITHIN)
+
+    def _ask(self, name, /, *args, **options):
+        self.listen()
+        print(json.dumps([name, args, options]), file=self._driver.stdin)
+        line = self._driver.stdout.readline()
+        assert line, (self.top / "driver.log").read_text()
+        answer = json.loads(line)
+        assert "error" not in answer, answer["error"]
+        return answer["value"]
+
+    def restart(self):
+        self.stop()
+        self.start().wait_until_ready().listen()
+
     def stop(self):
+        if self._driver:
+            self._driver.stdin.close()
+            self._driver.stdout.close()
+            self._driver = None
         while self.processes:
             process = self.processes.pop()
             with contextlib.suppress(ProcessLookupError):
