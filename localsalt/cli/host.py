@@ -13,6 +13,7 @@ from localsalt.config import Config
 from localsalt.config.settings import duration_in_words, parse_duration
 from localsalt.errors import UsageError
 from localsalt.gitops import history as run_history
+from localsalt.gitops import job_log
 from localsalt.gitops.metrics import as_metrics, write_metrics
 from localsalt.gitops.status import has_audience, read_status
 from localsalt.host import accounts
@@ -22,7 +23,12 @@ from localsalt.revisions.controls import local_time
 from localsalt.revisions.ledger import name_of, pins_of
 
 _COLORS = {"ok": "green", "warning": "yellow", "critical": "red", "unknown": "yellow"}
-_OUTCOME_COLORS = {"converged": "green", "behind": "yellow", "running": "cyan"}
+_OUTCOME_COLORS = {
+    "converged": "green",
+    "succeeded": "green",
+    "behind": "yellow",
+    "running": "cyan",
+}
 
 
 def status(config: Config, json: bool, prometheus: bool) -> int:
@@ -60,14 +66,24 @@ def _status_lines(found: dict[str, Any], style: output.Style) -> Iterator[str]:
     if report := found["report"]:
         problem = f"; the latest is not pushed: {report['problem']}" if report["problem"] else ""
         rows["Last report"] = _ago(report["pushed"]) + problem
+    if found["master"]:
+        rows["Master"] = _link(found["master"])
     for label, text in [*rows.items(), *_agent_rows(found["agent"])]:
         yield f"{label and label + ':':<14}{style.paint('bold', text)}"
+
+
+def _link(link: dict[str, Any]) -> str:
+    text = str(link["state"])
+    if "master" in link:
+        text += f" ({link['master']}, since {local_time(link['since'])})"
+    return text + (f"; {link['spooled']} in the spool" if link.get("spooled") else "")
 
 
 def _agent_rows(agent: dict[str, Any] | None) -> Iterator[tuple[str, str]]:
     if not agent:
         return
     sections = {name: list(_facts(part)) or ["on"] for name, part in agent["parts"].items()}
+    sections.pop("master", None)  # it has a row of its own
     sections["dropped"] = [f"{count} {what}" for what, count in agent["dropped"].items()]
     for name, lines in sections.items():
         for number, line in enumerate(lines):
@@ -104,6 +120,8 @@ def _ago(moment: dict[str, float] | None) -> str:
 
 def history(config: Config, number: int | None, limit: int, json: bool) -> int:
     runs = run_history.read(config, limit if number is None else run_history.KEPT)
+    if number is None:
+        runs = job_log.beside(config, runs, limit)
     if number is not None and not (runs := [run for run in runs if run["id"] == number]):
         raise UsageError(f"the history has no run {number}")
     style = output.Style.of(config)
@@ -120,7 +138,7 @@ def history(config: Config, number: int | None, limit: int, json: bool) -> int:
 
 
 def _history_lines(runs: list[dict[str, Any]], style: output.Style) -> Iterator[str]:
-    rows = [
+    rows: list[tuple[str, ...]] = [
         ("RUN", "STARTED", "TRIGGER", "REVISION", "OUTCOME", "KIND", "CHANGED", "FAILED", "TOOK")
     ]
     for run in runs:
@@ -130,7 +148,7 @@ def _history_lines(runs: list[dict[str, Any]], style: output.Style) -> Iterator[
         rows.append(
             (
                 *(
-                    str(run["id"]),
+                    str(run["id"] or "-"),
                     local_time(run["started"]),
                     run["trigger"],
                     commit,
@@ -144,6 +162,9 @@ def _history_lines(runs: list[dict[str, Any]], style: output.Style) -> Iterator[
                 ),
             )
         )
+    if any("jid" in run for run in runs):
+        origins = [("USER", "JID"), *((run.get("user", ""), run.get("jid", "")) for run in runs)]
+        rows = [row + origin for row, origin in zip(rows, origins, strict=True)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         line = "  ".join(map(str.ljust, row, widths)).rstrip()

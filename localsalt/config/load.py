@@ -28,12 +28,21 @@ def load_config(folder: str | None = None, **overrides: Any) -> Config:
     folder = folder or os.environ.get("SALT_CONFIG_DIR")
     if folder and not os.path.isdir(folder):
         raise ConfigError("there is no such config folder", Location(folder))
-    folder = os.path.abspath(folder or DEFAULT_DIR)
+    return _load(os.path.abspath(folder or DEFAULT_DIR), overrides)
+
+
+def load_config_without(folder: str, file: str) -> Config:
+    """The config as it would be if `file` were removed."""
+    return _load(folder, {}, file)
+
+
+def _load(folder: str, overrides: dict[str, Any], without: str | None = None) -> Config:
     given: dict[str, Any] = {}
     files: dict[str, str] = {}
     for file, options in _config_files(os.path.join(folder, "minion")):
-        data.update(given, options)
-        files.update(dict.fromkeys(options, file))
+        if file != without:
+            data.update(given, options)
+            files.update(dict.fromkeys(options, file))
     # A key with nothing after it, such as a list whose items are commented out, is not set.
     given = {key: value for key, value in given.items() if value is not None or key not in DEFAULTS}
     if "environment" in given:

@@ -189,6 +189,9 @@ def _allowed(value: Any) -> tuple[str | dict[Any, Any], ...]:
     for number, entry in enumerate(entries, 1):
         if not entry or not isinstance(entry, str | dict):
             raise ValueError(f"item {number} is not a function's name, or a mapping: {entry!r}")
+        for function, names in entry.items() if isinstance(entry, dict) else ():
+            if not all(isinstance(name, str) for name in (function, *as_list(names))):
+                raise ValueError(f"item {number}: {function} takes a list of arguments' names")
     return tuple(entries)
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from localsalt.config import Config
+from localsalt.config.settings import has_master
 
 # Running without one of these would do what its owner has forbidden, or miss what they expect.
 _REFUSED = {
@@ -39,6 +40,15 @@ def check_unsupported(config: Config) -> None:
         cause = "autoload_dynamic_modules: False is not supported: a tree's own modules always load"
         raise config.error(cause, "autoload_dynamic_modules")
     _check_providers(config, config["providers"])
+    _check_file_client(config)
+
+
+def _check_file_client(config: Config) -> None:
+    if config["file_client"] not in ("local", "remote"):
+        raise config.error("file_client must be local or remote", "file_client")
+    if config["file_client"] == "remote" and not has_master(config):
+        warning = "file_client: remote has no effect without a master; none is looked up by default"
+        config.warnings.append(str(config.error(warning, "file_client")))
 
 
 def _check_providers(config: Config, providers: dict[str, Any]) -> None:

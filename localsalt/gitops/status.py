@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from localsalt.config import Config
+from localsalt.config.settings import is_attached
 from localsalt.gitops import history
 from localsalt.gitops.agent_status import read_agent, warnings_of
 from localsalt.gitops.report import pins_as_data, waiting_as_data
@@ -23,6 +24,7 @@ LEVELS = ("ok", "warning", "critical", "unknown")
 _OK, _WARNING, _CRITICAL, _UNKNOWN = range(4)
 _FETCHED = "fetched"
 _MISSED_RUNS = 3
+_NOT_DIALLING = "not dialling"
 
 
 def note_fetch(config: Config) -> None:
@@ -45,7 +47,7 @@ def read_status(config: Config) -> dict[str, Any]:
     pause = controls.read_pause(config)
     findings = list(_findings(config, ledger, now))
     try:
-        last = next(iter(history.read(config, 1)), None)
+        last = history.last_run(config)
     except RecordError as error:
         last = None
         findings.append((_WARNING, str(error)))
@@ -57,8 +59,8 @@ def read_status(config: Config) -> dict[str, Any]:
         findings.append((_WARNING, str(pause)))
     if disabled := why_disabled(config):
         findings.append((_WARNING, disabled))
-    if agent := read_agent(config):
-        findings += [(_WARNING, f"{part}: {text}") for part, text in warnings_of(agent)]
+    agent = read_agent(config)
+    findings += _agent_findings(config, agent)
     level = max((level for level, _ in findings), default=_OK)
     return {
         "id": config.id,
@@ -83,8 +85,26 @@ def read_status(config: Config) -> dict[str, Any]:
         "last_success": _moment(ledger.last_success, now),
         "last_run": last and {key: value for key, value in last.items() if key != "states"},
         "next_run": agent and agent.pop("next_run"),
+        "master": _link(config, agent),
         "agent": agent,
     }
+
+
+def _link(config: Config, agent: dict[str, Any] | None) -> dict[str, Any] | None:
+    said: dict[str, Any] | None = agent and agent["parts"].get("master")
+    if said or not is_attached(config):
+        return said
+    cause = "the agent has not taken up the config" if agent else "no agent is running"
+    return {"state": _NOT_DIALLING, "cause": cause}
+
+
+def _agent_findings(config: Config, agent: dict[str, Any] | None) -> Iterator[tuple[int, str]]:
+    link = _link(config, agent) or {}
+    for part, text in warnings_of(agent) if agent else ():
+        is_impostor = part == "master" and link.get("state") == "refused"
+        yield _CRITICAL if is_impostor else _WARNING, f"{part}: {text}"
+    if "cause" in link:
+        yield _WARNING, f"master: it is not dialled: {link['cause']}"
 
 
 def _rollout(config: Config, ledger: Ledger) -> dict[str, Any]:

@@ -20,12 +20,16 @@ from localsalt.master.options import Options
 _PEM = serialization.Encoding.PEM
 
 
-class Keys:
-    """This host's key is made if there is none."""
+def pinned_path(pki_dir: str) -> str:
+    return os.path.join(pki_dir, "minion_master.pub")
 
-    def __init__(self, options: Options) -> None:
+
+class Keys:
+    """This host's key is made if there is none. `pin_in` is a file to pin in, for a trial."""
+
+    def __init__(self, options: Options, pin_in: str | None = None) -> None:
         self.options = options
-        self.pinned_path = os.path.join(options.pki_dir, "minion_master.pub")
+        self.pinned_path = pin_in or pinned_path(options.pki_dir)
         self.private = _private_key(options.pki_dir)
         self.public_pem = _public_pem(self.private)
 
@@ -38,7 +42,8 @@ class Keys:
         text = files.read_text(self.pinned_path)
         key = None if text is None else public_key(text)
         if text is not None and key is None:  # never "trust the next one that answers"
-            raise ConfigError("the master's pinned key cannot be read", Location(self.pinned_path))
+            where = Location(pinned_path(self.options.pki_dir))
+            raise ConfigError("the master's pinned key cannot be read", where)
         return key
 
     def check(self, pem: str, voucher: object = None) -> rsa.RSAPublicKey:
@@ -56,7 +61,8 @@ class Keys:
         elif pinned and pinned.public_numbers() != key.public_numbers():
             raise UntrustedError(
                 f"the master's key has changed, to {seen[0]}; "
-                f"if you expect that, remove {self.pinned_path}"
+                "if you expect that, attach again with --finger, "
+                f"or remove {pinned_path(self.options.pki_dir)}"
             )
         return key
 

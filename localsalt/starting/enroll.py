@@ -99,7 +99,7 @@ class Enrollment:
 def enroll(config: Config, secrets: Secrets, options: Options, say: Callable[[str], None]) -> None:
     """Every step, on this machine."""
     enrollment = Enrollment(config, secrets, options)
-    _check_writable(config.folder)
+    check_writable(config.folder)
     obstacle = service.obstacle(config)
     if not obstacle:
         service.check_unit(config.folder)
@@ -151,7 +151,7 @@ def _read(path: str) -> bytes:
     return content
 
 
-def _check_writable(folder: str) -> None:
+def check_writable(folder: str) -> None:
     nearest = folder
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)

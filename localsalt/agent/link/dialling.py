@@ -25,9 +25,16 @@ class Contact(NamedTuple):
 
 
 class Dialler:
-    """`extra` gives more fields for signing in, and may block."""
+    """`extra` gives more fields for signing in. It and `read_keys` may block."""
 
-    def __init__(self, wires: Wires, options: Options, extra: Callable[[], Mapping[str, Any]]):
+    def __init__(
+        self,
+        wires: Wires,
+        options: Options,
+        extra: Callable[[], Mapping[str, Any]],
+        read_keys: Callable[[Options], Keys] = Keys,
+    ) -> None:
+        self._read_keys = read_keys
         self._wires = wires
         self._options = options
         self._extra = extra
@@ -68,7 +75,7 @@ class Dialler:
         return attempt.read(reply)
 
     def _prepare(self, master: Address) -> tuple[Keys, Mapping[str, Any], list[Address]]:
-        keys = Keys(self._options)
+        keys = self._read_keys(self._options)
         _ = keys.token
         return keys, self._extra(), resolve(master, self._wires.tuning.ipv6)
 

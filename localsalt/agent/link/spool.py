@@ -55,7 +55,7 @@ class Spool:
 
     @property
     def stored(self) -> int:
-        """How many have had to wait on disk."""
+        """Without those that have only just come, which would keep `status` changing."""
         return len(self) - len(self._unwritten)
 
     def add(self, command: str, fields: Mapping[str, Any]) -> None:
@@ -69,7 +69,8 @@ class Spool:
             return
         content = _checksum(body) + body
         entry = Entry(f"{next(self._numbers):012}.{kind}", len(content), content)
-        self._unwritten[entry.name] = entry
+        if not _asks_to_unmask(fields.get("fun_args")):
+            self._unwritten[entry.name] = entry
         self._enter(entry)
         self._trim()
 
@@ -170,6 +171,15 @@ class Spool:
     def _unlink(self, name: str) -> None:
         with contextlib.suppress(OSError):
             os.unlink(os.path.join(self._folder, name))
+
+
+def _asks_to_unmask(arguments: Any) -> bool:
+    """Such a job's return may hold secrets, so it waits in memory alone."""
+    if isinstance(arguments, list | tuple):
+        return any(map(_asks_to_unmask, arguments))
+    if isinstance(arguments, Mapping):
+        return "unmask" in arguments
+    return isinstance(arguments, str) and arguments.lstrip().startswith("unmask")
 
 
 def _checksum(body: bytes) -> bytes:
