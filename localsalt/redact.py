@@ -21,6 +21,7 @@ class Secrets:
     """The secrets that this process has seen."""
 
     def __init__(self) -> None:
+        self._added: set[str] = set()
         self._forms: set[str] = set()
         self._longest_first: list[str] | None = None
         self._disguises: dict[str, str] = {}  # a pattern -> text that any match of it holds
@@ -31,6 +32,7 @@ class Secrets:
         self._by_key: set[tuple[str, str]] = set()  # a key, and the repr of its secret value
 
     def add(self, secret: str) -> None:
+        self._added.add(secret)
         if len(secret.strip()) < SHORTEST_SEARCHED:
             if secret.strip():
                 self._short.append(secret.strip())
@@ -108,6 +110,16 @@ class Secrets:
             return False
         text = content.decode(errors="replace") if isinstance(content, bytes) else content
         return any(_holds(text, short) for short in set(self._short)) or self._hide(text) != text
+
+    def held_by(self, text: str) -> list[str]:
+        """The secrets that another process must know, to mask what it makes of `text`."""
+        found = []
+        for secret in sorted(self._added) if self.found_in(text) else ():
+            alone = Secrets()
+            alone.add(secret)
+            if alone.found_in(text):
+                found.append(secret)
+        return found
 
     def mask(self, text: str) -> str:
         return without_credentials(self._hide(text))

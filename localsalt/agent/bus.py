@@ -32,30 +32,41 @@ class Bus(Part):
         self._context: zmq.Context[zmq.Socket[bytes]] = zmq.Context()
         self._local = Endpoint(self._context, hub.count)
         self._tcp = _Tcp(self._context, hub)
+        self._at_rest = False  # no socket had input, and none has been used since
+        self._descriptors: list[int] = []
+        self._path = socket_path(hub.config)
         umask = os.umask(0o177)
         try:
             self._local.socket.bind(f"ipc://{short_path(hub.config)}")
         except zmq.ZMQError as error:
             self._context.destroy(linger=0)
             cause = zmq.strerror(error.errno or 0)
-            raise BusError(f"cannot serve {socket_path(hub.config)}: {cause}") from None
+            raise BusError(f"cannot serve {self._path}: {cause}") from None
         finally:
             os.umask(umask)
 
     def configure(self, config: Config) -> None:
+        self._at_rest = False
         self._tcp.configure(config)
 
     def descriptors(self) -> Iterable[int]:
-        return [socket.fileno() for socket in self._sockets()]
+        return self._descriptors if self._at_rest else [it.fileno() for it in self._sockets()]
 
     def step(self, readable: Collection[int]) -> float:
+        if self._at_rest and not readable:  # most turns are a beacon's, and should cost little
+            return inf
+        self._at_rest = False
         wait = self._tcp.step()
         for endpoint in self._endpoints():
             for event in endpoint.receive(_MESSAGES_A_STEP):
                 self.hub.publish(event)
-        return 0 if any(map(has_input, self._sockets())) else wait
+        wait = 0 if any(map(has_input, self._sockets())) else wait
+        self._descriptors = list(self.descriptors())
+        self._at_rest = wait == inf
+        return wait
 
     def hear(self, event: Event) -> None:
+        self._at_rest = False
         try:
             for endpoint in self._endpoints():
                 endpoint.publish(event)
@@ -63,14 +74,14 @@ class Bus(Part):
             self.hub.count("events too large for the bus")
 
     def status(self) -> Any:
-        return {"socket": socket_path(self.hub.config), **self._tcp.status()}
+        return {"socket": self._path, **self._tcp.status()}
 
     def close(self) -> None:
         self._tcp.stop()
         self._local.close(linger=100)
         self._context.destroy(linger=0)
         with contextlib.suppress(OSError):
-            os.unlink(socket_path(self.hub.config))
+            os.unlink(self._path)
 
     def _endpoints(self) -> list[Endpoint]:
         return [self._local, self._tcp.endpoint] if self._tcp.endpoint else [self._local]

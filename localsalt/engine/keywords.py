@@ -37,5 +37,5 @@ GUARD_OPTIONS = ("cwd", "runas", "env", "prepend_path", "timeout", "success_retc
 REFUSED = {
     "provider": "providers are chosen by the host's grains",
     "runas_password": "it is for Windows",
-    "beacon": "there are no beacons",
+    "beacon": "configure it under `beacons`, or set `localsalt: watch`",
 }

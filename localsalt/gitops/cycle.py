@@ -15,6 +15,7 @@ from localsalt.gitops.health import run_checks
 from localsalt.gitops.recording import Recorder
 from localsalt.gitops.report import Report, Rollback
 from localsalt.gitops.running import Request, RevisionRun, Stopped, why_disabled
+from localsalt.host.activity import running_states
 from localsalt.host.locks import exclusive_run
 from localsalt.host.undo import Journal
 from localsalt.minion import new_context
@@ -124,7 +125,7 @@ class _Cycle:
 
     def _poll_is_due(self, offer: Offer, verdict: rule.Verdict) -> bool:
         ledger = self._record.ledger
-        if history.last_outcomes(self._config, 1) == ["interrupted"]:
+        if history.was_interrupted(self._config):
             return True
         settled = ledger.last_run and not ledger.attempt and verdict.kind == ledger.verdict
         return not (settled and offer.is_at(ledger.wanted)) or judging.retry_is_due(
@@ -235,7 +236,8 @@ class _Cycle:
 
         self._record.begin_rollback(reasons, revision)
         undoing = Undoing(self._journal)
-        undoing.restore()
+        with running_states(self._config):
+            undoing.restore()
         return undoing
 
     def _finish_rollback(
@@ -250,7 +252,8 @@ class _Cycle:
                 report = run.apply()
         except LocalsaltError as error:
             report = Report(record.ledger.last_healthy, error=str(error))
-        restored, not_undone = undoing.finish()
+        with running_states(self._config):
+            restored, not_undone = undoing.finish()
         if report.unmanaged:
             report = report._replace(error=None)
         elif report.error:

@@ -28,3 +28,15 @@ def running_states(config: Config) -> Iterator[None]:
             stack.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
             os.ftruncate(descriptor, 0)
         yield
+
+
+def run_is_under_way(config: Config) -> bool:
+    """Trying the lock would fail a run that starts at that moment, so the kernel is asked."""
+    try:
+        with open(os.path.join(config.run_dir, "state.lock"), "rb") as lock:
+            inode, holder = os.fstat(lock.fileno()).st_ino, lock.read().split()[1:2]
+        with open("/proc/locks", "rb") as locks:
+            held = [line.split()[-4:-2] for line in locks]
+    except OSError:
+        return False
+    return any([pid] == holder and file.endswith(b":%d" % inode) for pid, file in held)

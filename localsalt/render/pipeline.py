@@ -255,3 +255,14 @@ _STAGES: dict[str, Callable[[_Job, Text], Any]] = {
     "json": _json,
     "py": _python,
 }
+
+
+def check_syntax(ctx: Context, file: SourceFile, path: str) -> None:
+    """For an SLS whose variables are not known yet. Only Jinja that comes first can be checked."""
+    source = read_source(file, path)
+    stages = list(_stages(ctx, source, ctx.config["renderer"])) if source.text.strip() else []
+    if stages and stages[0][0] == "jinja":
+        from localsalt.render.jinja import Rendering
+
+        source, options = prepare(ctx, source, is_sls=True)
+        Rendering(ctx, options, {}).template(source, {})

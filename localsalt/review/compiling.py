@@ -14,7 +14,7 @@ from localsalt.engine.collect import Collector
 from localsalt.engine.highstate import link, wanted_by_top
 from localsalt.fileserver.snapshot import Snapshot, SourceFile
 from localsalt.pillar.compile import compile_pillar
-from localsalt.review import grains, manifests, usercode
+from localsalt.review import duties, grains, manifests, usercode
 from localsalt.review.catalog import SealedCatalog
 from localsalt.review.findings import STOPS_THE_RUN, Dependence, Finding, Stage
 from localsalt.review.profiles import Profile
@@ -105,6 +105,7 @@ class _Compile:
                 inspector = Inspector(survey, graph, self._opened.pinned)
                 chunks = (step.chunk for step in graph.steps if not step.is_probe)
                 states = [inspector.inspect(ctx, chunk) for chunk in chunks]
+            duties.check(ctx, survey)
         return self._result(states)
 
     def _top(self, stage: Stage, tree: Snapshot) -> AbstractContextManager[None]:

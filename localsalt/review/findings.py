@@ -9,8 +9,11 @@ from localsalt.errors import Location
 
 # `unverified` would be an error, but that it may come only of an answer which the review made up.
 Severity = Literal["error", "unverified", "warning"]
-# The first four keep a host from running any state. The others concern one state.
-Stage = Literal["profile", "manifest", "pillar", "compile", "template", "state", "argument"]
+# The first four keep a host from running any state. The others concern one state, or one of the
+# jobs, beacons and reactions in the pillar.
+Stage = Literal[
+    "profile", "manifest", "pillar", "compile", "template", "state", "argument", "agent"
+]
 STOPS_THE_RUN = ("profile", "manifest", "pillar", "compile")
 
 

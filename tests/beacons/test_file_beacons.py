@@ -5,8 +5,12 @@ from pathlib import Path
 import pytest
 
 from localsalt.agent.beacons import builtin
+from localsalt.agent.beacons.runs import StateRuns
+from localsalt.config.load import load_config
+from localsalt.gitops.rollback.undoing import Undoing
 from localsalt.host.activity import running_states
 from localsalt.host.locks import exclusive_run
+from tests.support.edge import not_bad
 
 
 def append(path, text="x"):
@@ -169,3 +173,22 @@ def test_an_endless_regular_expression_is_stopped(rig, site, monkeypatch):
     rig.until(lambda: "is a regular expression slow" in rig.warnings)
     append(file, "a\n")
     assert lines(rig, 1) == ["a"]
+
+
+def test_a_rollback_counts_as_a_state_run(edge, monkeypatch):
+    edge.commit("one", health=not_bad())
+    edge.apply()
+    edge.commit("bad", health=not_bad())
+    runs, during = StateRuns(load_config(str(edge.site.etc))), []
+
+    def noting(method):
+        def noted(undoing):
+            during.append(runs._is_locked())
+            return method(undoing)
+
+        return noted
+
+    for name in ("restore", "finish"):
+        monkeypatch.setattr(Undoing, name, noting(getattr(Undoing, name)))
+    assert (edge.poll(), edge.content, during) == (3, "one", [True, True])
+    runs.close()

@@ -27,13 +27,15 @@ class ServedBus:
         self._thread.start()
 
     def _serve(self):
+        readable = []
         while not self._stopping:
             with self._turn:
-                wait = self.part.step(())
+                wait = self.part.step(readable)
                 while self.hub.undelivered:
                     self._events.append(self.hub.undelivered.popleft())
                     self.part.hear(self._events[-1])
-            select.select(self.part.descriptors(), [], [], min(wait, 0.05))
+                    wait = 0
+            readable = select.select(self.part.descriptors(), [], [], min(wait, 0.05))[0]
 
     def heard(self, pattern="*"):
         with self._turn:

@@ -90,3 +90,14 @@ def test_the_agent_tells_its_parts_that_it_has_started(site, agent):
     agent.start(f"{spy}; daemon.run(sys.argv[1])")
     agent.wait_for_log("Event(tag='salt/minion/web1.example.test/start'")
     agent.wait_for_log("upward=False")
+
+
+def test_return_job_says_whether_a_jobs_event_leaves_the_host(site, agent):
+    spy = "Bus.hear = lambda _, e: print(e.data.get('schedule'), e.upward, file=sys.stderr)"
+    job = {"function": "test.ping", "days": 1}
+    agent.start(
+        f"from localsalt.agent.bus import Bus; {spy}; daemon.run(sys.argv[1])",
+        schedule={"told": job, "kept": job | {"return_job": False}},
+    )
+    agent.wait_for_log("told True")
+    agent.wait_for_log("kept False")

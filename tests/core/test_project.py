@@ -9,13 +9,19 @@ from localsalt.registry import functions_of, module_names
 from tests.support.target import REPO
 
 # These change nothing that a later run could see, so they have tests of another shape.
-WITHOUT_EFFECT = ("test.", "http.", "environ.", "stateconf.", "loop.", "saltutil.")
+WITHOUT_EFFECT = (
+    *("test.", "http.", "environ.", "stateconf.", "loop.", "saltutil."),
+    *("event.", "slack.", "salt."),
+)
 PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
 
 
 def test_every_state_has_a_three_step_test():
     sources = (path.read_text() for path in REPO.glob("tests/*/test_*.py"))
     tested = "".join(text for text in sources if "three_step" in text)
+    # A test may go through a module's states: `three_step(f"beacon.{name}", ...)`.
+    whole = tuple(re.findall(r'three_step\(\s*f"(\w+\.)\{', tested))
+    exempt = WITHOUT_EFFECT + whole
     untested = {}
     for entry in (
         e for name in module_names("states") for e in functions_of("states", name).values()
@@ -24,7 +30,7 @@ def test_every_state_has_a_three_step_test():
     missing = [
         names[0]
         for names in untested.values()
-        if not any(f'"{name}"' in tested or name.startswith(WITHOUT_EFFECT) for name in names)
+        if not any(f'"{name}"' in tested or name.startswith(exempt) for name in names)
     ]
     assert not missing, ", ".join(missing)
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from localsalt.agent.reactor.rules import Limits, files_for, read_limits, read_rules
+from localsalt.bus.reactor_rules import Limits, files_for, read_limits, read_rules
 from localsalt.errors import ConfigError
 from tests.reactor.reacting import calls_for
 

@@ -6,7 +6,7 @@ import pytest
 
 from localsalt.agent.reactor.backlog import IDENTICAL, OVERFLOW, RENDER, Backlog, Item, Line
 from localsalt.agent.reactor.echo import Echo
-from localsalt.agent.reactor.rules import Limits
+from localsalt.bus.reactor_rules import Limits
 
 STORM, ALERT = Line(RENDER, ("storm",)), Line(RENDER, ("alert",))
 

@@ -62,3 +62,31 @@ def test_apache_and_its_file_are_kept_as_they_should_be(host):
     host.sh("systemctl kill phoenix")
     wait_for(lambda: host.sh("systemctl show -P NRestarts -P SubState phoenix") == "1\nrunning\n")
     assert len(repairs()) == 6
+
+
+KEY = "AAAAC3NzaC1lZDI1NTE5AAAAIOMqqnkVzrm0SdG6UOoqKLsabgH5C9okWi0dh2l9GKJl"
+ENTRIES = f"""
+job: {{cron.present: [name: /bin/true, minute: 5]}}
+key: {{ssh_auth.present: [name: {KEY}, user: root, enc: ssh-ed25519]}}
+net.ipv4.ip_default_ttl: {{sysctl.present: [value: 63]}}
+unwanted: service.dead
+"""
+
+
+def test_entries_in_shared_files_and_a_dead_service_are_kept(host):
+    host.install("cron")
+    host.write("/etc/salt/minion", "localsalt: {watch: true}")
+    host.write("/etc/systemd/system/unwanted.service", "[Service]\nExecStart=sleep infinity\n")
+    host.write_state_file("top.sls", "base: {'*': [entries]}")
+    host.write_state_file("entries.sls", ENTRIES)
+    applied = host.salt_call("state.apply")
+    assert applied.status == 0, applied.output
+    host.start_agent()
+    for damage, is_mended in (
+        ("crontab -r", "crontab -l | grep /bin/true"),
+        ("rm -r /root/.ssh", f"grep {KEY} /root/.ssh/authorized_keys"),
+        ("sed -i s/63/62/ /etc/sysctl.d/99-salt.conf", "grep 63 /etc/sysctl.d/99-salt.conf"),
+        ("systemctl start unwanted", "systemctl is-active unwanted | grep inactive"),
+    ):
+        host.sh(damage)
+        wait_for(lambda command=is_mended: host.sh(command, check=False))

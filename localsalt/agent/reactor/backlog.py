@@ -6,10 +6,11 @@ from collections import deque
 from collections.abc import Callable
 from typing import NamedTuple
 
-from localsalt.agent.reactor.rules import Files, Limits
+from localsalt.bus.reactor_rules import Files, Limits
 
 # Every event is rendered first. What runs states, or an orchestration, then waits in its own lane.
-RENDER, STATES, ORCHESTRATION = "render", "states", "orchestration"
+# So do the calls, other than alerts, that met a run under way.
+RENDER, STATES, ORCHESTRATION, CALLS = "render", "states", "orchestration", "calls"
 IDENTICAL = "reactions to identical events"
 OVERFLOW = "reactions over the queue's limit"
 _MOST_REMEMBERED = 4096

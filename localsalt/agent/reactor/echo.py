@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from math import inf
 
-from localsalt.agent.reactor.rules import Limits
+from localsalt.bus.reactor_rules import Limits
 
 _SILENCES_OF_A_LOOP = 2
 _ROUNDS_BETWEEN_HOLDS = 2

@@ -12,11 +12,19 @@ from typing import Any, NamedTuple
 from localsalt.agent.hub import Hub, Part
 from localsalt.agent.jobs import Job, Task
 from localsalt.agent.journal import log
-from localsalt.agent.reactor.backlog import ORCHESTRATION, RENDER, STATES, Backlog, Item, Line
+from localsalt.agent.reactor.backlog import (
+    CALLS,
+    ORCHESTRATION,
+    RENDER,
+    STATES,
+    Backlog,
+    Item,
+    Line,
+)
 from localsalt.agent.reactor.echo import Echo
-from localsalt.agent.reactor.rules import Files, Rule, files_for, read_limits, read_rules
 from localsalt.agent.supervisor import Ended, Order
 from localsalt.bus.event import Event, new_event, pack, unpack_mapping
+from localsalt.bus.reactor_rules import Files, Rule, files_for, read_limits, read_rules
 from localsalt.config import Config
 from localsalt.revisions.controls import read_pause
 
@@ -25,13 +33,13 @@ PAUSED = "reactions while paused"
 LOOPED = "reactions in a loop"
 LOST = "reactions whose process failed"
 _REMOVED = "reactions no longer configured"
-_BATCH = {RENDER: 200, STATES: 50, ORCHESTRATION: 1}
+_BATCH = {RENDER: 200, STATES: 50, CALLS: 50, ORCHESTRATION: 1}
 _BATCH_BYTES = 1 << 20
 _STUCK = 10.0  # seconds after which a child no longer holds up later events for its files
 _WARNING_LASTS = 24 * 3600.0
 _MOST_WARNINGS = 20
 # Only a function in `state.` makes the schedule wait, and an orchestration may wait for hours.
-_FUNCTIONS = {RENDER: "reaction", STATES: "state.reaction", ORCHESTRATION: "orchestration"}
+_FUNCTIONS = {STATES: "state.reaction", ORCHESTRATION: "orchestration"}
 
 
 class _Batch(NamedTuple):
@@ -92,7 +100,7 @@ class Reactor(Part):
         """When its next batch may start; never, if that depends on the end of a child."""
         limits = self._backlog.limits
         lane = [batch for batch in self._running if batch.line.lane == line.lane]
-        if line.lane == STATES:
+        if line.lane in (STATES, CALLS):
             return inf if lane or self.hub.supervisor.runs_states else now
         if len(lane) >= limits.children:
             return inf
@@ -105,7 +113,7 @@ class Reactor(Part):
         return self._echoes[line.files].held_until(arrived, now, self._is_busy(line.files), limits)
 
     def _is_busy(self, files: Files) -> bool:
-        later = (Line(lane, files) in self._backlog.lines for lane in (STATES, ORCHESTRATION))
+        later = (line.files == files and line.lane != RENDER for line in self._backlog.lines)
         return any(later) or any(batch.line.files == files for batch in self._running)
 
     def _start(self, line: Line, now: float) -> None:
@@ -117,7 +125,7 @@ class Reactor(Part):
         batch = _Batch(line, items, now)
         job = Job(
             f"reaction:{','.join(line.files)}",
-            Task(_FUNCTIONS[line.lane], [], {}, "reaction"),
+            Task(_FUNCTIONS.get(line.lane, "reaction"), [], {}, "reaction"),
             None,
         )
         payload = (config, line, [item.payload for item in items], limits.loop_depth)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import glob
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from math import inf
 from typing import Any, NamedTuple
 
-from localsalt.agent.reactor.rules import Files
 from localsalt.bus.event import Event
+from localsalt.bus.reactor_rules import Files
 from localsalt.context import Context
 from localsalt.data import as_list, clone
-from localsalt.errors import CompileError, Location, SourceError, UsageError, suggestion
-from localsalt.fileserver.roots import disk_file
-from localsalt.fileserver.snapshot import SourceFile, parse_url
+from localsalt.engine.reaction_files import find_reactions
+from localsalt.errors import CompileError, UsageError, suggestion
+from localsalt.fileserver.snapshot import SourceFile
 from localsalt.modules._publishing import published_arguments, runner_call
 from localsalt.render.pipeline import render_sls
 from localsalt.targeting import matches
@@ -50,7 +48,7 @@ def read_calls(ctx: Context, files: Files, event: Event) -> Reading:
     errors: list[Exception] = []
     for reference in files:
         try:
-            found = list(_find(ctx, reference))
+            found = list(find_reactions(ctx, reference))
         except Exception as error:
             found = []
             errors.append(error)
@@ -63,31 +61,6 @@ def read_calls(ctx: Context, files: Files, event: Event) -> Reading:
                 errors.append(error)
     calls.sort(key=lambda call: _UNORDERED if call.order is None else call.order)
     return Reading(calls, errors)
-
-
-def _find(ctx: Context, reference: str) -> Iterator[tuple[str, str, str, SourceFile]]:
-    """The name, environment, path and content of each file."""
-    found = {}
-    if reference.startswith("salt://"):
-        pattern, saltenv = parse_url(reference, ctx.saltenv)
-        paths = [pattern]
-        if glob.has_magic(pattern):
-            listing = ctx.once(("listing", saltenv), lambda: ctx.files.walk("", saltenv))
-            paths = [entry.path for entry in listing if _glob_matches(entry.path, pattern)]
-        for path in paths:
-            if source := ctx.files.find(path, saltenv):
-                found[f"salt://{path}"] = (saltenv, path, source)
-    else:
-        for path in sorted(glob.glob(reference)) or [reference]:
-            if source := disk_file(path):
-                found[path] = (ctx.saltenv, path.rpartition("/")[2], source)
-    if not found:
-        raise SourceError("there is no such reaction file", Location(reference))
-    return ((name, *rest) for name, rest in found.items())
-
-
-def _glob_matches(path: str, pattern: str) -> bool:
-    return path.count("/") == pattern.count("/") and fnmatchcase(path, pattern)
 
 
 def _read_file(

@@ -9,7 +9,8 @@ from typing import Any
 
 from localsalt.agent.journal import log
 from localsalt.agent.reactor.reading import Call
-from localsalt.bus.event import LARGEST_FRAME, new_event, new_jid, pack
+from localsalt.bus.event import new_jid, pack
+from localsalt.bus.news import JobReturn, return_event
 from localsalt.config import Config
 from localsalt.context import Context
 from localsalt.gitops import history
@@ -41,21 +42,11 @@ class Returns:
         log.log(logging.ERROR if failed else logging.INFO, "reaction %s", line)
         if not is_state_run:  # which has an entry of its own
             self._note(call.id, call.function, not failed, line)
-        jid = new_jid()
         shown = {key: MASK if key in _PRIVATE else given for key, given in call.kwargs.items()}
-        data = {
-            "id": self._config.id,
-            "jid": jid,
-            "fun": call.function,
-            "fun_args": [*call.args, *([shown] if shown else [])],
-            "retcode": returned.retcode,
-            "success": not failed,
-            "reaction": {"id": call.id, "file": call.file, "tag": tag},
-        }
-        data = self._secrets.mask_data(data) | {"return": value}
-        if len(pack(data)) > LARGEST_FRAME // 2:
-            data |= {"fun_args": [], "return": f"too large for an event: {self._line(text)}"}
-        event = new_event(f"salt/job/{jid}/ret/{self._config.id}", data)
+        job = JobReturn(new_jid(), call.function, call.args, shown, value, returned.retcode)
+        more: dict[str, Any] = {"reaction": {"id": call.id, "file": call.file, "tag": tag}}
+        more |= {"out": "highstate"} if is_state_run else {}
+        event = return_event(self._config, self._secrets, job, **more)
         return pack(event._replace(causes=causes)._asdict())
 
     def refuse(self, tag: str, error: str) -> str:

@@ -2,34 +2,42 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pickle
 import signal
 import time
 import zlib
+from collections.abc import Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from localsalt.agent.children import leave_answer, receive_order
 from localsalt.agent.jobs import Exit
 from localsalt.agent.journal import log, start_journal
-from localsalt.agent.reactor.backlog import ORCHESTRATION, RENDER, STATES, Line
+from localsalt.agent.reactor.backlog import CALLS, ORCHESTRATION, RENDER, STATES, Line
 from localsalt.agent.reactor.part import LOOPED, PAUSED
 from localsalt.agent.reactor.reading import Call, read_calls
 from localsalt.agent.reactor.returns import Returns
 from localsalt.bus.event import CAUSES_VARIABLE, MOST_CAUSES, Event, unpack_mapping
 from localsalt.config import Config
 from localsalt.context import Context, Run
-from localsalt.errors import describe
+from localsalt.errors import UsageError, describe
 from localsalt.gitops.calls import run_recorded
+from localsalt.host.activity import run_is_under_way
+from localsalt.host.locks import exclusive_run
 from localsalt.job import Return
 from localsalt.minion import new_context
+from localsalt.outcome import function_of
 from localsalt.redact import Secrets
 from localsalt.render.foreign import NOTE, Foreign, texts_in
 from localsalt.revisions.controls import read_pause
+from localsalt.revisions.ledger import Pins, read_ledger
 
 _SLICE = 3.0  # seconds, after which the rest of a batch goes back, and others get their turn
 _MOST_ANSWER = 2 << 20
 _LONGEST_CHAIN = MOST_CAUSES // 2  # of different reactions: IDs may be made from the event
+_ALERTS = ("slack.", "event.", "http.", "test.")  # they change nothing here, so they never wait
 
 
 class _Work(NamedTuple):
@@ -54,6 +62,7 @@ class Worker:
         self._returns = Returns(self._config, self._secrets)
         self._host = new_context(self._config, self._secrets, fetch=False)
         self._run: Run | None = None  # once it has begun a state
+        self._applied: Pins = ()  # when its call began
         self._stopping = False
 
     def run(self) -> Exit:
@@ -85,20 +94,24 @@ class Worker:
             work = pickle.loads(payload)  # from another child of the agent, by way of its memory
             for secret in work.secrets:
                 self._secrets.add(secret)
-        now, later = _split(work.calls, self._line.lane)
+        is_busy = self._line.lane == RENDER and run_is_under_way(self._config)
+        now, later = _split(work.calls, self._line.lane, is_busy)
         verdict["failed"] = work.failed
         for call in now:
             causes = (*work.causes, _cause(call))
-            returned = self._call(call, causes, work.foreign)
+            with self._in_turn(call):
+                if self._line.lane != RENDER and read_pause(self._config):  # since it began to wait
+                    return verdict | {"dropped": PAUSED}
+                returned = self._call(call, causes, work.foreign)
             verdict["returns"].append(self._returns.tell(call, work.tag, returned, causes))
             verdict["failed"] |= bool(returned.retcode)
             if self._stopping:
                 return verdict | {"failed": True}
         if later:
             texts = texts_in([[call.args, call.kwargs] for call in later])
-            secrets = list(filter(self._secrets.found_in, texts))
+            secrets = [secret for text in texts for secret in self._secrets.held_by(text)]
             rest = work._replace(calls=later, secrets=secrets, failed=verdict["failed"])
-            verdict["later"] = (_lane_of(later[0]), pickle.dumps(rest))
+            verdict["later"] = (_lane_of(later[0], is_busy), pickle.dumps(rest))
         return verdict
 
     def _rendered(self, payload: bytes, verdict: dict[str, Any]) -> _Work:
@@ -125,8 +138,31 @@ class Worker:
         run = Run()
         run.notes[NOTE] = foreign
         run.notes["compiled templates"] = self._host.once("compiled templates", dict)
-        run.on_progress = lambda *_: setattr(self, "_run", run)
+        run.on_progress = partial(self._on_progress, run)
         return self._host._replace(run=run)
+
+    def _on_progress(self, run: Run, done: int, total: int, tag: str, result: Any) -> None:
+        self._run = run
+        # It frees the lock between its steps, and must not undo a commit or a rollback.
+        if self._line.lane == ORCHESTRATION and result is None:
+            is_harmless = function_of(tag).startswith(("salt.", *_ALERTS))
+            if not is_harmless and read_ledger(self._config).applied != self._applied:
+                raise UsageError("another revision has been applied since the orchestration began")
+
+    @contextlib.contextmanager
+    def _in_turn(self, call: Call) -> Iterator[None]:
+        """Waits for any run, and only then reads the revision and grains, which it may change."""
+        if self._line.lane == RENDER or call.function.startswith(_ALERTS):
+            yield
+            return
+        with contextlib.ExitStack() as lock:
+            if _lane_of(call) == STATES or run_is_under_way(self._config):
+                lock.enter_context(exclusive_run(self._config, "a reaction", queue=True))
+            self._host = new_context(self._config, self._secrets, fetch=False)
+            self._applied = read_ledger(self._config).applied
+            if _lane_of(call) != STATES:  # it may last, or start a run of its own
+                lock.close()
+            yield
 
     def _call(self, call: Call, causes: tuple[str, ...], foreign: Foreign) -> Return:
         os.environ[CAUSES_VARIABLE] = " ".join(filter(str.isprintable, causes))
@@ -138,8 +174,6 @@ class Worker:
             return Return(describe(error), 1, None)
         finally:
             self._run = None
-            if self._line.lane != RENDER:  # states may have changed the grains
-                self._host = new_context(self._config, self._secrets, fetch=False)
 
     def _on_sigterm(self, *signal_and_frame: Any) -> None:
         self._stopping = True
@@ -157,19 +191,21 @@ def _cause(call: Call) -> str:
     return f"{zlib.crc32(call.label.encode(errors='replace')):08x}"
 
 
-def _lane_of(call: Call) -> str:
+def _lane_of(call: Call, is_busy: bool = False) -> str:
     if call.function in ("state.orchestrate", "state.orch"):
         return ORCHESTRATION
-    return STATES if call.function.startswith("state.") else RENDER
+    if call.function.startswith("state."):
+        return STATES
+    return CALLS if is_busy and not call.function.startswith(_ALERTS) else RENDER
 
 
-def _split(calls: list[Call], lane: str) -> tuple[list[Call], list[Call]]:
+def _split(calls: list[Call], lane: str, is_busy: bool) -> tuple[list[Call], list[Call]]:
     """Those to run here, and the rest. An alert overtakes a state run, unless `order` forbids."""
     now: list[Call] = []
     later: list[Call] = []
     for call in calls:
         is_held = bool(later) and (call.order is not None or later[0].order is not None)
-        (later if is_held or _lane_of(call) not in (lane, RENDER) else now).append(call)
+        (later if is_held or _lane_of(call, is_busy) not in (lane, RENDER) else now).append(call)
     return now, later
 
 

@@ -20,6 +20,7 @@ from localsalt.config import Config
 from localsalt.engine.drift import record as records
 from localsalt.engine.drift.looks import CONTENT, differs, look, subject, unit_at
 from localsalt.errors import HostError
+from localsalt.host.activity import run_is_under_way
 from localsalt.revisions.controls import read_pause
 
 _JOB = Job("watch", Task("state.repair", [], {}, "watch"), None)
@@ -86,7 +87,7 @@ class Watch(Part):
 
     def _look(self, now: float) -> float:
         """Returns the seconds to rest. What a run writes is judged by the record that it leaves."""
-        if self.hub.supervisor.runs_states or _run_is_under_way(self.hub.config):
+        if self.hub.supervisor.runs_states or run_is_under_way(self.hub.config):
             return _WHILE_A_RUN_LASTS
         self._learn(now)
         if read_pause(self.hub.config):
@@ -202,15 +203,3 @@ class Watch(Part):
 
     def close(self) -> None:
         self._lookout.close()
-
-
-def _run_is_under_way(config: Config) -> bool:
-    """Trying the lock would fail a run that starts at that moment, so the kernel is asked."""
-    try:
-        with open(os.path.join(config.run_dir, "state.lock"), "rb") as lock:
-            inode, holder = os.fstat(lock.fileno()).st_ino, lock.read().split()[1:2]
-        with open("/proc/locks", "rb") as locks:
-            held = [line.split()[-4:-2] for line in locks]
-    except OSError:
-        return False  # the child queues on the lock in any case
-    return any([pid] == holder and file.endswith(b":%d" % inode) for pid, file in held)
