@@ -47,7 +47,7 @@ class Link(Part):
         self._dispatcher = Dispatcher(hub, self.send)
         self._wanted: Any = None
         self._running: _Running | None = None
-        self._greeted: Address | None = None
+        self._greeted: tuple[str, Address] | None = None  # as whom, and which master
         self._arrivals: list[Address] = []
         self._has_news = False
 
@@ -129,9 +129,10 @@ class Link(Part):
 
     def _greet(self, master: Address) -> None:
         """As in Salt, not after a mere reconnection: a master's restart would start a stampede."""
-        if master == self._greeted:
+        config = self.hub.config
+        if (config.id, master) == self._greeted:
             return
-        self._greeted, config = master, self.hub.config
+        self._greeted = (config.id, master)
         event = start_event(config)._replace(upward=True)
         if config.get("enable_legacy_startup_events", True):
             self.hear(event._replace(tag="minion_start"))
