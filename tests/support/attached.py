@@ -4,6 +4,7 @@ import os
 
 from tests.support.agent import RunningAgent
 from tests.support.site import Site
+from tests.support.target import BIN
 
 
 class AttachedAgent(RunningAgent):
@@ -18,9 +19,13 @@ class AttachedAgent(RunningAgent):
         self.site.configure(id=self.id, **link | options)
         self._since = 0
 
-    def start(self, *args, **options):
+    def start(self, code=None, env=None, prefix=(), **options):
+        """`prefix` goes before the agent's command."""
         self._since = self.master.mark()
-        super().start(*args, **options)
+        if prefix:
+            argv = [*map(str, [*prefix, BIN / "localsalt", "-c", self.site.etc]), "agent"]
+            code = f"import os; os.execvp({argv[0]!r}, {argv!r})"
+        super().start(code, env, **options)
         return self
 
     def wait_until_attached(self, since=None):
@@ -35,3 +40,13 @@ class AttachedAgent(RunningAgent):
     def job(self, function, /, *args, **kwargs):
         """The whole return of a job from the master."""
         return self.master.call(self.id, function, *args, **kwargs)
+
+    @property
+    def link_state(self):
+        return self.status.get("parts", {}).get("master", {}).get("state")
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *exception):
+        self.end()

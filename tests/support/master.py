@@ -21,6 +21,14 @@ from tests.support.target import Result
 VERSION = os.environ.get("SALT_MASTER_VERSION", "3008.4")
 MANUAL = "manual-"  # keys of ids that start so wait for salt-key; the rest are accepted
 _STARTS_WITHIN = 180
+# A process of its own, since the master may be in another network namespace.
+_KNOCK = """
+import os, sys, zmq
+asking = zmq.Context().socket(zmq.REQ)
+asking.connect("tcp://" + sys.argv[1])
+asking.send(b"\\x80")
+os._exit(not asking.poll(5000))
+"""
 _DRIVER = Path(__file__).with_name("master_driver.py")
 
 
@@ -44,6 +52,12 @@ def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         return probe.getsockname()[1]
+
+
+def _kill(process):
+    with contextlib.suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 class Master:
@@ -98,15 +112,11 @@ class Master:
 
     def wait_until_ready(self):
         """A worker answers, if only to say that the request is no good."""
-        import zmq
+        argv = [*self.prefix, sys.executable, "-c", _KNOCK, self.address]
 
         def answers():
             assert self.processes[0].poll() is None, (self.top / "salt-master.log").read_text()
-            with zmq.Context() as context, context.socket(zmq.REQ) as asking:
-                asking.linger = 0
-                asking.connect(f"tcp://{self.address}")
-                asking.send(b"\x80")
-                return asking.poll(2000)
+            return subprocess.run(argv).returncode == 0
 
         wait_for(answers, _STARTS_WITHIN)
         return self
@@ -115,6 +125,23 @@ class Master:
         argv = [*self.prefix, self.bin / program, "-c", self.etc, *map(str, args)]
         done = subprocess.run(argv, capture_output=True, text=True, timeout=_STARTS_WITHIN)
         return Result(done.returncode, done.stdout, done.stderr)
+
+    def data(self, program, *args):
+        """What a command line of Salt's prints with `--out=json`; it must succeed."""
+        result = self.run(program, "--out=json", *args)
+        assert result.status == 0, result.output
+        return json.loads(result.stdout)
+
+    @contextlib.contextmanager
+    def minion(self, etc):
+        """One of Salt's own minions, of this master's version."""
+        with open(Path(etc).parent / "salt-minion.log", "a") as log:
+            argv = [*self.prefix, self.bin / "salt-minion", "-c", etc]
+            process = subprocess.Popen(argv, stdout=log, stderr=log, start_new_session=True)
+        try:
+            yield process
+        finally:
+            _kill(process)
 
     def publish(self, target, function, *args, tgt_type="glob", options=None, **kwargs):
         """The new job's id. For several functions, give a list and one list of arguments each."""
@@ -192,10 +219,7 @@ class Master:
             self._driver.stdout.close()
             self._driver = None
         while self.processes:
-            process = self.processes.pop()
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+            _kill(self.processes.pop())
 
     def __enter__(self):
         self.start()
