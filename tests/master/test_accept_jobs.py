@@ -58,8 +58,6 @@ def test_a_compound_target_applies_the_highstate_where_it_matches(master, hosts)
         host.site.write("states/top.sls", "base: {'*': [motd]}")
         motd = f"{host.site.work}/motd: {{file.managed: [contents: a]}}"
         host.site.write("states/motd.sls", motd)
-            "states/motd.sls", f"{host.site.work}/motd: {{file.managed: [contents: a]}}"
-        )
     web, db = hosts
     result = salt(master, "-C", "G@os:Debian and G@env:production", "state.apply")
     assert result.status == 0, result.output
