@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import time
+import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -23,11 +24,14 @@ _CONNECTS_WITHIN = 5.0  # seconds; a master that is merely busy still takes conn
 _ENDS = zmq.EVENT_CONNECT_RETRIED | zmq.EVENT_DISCONNECTED
 
 
-def channel_of(ctx: Context) -> Masters:
-    """The run's one way to its masters. Nothing is dialled until something is asked."""
+def channel_of(ctx: Context, opened: Masters | None = None) -> Masters:
+    """The run's one way to its masters. Nothing is dialled until something is asked.
+
+    A run that has none yet takes over `opened`.
+    """
     from localsalt.master.failover import Masters
 
-    return ctx.once("master channel", lambda: Masters(ctx.config))
+    return ctx.once("master channel", lambda: opened or Masters(ctx.config))
 
 
 class Channel:
@@ -102,6 +106,8 @@ class _Line:
         self._socket = self._context.socket(zmq.REQ)
         self._socket.immediate, self._socket.ipv6 = 1, int(":" in address.host)
         self._ended = self._socket.get_monitor_socket(_ENDS)
+        # Not `__del__`: collected in one cycle with its sockets, a context waits for them for ever.
+        self.close = weakref.finalize(self, _hang_up, self._pid, self._socket, self._ended)
         self._socket.connect(f"tcp://{address}")
 
     def is_usable(self) -> bool:
@@ -122,11 +128,10 @@ class _Line:
         if self._socket not in ready:
             raise _Silence(if_ended if ready else f"did not answer in {allowed:g} s")
 
-    def close(self) -> None:
-        if self._pid == os.getpid():  # after a fork, ZeroMQ's threads are the parent's
-            self._socket.disable_monitor()
-            self._context.destroy(linger=0)
 
-    def __del__(self) -> None:
-        if not self._context.closed:
-            self.close()
+def _hang_up(pid: int, socket: zmq.Socket[bytes], monitor: zmq.Socket[bytes]) -> None:
+    if pid == os.getpid():  # after a fork, ZeroMQ's threads are the parent's
+        socket.disable_monitor()
+        monitor.close(0)
+        socket.close(0)
+        socket.context.term()
