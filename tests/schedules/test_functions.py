@@ -185,3 +185,7 @@ def test_a_users_beacon_is_checked_by_its_own_validate(site, call):
     assert "door" in call("beacons.list_available", return_yaml=False)
     assert "it needs a side" in call("beacons.add", "door", [])["comment"]
     assert call("beacons.add", "door", [{"side": "front"}])["result"] is True
+
+
+def test_a_command_takes_the_arguments_that_schedules_usually_give(call):
+    assert call("cmd.run", "echo hi", stateful=False, shell="/bin/sh") == "hi"

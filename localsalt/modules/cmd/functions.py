@@ -21,6 +21,7 @@ def run(
     *,
     redirect_stderr: bool = True,
     raise_err: bool = False,
+    stateful: bool = False,  # only the state reads it, but schedules often carry it
 ) -> str:
     """Run a command and return its output.
 
