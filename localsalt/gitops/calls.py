@@ -14,14 +14,14 @@ from localsalt.redact import MASK
 # Arguments that are no known secret if the run fails before it has read them.
 _PRIVATE = ("api_key", "webhook", "password")
 _RUNS = "apply test highstate top sls sls_id single high low template template_str"
-_LOCKING = frozenset(f"state.{name}" for name in _RUNS.split())
+LOCKING = frozenset(f"state.{name}" for name in _RUNS.split())
 ORIGIN = "origin"  # in the notes of a run: the `user` and `jid` of a master's job
 
 
 def waits_for_the_lock(config: Config, name: str, kwargs: Mapping[str, Any]) -> bool:
     """Such a call should take the lock before it reads a revision, which may be old by its turn."""
     queue = config["state_queue"] if kwargs.get("queue") is None else kwargs["queue"]
-    return bool(queue) and name in _LOCKING and not kwargs.get("concurrent")
+    return bool(queue) and name in LOCKING and not kwargs.get("concurrent")
 
 
 def run_recorded(

@@ -21,6 +21,7 @@ from localsalt.agent.link.publication import FIND_JOB, Call, Publication, Result
 from localsalt.agent.supervisor import Ended, Order
 from localsalt.errors import UsageError
 from localsalt.gitops import job_log
+from localsalt.gitops.calls import LOCKING
 from localsalt.modules import _jobs
 from localsalt.targeting import matches_by_id
 
@@ -177,7 +178,7 @@ class Dispatcher:
             f"{__package__}.job_worker",
             (config, job, behind_poll),
             partial(self._on_end, taken),
-            runs_states=any(call.function.startswith("state.") for call in job.calls),
+            runs_states=any(call.function in LOCKING for call in job.calls),
         )
 
     def _on_matched(self, taken: _Taken, ended: Ended) -> None:
