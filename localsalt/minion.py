@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from localsalt.compat.catalog import UserCatalog
 from localsalt.config import Config
+from localsalt.config.settings import files_are_remote
 from localsalt.context import Context, Lazy, Run
 from localsalt.redact import Secrets
 
@@ -19,6 +20,11 @@ def new_context(
 ) -> Context:
     """Its revision is `chosen`, or else found by the rule; without `fetch`, the applied one."""
     catalog = UserCatalog()
+    masters_settings: dict[str, Any] = {}
+    if is_remote := files_are_remote(config):
+        from localsalt.master.settings import SteeredConfig
+
+        config = SteeredConfig(config.overridden(file_client="remote"), masters_settings)
 
     def grains() -> MutableMapping[str, Any]:
         from localsalt.grains import load_grains
@@ -28,17 +34,17 @@ def new_context(
         return loaded
 
     def sources() -> Sources:
-        from localsalt.revisions.rule import sources_for_a_call
-
-        opened = chosen or sources_for_a_call(
-            config, secrets, fetch, lambda other: new_context(config, secrets, chosen=other)
+        opened = (
+            _from_master(ctx, chosen, masters_settings)
+            if is_remote
+            else chosen or _by_the_rule(config, secrets, fetch)
         )
         for pin in opened.revision:
             if pin.stale:
                 ctx.warn(pin.stale)
         for warning in opened.warnings:
             ctx.warn(warning)
-        if ctx.lazy_grains.loaded and opened.revision:
+        if ctx.lazy_grains.loaded and (opened.revision or opened.master):
             # Any custom grains read so far came from the cache, which may be older.
             ctx.grains.add_custom_grains(lambda: catalog.custom_grains(ctx))  # type: ignore[attr-defined]
         return opened
@@ -60,3 +66,27 @@ def new_context(
         saltenv=str(config["saltenv"] or "base"),
     )
     return ctx
+
+
+def _by_the_rule(config: Config, secrets: Secrets, fetch: bool) -> Sources:
+    from localsalt.revisions.rule import sources_for_a_call
+
+    return sources_for_a_call(
+        config, secrets, fetch, lambda other: new_context(config, secrets, chosen=other)
+    )
+
+
+def _from_master(ctx: Context, chosen: Sources | None, settings: dict[str, Any]) -> Sources:
+    """A master has no applied revision to stand in for it, so this always dials."""
+    from localsalt.fileserver.master_code import keep_grains_code
+    from localsalt.fileserver.plan import read_plan
+    from localsalt.fileserver.sources import master_sources
+    from localsalt.master.channel import channel_of
+
+    config = ctx.config
+    opened = chosen or master_sources(config, read_plan(config, ctx.secrets), channel_of(ctx))
+    if master := opened.master:
+        channel_of(ctx, master.channel)
+        settings.update(master.settings)
+        keep_grains_code(config, master)
+    return opened

@@ -11,6 +11,7 @@ from localsalt.cli import output
 from localsalt.cli.output.highstate import color_of
 from localsalt.cli.output.nested import nested_lines
 from localsalt.config import Config
+from localsalt.config.settings import files_are_remote
 from localsalt.context import Context
 from localsalt.errors import UsageError
 from localsalt.gitops.cycle import Request, converge
@@ -70,7 +71,11 @@ def _with_repo(config: Config, options: Options) -> Config:
         if not block.get("repo"):
             raise UsageError("--ref needs a repository: give its URL, or set `repo` in the config")
         block["ref"] = options.ref
-    return config.overridden(localsalt=block)
+    # A repository named here stands in for a master's files too.
+    own_files = {"file_client": "local"} if options.repo else {}
+    if options.ref and files_are_remote(config) and not options.repo:
+        raise UsageError("--ref needs a repository, and this host's files are the master's")
+    return config.overridden(localsalt=block, **own_files)
 
 
 class _Progress:

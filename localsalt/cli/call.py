@@ -12,18 +12,25 @@ from localsalt.cli import output
 from localsalt.cli.arguments import parse_arguments, parse_value
 from localsalt.cli.session import Session
 from localsalt.config.load import read_mapping
+from localsalt.config.settings import files_are_remote
 from localsalt.context import Context, Lazy
 from localsalt.data import as_mapping
-from localsalt.errors import ConfigError, Location, UnknownFunctionError, UsageError, suggestion
+from localsalt.errors import (
+    ConfigError,
+    LocalsaltError,
+    Location,
+    UnknownFunctionError,
+    UsageError,
+    suggestion,
+)
 from localsalt.gitops.calls import run_recorded
 from localsalt.job import Return
 from localsalt.logs import LEVELS
 from localsalt.minion import new_context
 
 _UNKNOWN_FUNCTION = 255
-# Salt's flags that change nothing here: there is no master to wait for and no cache to refresh.
-_NO_EFFECT = ("--local", "--refresh-grains-cache")
-_UNSUPPORTED = "master return proxyid module-executors executor-opts priv resources cachedir"
+_RETURNS_WITHIN = 10  # seconds
+_UNSUPPORTED = "return proxyid module-executors executor-opts priv resources cachedir"
 # Flags that are config options by another name.
 _OPTIONS = (
     "id",
@@ -75,10 +82,11 @@ def _parser() -> argparse.ArgumentParser:
     add("--show-secrets", action="store_true", help="do not mask secrets in the output")
     add("--hard-crash", action="store_true", help="show a traceback for an error")
     _add_output_flags(parser)
-    add("--no-return-event", action="store_true", default=None, help="keep the result off the bus")
-    for flag in _NO_EFFECT:
-        add(flag, action="store_true", help="accepted; there is no master and no grains cache")
-    add("-t", "--timeout", metavar="SECONDS", help="accepted; there is no master to wait for")
+    add("--no-return-event", action="store_true", default=None, help="tell no bus or master")
+    add("--local", action="store_true", help="use this host's own sources, and dial no master")
+    add("--master", metavar="HOST[:PORT]", help="use this master in place of the configured ones")
+    add("--refresh-grains-cache", action="store_true", help="accepted; there is no grains cache")
+    add("-t", "--timeout", metavar="SECONDS", help="accepted; see the setting fetch_timeout")
     for name in _UNSUPPORTED.split():
         add(f"--{name}", nargs="?", action=_Unsupported, help=argparse.SUPPRESS)
     return parser
@@ -123,6 +131,8 @@ def _flags(argv: list[str]) -> argparse.Namespace:
         flags.words = ["grains.items" if flags.grains else "test.versions_report"]
     elif flags.doc:
         flags.words = ["sys.doc", *flags.words]
+    if flags.local and flags.master:
+        parser.error("--local dials no master, so it cannot go with --master")
     if not flags.words:
         parser.error("name a function, such as test.ping or state.apply")
     return flags
@@ -158,11 +168,17 @@ def _overrides(flags: argparse.Namespace) -> dict[str, Any]:
     for key, folder in (("file_roots", flags.file_root), ("pillar_roots", flags.pillar_root)):
         given[key] = folder and {"base": [os.path.abspath(folder)]}
     given["states_dirs"] = flags.states_dir and [flags.states_dir]
+    if flags.local:
+        given |= {"file_client": "local", "use_master_when_local": False}
+    elif flags.master:
+        given |= {"master": flags.master, "master_type": "str", "use_master_when_local": True}
     return {key: value for key, value in given.items() if value is not None}
 
 
 def _call(session: Session, flags: argparse.Namespace) -> int:
     config = session.configure(flags.config_dir, **_overrides(flags))
+    if (flags.file_root or flags.pillar_root) and files_are_remote(config):
+        raise UsageError("--file-root and --pillar-root need --local: files are the master's")
     ctx: Context = new_context(config, session.secrets)
     if flags.skip_grains:
         ctx = ctx._replace(lazy_grains=Lazy(dict))
@@ -177,6 +193,8 @@ def _call(session: Session, flags: argparse.Namespace) -> int:
     except UnknownFunctionError as error:
         session.complain(error)
         return _UNKNOWN_FUNCTION
+    if returned.outputter == "highstate" and not config.get("no_return_event"):
+        _tell_master(ctx, name, args, returned)
     if not unmask:
         returned = returned._replace(value=session.secrets.mask_pillar(name, args, returned.value))
     if flags.metadata:
@@ -187,6 +205,18 @@ def _call(session: Session, flags: argparse.Namespace) -> int:
     if flags.retcode_passthrough:
         return returned.retcode % 256 or int(bool(returned.retcode))
     return int(bool(returned.retcode))
+
+
+def _tell_master(ctx: Context, name: str, args: list[Any], returned: Return) -> None:
+    """A run of the master's states goes in its job cache."""
+    if not (ctx.lazy_sources.loaded and (master := ctx.sources.master)):
+        return
+    job = {"fun": name, "fun_args": args, "return": returned.value, "retcode": returned.retcode}
+    try:
+        with master.channel.within(_RETURNS_WITHIN) as channel:
+            channel.ask("_return", jid="req", out="highstate", **ctx.secrets.mask_data(job))
+    except LocalsaltError as error:
+        ctx.warn(f"the result is not in the master's job cache: {error}")
 
 
 def _with_metadata(ctx: Context, returned: Return, flags: argparse.Namespace) -> Return:

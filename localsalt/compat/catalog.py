@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
+from localsalt.config.settings import files_are_remote
 from localsalt.context import Context, log
 from localsalt.errors import LocalsaltError
 from localsalt.registry import Catalog, Function, Kind
@@ -46,8 +47,8 @@ class _UserCode:
 class UserCatalog(Catalog):
     """Users' modules over the built-in ones.
 
-    A tree in Git counts once a run has opened it, or when a name is not built in: a call such as
-    `test.ping` fetches nothing.
+    A tree in Git or on a master counts once a run has opened it, or when a name is not built in: a
+    call such as `test.ping` fetches nothing.
     """
 
     def __init__(self) -> None:
@@ -55,7 +56,7 @@ class UserCatalog(Catalog):
 
     def find(self, ctx: Context, kind: Kind, name: str) -> Function | None:
         found = super().find(ctx, kind, name)
-        if found is None and _uses_git(ctx) and not ctx.lazy_sources.loaded:
+        if found is None and _is_fetched(ctx) and not ctx.lazy_sources.loaded:
             _ = ctx.sources
             return super().find(ctx, kind, name)
         return found
@@ -107,7 +108,7 @@ class UserCatalog(Catalog):
     def custom_grains(self, ctx: Context) -> Mapping[str, Any]:
         """From the applied revision, if this run has not opened it."""
         code = self._in_use(ctx)
-        if _uses_git(ctx) and not ctx.lazy_sources.loaded:
+        if _is_fetched(ctx) and not ctx.lazy_sources.loaded:
             from localsalt.revisions.rule import sources_for_a_call
 
             try:
@@ -119,12 +120,12 @@ class UserCatalog(Catalog):
         return code.loader().grains(ctx) if code.files("grains") else {}
 
     def _in_use(self, ctx: Context) -> _UserCode:
-        in_git = ctx.lazy_sources.loaded and _uses_git(ctx)
-        key = (ctx.sources.states if in_git else None, ctx.config["saltenv"])
+        is_open = ctx.lazy_sources.loaded and _is_fetched(ctx)
+        key = (ctx.sources.states if is_open else None, ctx.config["saltenv"])
         if key not in self._code:
             from localsalt.fileserver.roots import file_roots_snapshot
 
-            tree = key[0] if _uses_git(ctx) else file_roots_snapshot(ctx.config)
+            tree = key[0] if _is_fetched(ctx) else file_roots_snapshot(ctx.config)
             self._code[key] = _UserCode(ctx, tree)
         return self._code[key]
 
@@ -144,8 +145,9 @@ def _lists(names: list[Any], module: str) -> bool:
     return any(_SALT_FILES.get(name, name) == module for name in map(str, names))
 
 
-def _uses_git(ctx: Context) -> bool:
-    return bool(ctx.config["gitfs_remotes"] or ctx.config.settings.repo)
+def _is_fetched(ctx: Context) -> bool:
+    config = ctx.config
+    return bool(config["gitfs_remotes"] or config.settings.repo or files_are_remote(config))
 
 
 def python_files(ctx: Context, tree: Snapshot | None, kind: str) -> dict[str, SourceFile]:

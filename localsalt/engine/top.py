@@ -7,8 +7,10 @@ from typing import Any
 
 from localsalt import topfile
 from localsalt.context import Context
+from localsalt.data import as_list
 from localsalt.engine.collect import Wanted
 from localsalt.errors import CompileError
+from localsalt.render.pipeline import Document
 from localsalt.topfile import Rule
 
 _STRATEGIES = ("merge", "same", "merge_all")
@@ -16,6 +18,7 @@ _STRATEGIES = ("merge", "same", "merge_all")
 
 def top_matches(ctx: Context) -> list[Wanted]:
     """Grouped by environment, each in the order of its top file."""
+    master = ctx.sources.master  # first: its settings say which top files count
     only = ctx.config["saltenv"]
     sections: dict[str, dict[Any, Rule]] = {}
     add_up = ctx.config["top_file_merging_strategy"] == "merge_all"
@@ -30,7 +33,27 @@ def top_matches(ctx: Context) -> list[Wanted]:
     for section in sections.values():
         for wanted in (wanted for rule in section.values() for wanted in _wanted(ctx, rule)):
             by_saltenv.setdefault(wanted.saltenv, []).append(wanted)
+    for saltenv, added in _master_tops(ctx).items() if master else ():
+        own = by_saltenv.get(saltenv, [])
+        first, second = (added, own) if ctx.config.get("master_tops_first") else (own, added)
+        by_saltenv[saltenv] = first + second
     return [wanted for group in by_saltenv.values() for wanted in group]
+
+
+def _master_tops(ctx: Context) -> dict[str, list[Wanted]]:
+    """What the master's node classifiers add to the top files."""
+    from localsalt.master.channel import channel_of
+
+    grains = ctx.secrets.mask_data(dict(ctx.grains))
+    options = {key: ctx.config[key] for key in ("id", "saltenv", "pillarenv")}
+    tops = channel_of(ctx).ask("_master_tops", opts=options | {"grains": grains}, grains=grains)
+    document = Document(tops, "the master's master_tops")
+    if not isinstance(tops, dict):
+        raise CompileError("the master could not answer; see its log", document.locate())
+    return {
+        str(saltenv): [Wanted(str(saltenv), str(name), document, ()) for name in as_list(names)]
+        for saltenv, names in tops.items()
+    }
 
 
 def _rules(ctx: Context) -> Iterator[Rule]:

@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, NamedTuple
 
 from localsalt.config import Config
+from localsalt.config.settings import files_are_remote
 from localsalt.errors import Location, SourceError, suggestion
 from localsalt.fileserver.repo import is_plain_folder
 from localsalt.redact import Secrets
@@ -24,6 +25,7 @@ class Plan(NamedTuple):
     secrets: Secrets  # for the credentials of formulas, which only a commit names
     repo: Remote | None = None
     folder: str | None = None  # `repo`, when it is read from disk
+    from_master: bool = False  # in place of every other source
 
     @property
     def remotes(self) -> list[Remote]:
@@ -33,6 +35,11 @@ class Plan(NamedTuple):
 
 def read_plan(config: Config, secrets: Secrets) -> Plan:
     """Checks every option, and registers the credentials with `secrets`."""
+    if files_are_remote(config):
+        given = {"repo": config.settings.repo, "gitfs_remotes": config["gitfs_remotes"]}
+        unused = [name for name, value in given.items() if value]
+        warnings = [f"{name} is not used, because file_client is remote" for name in unused]
+        return Plan([], warnings, [], {}, secrets, from_master=True)
     plan = Plan(_backends(config), [], [], {}, secrets)
     repo, ref = config.settings.repo, config.settings.ref
     if repo and is_plain_folder(path := os.path.abspath(os.path.expanduser(repo))):

@@ -79,6 +79,10 @@ class Snapshot:
         found = self._first([path], saltenv)
         return found[1] if found else None
 
+    def lists(self, path: str, saltenv: str) -> bool:
+        """False where `find` is costly, and a listing that may lag behind lacks the path."""
+        return True
+
     def walk(self, folder: str, saltenv: str) -> list[Entry]:
         """Everything below `folder`, sorted by path."""
         entries: dict[str, Entry] = {}
@@ -101,7 +105,10 @@ class Snapshot:
 
     def _first(self, paths: Sequence[str], saltenv: str) -> tuple[str, SourceFile] | None:
         gap = None
-        for path in map(normalise, paths):
+        tried = list(map(normalise, paths))
+        if len(tried) > 1:
+            tried.sort(key=lambda path: not self.lists(path, saltenv))
+        for path in tried:
             for layer in self.layers(saltenv):
                 try:
                     if found := layer.find(path):

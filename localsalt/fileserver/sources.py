@@ -17,8 +17,10 @@ from localsalt.redact import Secrets
 if TYPE_CHECKING:
     from localsalt.fileserver.git.options import Remote
     from localsalt.fileserver.git.revision import Choose, Revision
+    from localsalt.fileserver.master import MasterFiles
+    from localsalt.master.failover import Masters
 
-__all__ = ["Pin", "Sources", "build_sources", "open_revision", "open_sources"]
+__all__ = ["Pin", "Sources", "build_sources", "master_sources", "open_revision", "open_sources"]
 
 
 class Sources(NamedTuple):
@@ -30,6 +32,7 @@ class Sources(NamedTuple):
     revision: list[Pin]  # grows when an environment that is not configured is asked for by name
     manifest: Manifest = Manifest()  # from `repo`, or else from the first gitfs remote
     warnings: Sequence[str] = ()
+    master: MasterFiles | None = None  # `states` again, if they and the pillar are a master's
 
 
 def open_sources(config: Config, secrets: Secrets, fetch: bool = True) -> Sources:
@@ -56,6 +59,8 @@ def open_revision(
 
 def build_sources(config: Config, plan: Plan, revision: Revision | None) -> Sources:
     """Lay out the commits that `revision` picks. It may be None if the plan has no remotes."""
+    if plan.from_master:
+        return master_sources(config, plan)
     warnings = list(plan.warnings)
     states, pillars = [], []
     base: Content | None = None
@@ -86,6 +91,15 @@ def build_sources(config: Config, plan: Plan, revision: Revision | None) -> Sour
         manifest,
         list(dict.fromkeys(warnings)),
     )
+
+
+def master_sources(config: Config, plan: Plan, channel: Masters | None = None) -> Sources:
+    from localsalt.fileserver.master import MasterFiles
+    from localsalt.master.failover import Masters
+
+    files = MasterFiles(config, channel or Masters(config))
+    no_roots = Snapshot(["base"], lambda saltenv: [])
+    return Sources(files, no_roots, _no_git_pillar, [], warnings=plan.warnings, master=files)
 
 
 def _formulas(

@@ -84,6 +84,6 @@ def _agents_master(config: Config) -> Any:
     """Only a hint at which of the configured masters to try first."""
     try:
         with open(os.path.join(config.run_dir, "agent.json"), "rb") as stream:
-            return json.load(stream)["link"]["master"]
+            return json.load(stream)["parts"]["master"]["master"]
     except (OSError, ValueError, LookupError, TypeError):
         return None

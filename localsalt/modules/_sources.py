@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from localsalt.context import Context
@@ -106,7 +106,7 @@ def find_source(
     for the download. With `reuse`, an unverified download from an earlier run will do.
     """
     misses: list[str] = []
-    for url, own_hash in _candidates(source):
+    for url, own_hash in _likeliest_first(ctx, source):
         how = fetching._replace(source_hash=own_hash) if own_hash else fetching
         if is_remote(url):
             file = _remote(ctx, url, how, target, reuse, misses)
@@ -117,6 +117,18 @@ def find_source(
     if len(misses) == 1:
         raise SourceError(misses[0])
     raise SourceError(f"none of the sources exists: {'; '.join(misses) or 'the list is empty'}")
+
+
+def _likeliest_first(ctx: Context, source: Any) -> Iterable[tuple[str, Any]]:
+    """A formula lists many sources that do not exist, and a master would be asked for each."""
+    if not (ctx.lazy_sources.loaded and ctx.sources.master and len(as_list(source)) > 1):
+        return _candidates(source)
+    candidates = list(_candidates(source))
+    if all(url.startswith("salt://") for url, _ in candidates):
+        places = {url: parse_url(url, ctx.saltenv) for url, _ in candidates}
+        listed = {url: ctx.files.lists(normalise(path), env) for url, (path, env) in places.items()}
+        candidates.sort(key=lambda candidate: not listed[candidate[0]])
+    return candidates
 
 
 def _candidates(source: Any) -> Iterator[tuple[str, Any]]:

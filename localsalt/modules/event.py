@@ -8,6 +8,7 @@ from typing import Any
 
 from localsalt.bus import client
 from localsalt.bus.event import NoAgentError, enveloped, new_event
+from localsalt.config.settings import is_attached
 from localsalt.context import Context
 from localsalt.errors import UsageError
 from localsalt.registry import function
@@ -29,7 +30,8 @@ def send(
     """Send an event, in the shape that a master would show: the mapping `data` is under `data`.
 
     Other keywords join `data`. `with_env`, `with_grains` and `with_pillar` add all of those, or a
-    list of their keys; `with_env_opts` adds `saltenv` and `pillarenv`. It fails if no agent runs.
+    list of their keys; `with_env_opts` adds `saltenv` and `pillarenv`. If no agent runs, it goes
+    straight to the master, and fails if there is none.
     """
     added: dict[str, Any] = {}
     if with_env:
@@ -74,5 +76,13 @@ def _publish(ctx: Context, tag: Any, data: Mapping[str, Any], upward: bool) -> b
         raise UsageError(f"a tag is text, not {tag!r}")
     if not ctx.live:
         raise NoAgentError("no agent runs in an image")
-    client.send(ctx.config, ctx.secrets, new_event(tag, data, upward))
+    try:
+        client.send(ctx.config, ctx.secrets, new_event(tag, data, upward))
+    except NoAgentError:
+        if not (upward and is_attached(ctx.config)):
+            raise
+        from localsalt.master.channel import channel_of
+
+        masked = ctx.secrets.mask_data(data)
+        channel_of(ctx).ask("_minion_event", **{str(key): masked[key] for key in masked})
     return True

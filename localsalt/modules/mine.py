@@ -1,7 +1,8 @@
-"""The mine of a host with no master: it holds this host's answers alone, and always asks afresh.
+"""What hosts tell each other about themselves. A host that has a master uses the master's mine.
 
-Functions in the config's `mine_functions` always answer. As in Salt, those in the pillar answer
-once the mine has been filled: by `mine.update`, or by a converge cycle.
+With no master, the mine holds this host's answers alone, and always asks afresh. Functions in the
+config's `mine_functions` then always answer. As in Salt, those in the pillar answer once the mine
+has been filled: by `mine.update`, or by a converge cycle.
 """
 
 from __future__ import annotations
@@ -9,7 +10,9 @@ from __future__ import annotations
 from typing import Any
 
 from localsalt import data, targeting
+from localsalt.config.settings import is_attached
 from localsalt.context import Context
+from localsalt.errors import LocalsaltError, describe
 from localsalt.modules._mine import Contents, contents, keep
 from localsalt.registry import function
 
@@ -31,6 +34,39 @@ def _ask(ctx: Context, name: str, spec: Any) -> Any:
     return ctx.call(called, *(item for item in items if not isinstance(item, dict)), **kwargs)
 
 
+def _from_master(ctx: Context, tgt: Any, fun: Any, tgt_type: str, exclude: bool) -> dict[str, Any]:
+    from localsalt.master.mine import fetch
+
+    key = ("mine", repr([tgt, fun, tgt_type]))
+    answer: dict[str, Any] = data.clone(ctx.fact(key, lambda: fetch(ctx, tgt, fun, tgt_type)))
+    by_function = isinstance(fun, list) or len(set(data.split_commas(fun))) > 1
+    for by_host in (answer.values() if by_function else [answer]) if exclude else ():
+        by_host.pop(ctx.config.id, None)
+    return answer
+
+
+def _to_master(ctx: Context, calls: dict[str, Any], clear: bool) -> bool | None:
+    """One function that fails does not keep the others back."""
+    from localsalt.master.mine import change, entry
+
+    entries, failures = {}, []
+    for name, spec in calls.items():
+        given = data.as_mapping([item for item in data.as_list(spec) if isinstance(item, dict)])
+        try:
+            value = _ask(ctx, name, spec)
+        except LocalsaltError as error:
+            failures.append(f"{name}: {describe(error)}")
+            continue
+        plain = [item for item in data.as_list(spec) if not isinstance(item, dict)]
+        value = ctx.secrets.mask_pillar(str(given.get("mine_function", name)), plain, value)
+        entries[name] = entry(value, *map(given.get, _ACCESS_KEYS))
+    changes: list[tuple[str, dict[str, Any]]] = [("_mine_flush", {})] if clear else []
+    change(ctx, *changes, *([("_mine", {"data": entries, "clear": False})] if entries else []))
+    if failures:
+        raise LocalsaltError(f"not sent to the mine: {'; '.join(failures)}")
+    return True if calls else None
+
+
 @function
 def get(
     ctx: Context,
@@ -40,7 +76,12 @@ def get(
     exclude_minion: bool = False,
     expr_form: str | None = None,
 ) -> dict[str, Any]:
-    """This host's current answer to a function in the mine, if `tgt` matches it."""
+    """By host, the answers in the mine of the hosts that `tgt` matches.
+
+    If the master is down and files are local, this is the last answer seen, with a warning.
+    """
+    if is_attached(ctx.config):
+        return _from_master(ctx, tgt, fun, expr_form or tgt_type, exclude_minion)
     names = data.split_commas(fun)
     calls = _answering(ctx)
     known = [name for name in names if name in calls]
@@ -54,6 +95,8 @@ def get(
 def update(ctx: Context, clear: bool = False, mine_functions: Any = None) -> bool | None:
     """Fill the mine from `mine_functions`. `clear` drops what `mine.send` has added."""
     calls = data.as_mapping(mine_functions) or valid(ctx)
+    if is_attached(ctx.config):
+        return _to_master(ctx, calls, clear)
     for name, spec in calls.items():
         _ask(ctx, name, spec)
     held = Contents({}, []) if clear else contents(ctx)
@@ -66,21 +109,32 @@ def update(ctx: Context, clear: bool = False, mine_functions: Any = None) -> boo
 
 @function
 def send(ctx: Context, name: str, *args: Any, **kwargs: Any) -> bool:
-    """Add a function to the mine. If its arguments hold a secret, that lasts for this run only."""
+    """Add a function to the mine. `allow_tgt` and `allow_tgt_type` limit who may read it.
+
+    With no master, a call whose arguments hold a secret lasts for this run only.
+    """
     return bool(update(ctx, mine_functions={name: [*args, kwargs]}))
 
 
 @function
 def delete(ctx: Context, fun: str) -> bool:
     """Take a function out of the mine, until it is next sent or filled."""
-    keep(ctx, contents(ctx).without([fun]))
+    if is_attached(ctx.config):
+        from localsalt.master.mine import change
+
+        change(ctx, ("_mine_delete", {"fun": fun}))
+    else:
+        keep(ctx, contents(ctx).without([fun]))
     return True
 
 
 @function
 def flush(ctx: Context) -> bool:
     """Empty the mine, until it is next filled."""
-    keep(ctx, contents(ctx).without(list(_answering(ctx))))
+    if is_attached(ctx.config):
+        _to_master(ctx, {}, clear=True)
+    else:
+        keep(ctx, contents(ctx).without(list(_answering(ctx))))
     return True
 
 

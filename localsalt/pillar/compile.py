@@ -78,7 +78,11 @@ class _Compiler:
 
     def compile(self) -> dict[str, Any]:
         self._check_decrypt_pillar()
-        if self._config["ext_pillar_first"]:
+        if self._ctx.sources.master:
+            from localsalt.pillar.remote import masters_pillar
+
+            pillar = masters_pillar(self._ctx, self._pillarenv, self._override)
+        elif self._config["ext_pillar_first"]:
             external = self._add_external({})
             pillar = merged(self._config, [external, *self._roots(external)])
         else:

@@ -96,9 +96,16 @@ def sources_for_a_call(
 ) -> Sources:
     """For `salt-call` and other jobs, which report an error rather than fall back.
 
-    Without `fetch` it is the applied revision, if there is one.
+    Without `fetch` it is the applied revision, if there is one; of a master's files, it is the
+    custom grains as last seen.
     """
     plan = read_plan(config, secrets)
+    if plan.from_master and not fetch:
+        from localsalt.fileserver.master_code import kept_grains_code
+
+        return build_sources(config, Plan([], [], [], {}, secrets), None)._replace(
+            states=kept_grains_code(config)
+        )
     if not (plan.remotes or plan.folder):
         return build_sources(config, plan, None)
 

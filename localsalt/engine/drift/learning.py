@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from localsalt.config import Config
+from localsalt.config.settings import files_are_remote
 from localsalt.context import Context
 from localsalt.data import as_list
 from localsalt.engine.chunks import Chunk
@@ -34,6 +35,7 @@ def setup_of(config: Config) -> str:
     """Differs between runs that read other trees, as after `apply DIR` or `pillarenv=`."""
     saltenv = config["pillarenv_from_saltenv"] and config["saltenv"]
     sources = repr([config.settings.repo, saltenv, *(config[key] for key in _SOURCES)])
+    sources += " from the master" if files_are_remote(config) else ""
     return _digest(without_credentials(sources))
 
 
