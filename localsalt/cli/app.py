@@ -1,13 +1,15 @@
 """The `localsalt` command."""
 
 # Importing a module adds its commands.
-from localsalt.cli.commands import (  # noqa: F401
+from localsalt.cli.commands import (  # noqa: F401  # noqa: F401
     attaching,
+    baking,
     converging,
     events,
     fleet,
     reviewing,
     secret,
+    ssh,
     starting,
 )
 from localsalt.cli.commands.common import app

@@ -1,0 +1,1 @@
+"""`localsalt bake`."""
