@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 SALT_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/localsalt-salt-3008.4
 
-.PHONY: demo test quick lint format docs record-parity
+.PHONY: demo test quick test-peers test-release lint format docs record-parity
 
 demo: $(VENV)/.product
 	$(BIN)/python examples/demo/run.py
@@ -13,7 +13,18 @@ test: $(VENV)/.dev
 	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadgroup $(ARGS)
 
 quick: $(VENV)/.dev
-	$(BIN)/pytest -n auto -m 'not host and not slow' $(ARGS)
+	$(BIN)/pytest -n auto -m 'not host and not slow and not peers and not release' $(ARGS)
+
+# Needs root. A syndic, salt-api and two masters; then the basic jobs against older masters.
+test-peers: $(VENV)/.dev
+	$(BIN)/pytest -m peers $(ARGS)
+	for version in 3006.29 3007.16; do \
+		SALT_MASTER_VERSION=$$version $(BIN)/pytest tests/master/test_accept_jobs.py $(ARGS) || exit; \
+	done
+
+# Needs root, and QEMU.
+test-release: $(VENV)/.dev
+	$(BIN)/pytest -m release $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check

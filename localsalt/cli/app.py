@@ -1,7 +1,7 @@
 """The `localsalt` command."""
 
 # Importing a module adds its commands.
-from localsalt.cli.commands import (  # noqa: F401  # noqa: F401
+from localsalt.cli.commands import (  # noqa: F401
     attaching,
     baking,
     converging,
