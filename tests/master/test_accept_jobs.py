@@ -1,7 +1,8 @@
-"""Salt's own command lines against two hosts. `make peers` runs this with older masters too."""
+"""Salt's own command lines against two hosts; `make test-peers` tries older masters too."""
 
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -36,6 +37,12 @@ def test_every_host_answers_a_ping(master, hosts):
     assert result.status == 0, result.output
     said = re.findall(r"(.+):\n    True\n", result.stdout)
     assert sorted(said) == sorted(host.id for host in hosts), result.output
+
+
+def test_an_idle_host_is_one_process(master, hosts):
+    for pid in (host.process.pid for host in hosts):
+        children = Path(f"/proc/{pid}/task/{pid}/children")
+        wait_for(lambda children=children: not children.read_text())
 
 
 def test_grains_are_listed(master, hosts):

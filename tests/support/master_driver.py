@@ -18,10 +18,11 @@ def as_json(value):
 
 
 def record_events(opts, path):
+    parent = os.getppid()
     bus = salt.utils.event.get_master_event(opts, opts["sock_dir"], listen=True)
     with open(path, "a", buffering=1) as file:
-        while True:
-            if event := bus.get_event(wait=60, full=True, auto_reconnect=True):
+        while os.getppid() == parent:
+            if event := bus.get_event(wait=5, full=True, auto_reconnect=True):
                 print(as_json([event["tag"], event["data"]]), file=file)
 
 
