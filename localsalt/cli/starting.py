@@ -57,11 +57,17 @@ def _formulas(config: Config, secrets: Secrets, folder: str) -> Formulas:
 
 
 def add_formula(
-    config: Config, secrets: Secrets, folder: str, url: str, name: str | None, ref: str | None
+    config: Config,
+    secrets: Secrets,
+    folder: str,
+    url: str,
+    name: str | None,
+    ref: str | None,
+    path: str,
 ) -> int:
     from localsalt.starting.dropin import has_credentials
 
-    pin = _formulas(config, secrets, folder).add(url, name, ref)
+    pin = _formulas(config, secrets, folder).add(url, name, ref, path)
     _say(f"{pin.name}: pinned at {pin.commit[:10]} ({_followed(pin)} of {pin.url})")
     if has_credentials(url):
         _say("The URL's credentials are not written; hosts use gitfs_user and gitfs_password.")

@@ -21,6 +21,7 @@ class Formula(NamedTuple):
     name: str
     url: str
     commit: str
+    path: str = ""  # a folder of that repository; if empty, `repo.formula_tree` finds it
 
 
 class Manifest(NamedTuple):
@@ -68,7 +69,7 @@ def read_manifest(repository: Tree | None) -> Manifest:
 def _formula(manifest: Manifest, name: Any, pin: Any) -> Formula:
     if (
         not isinstance(pin, dict)
-        or pin.keys() - {"ref"} != {"url", "commit"}
+        or pin.keys() - {"ref", "path"} != {"url", "commit"}
         or not isinstance(pin["url"], str)
     ):
         raise manifest.error(f"the formula {name!r} takes a url and a commit", "formulas", name)
@@ -79,4 +80,12 @@ def _formula(manifest: Manifest, name: Any, pin: Any) -> Formula:
     if not re.fullmatch("[0-9a-fA-F]{40}", str(pin["commit"])):
         cause = f"the formula {name!r} needs all 40 digits of a commit, not {pin['commit']!r}"
         raise manifest.error(cause, "formulas", name, "commit")
-    return Formula(str(name), pin["url"], str(pin["commit"]).lower())
+    path = pin.get("path", "")
+    if not isinstance(path, str) or not is_inside(path):
+        cause = f"the path of the formula {name!r} must be a folder within its repository"
+        raise manifest.error(cause, "formulas", name, "path")
+    return Formula(str(name), pin["url"], str(pin["commit"]).lower(), path)
+
+
+def is_inside(path: str) -> bool:
+    return path.isprintable() and not path.startswith("/") and ".." not in path.split("/")

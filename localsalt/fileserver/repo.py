@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from typing import NamedTuple, Protocol
 
-from localsalt.errors import Location, SourceError
+from localsalt.errors import Location, SourceError, suggestion
 from localsalt.fileserver.layers import Unavailable, Without
 from localsalt.fileserver.roots import Folder
 from localsalt.fileserver.snapshot import Tree, UnavailableError
@@ -62,6 +62,33 @@ def state_layers(content: Content, top_file: str) -> list[Tree]:
         except UnavailableError as error:
             layers.append(Unavailable(name.removesuffix("-formula"), error))
     return layers
+
+
+def formula_tree(content: Content, name: str, path: str = "") -> Tree:
+    """Where a pinned repository keeps a formula: at `path`, in `formulas/NAME`, or at its root."""
+    if path:
+        folder = os.path.normpath(path)
+        if folder != "." and not content.is_folder(folder):
+            raise SourceError(f"the formula's commit has no folder {path!r}")
+        return content.tree("" if folder == "." else folder)
+    root = content.tree()
+    if _has_states(root, name) or not content.is_folder("formulas"):
+        return root
+    for folder in (f"formulas/{name}", f"formulas/{name}-formula"):
+        if content.is_folder(folder):
+            return content.tree(folder)
+    if any(_has_states(root, it.removesuffix(".sls")) for it in content.names_in("")):
+        return root
+    known = [it for it in content.names_in("formulas") if content.is_folder(f"formulas/{it}")]
+    hint = suggestion(name, known) or f"; it has {', '.join(known) or 'none'}"
+    raise SourceError(f"the repository holds several formulas, and none is named {name!r}{hint}")
+
+
+def _has_states(tree: Tree, name: str) -> bool:
+    try:
+        return bool(tree.find(f"{name}.sls") or tree.find(f"{name}/init.sls"))
+    except UnavailableError:  # a submodule
+        return False
 
 
 def pillar_layers(content: Content) -> list[Tree]:

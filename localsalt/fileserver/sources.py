@@ -9,7 +9,7 @@ from localsalt.config import Config
 from localsalt.errors import ConfigError, SourceError
 from localsalt.fileserver.manifest import Manifest, read_manifest
 from localsalt.fileserver.plan import Plan, read_plan
-from localsalt.fileserver.repo import Content, OnDisk, pillar_layers, state_layers
+from localsalt.fileserver.repo import Content, OnDisk, formula_tree, pillar_layers, state_layers
 from localsalt.fileserver.roots import file_roots_snapshot, roots_snapshot
 from localsalt.fileserver.snapshot import Pin, Snapshot, Tree, stacked
 from localsalt.redact import Secrets
@@ -109,12 +109,17 @@ def _formulas(
     from localsalt.fileserver.git.options import RemoteReader
 
     reader, remotes = RemoteReader(config, plan.secrets, []), []
-    for name, url, commit in manifest.formulas:
+    for name, url, commit, _ in manifest.formulas:
         try:
             remotes.append(reader.repo(url, commit))
         except ConfigError as error:
             raise manifest.error(error.cause.removeprefix("repo: "), "formulas", name) from None
-    trees = [commit.tree() for commit in revision.pin_formulas(remotes)]
+    trees = []
+    for formula, content in zip(manifest.formulas, revision.pin_formulas(remotes), strict=True):
+        try:
+            trees.append(formula_tree(content, formula.name, formula.path))
+        except SourceError as error:
+            raise manifest.error(error.cause, "formulas", formula.name) from None
     return Snapshot([], lambda saltenv: trees if own.layers(saltenv) else [])
 
 

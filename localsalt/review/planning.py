@@ -138,7 +138,10 @@ def _settings(base: Opened, head: Opened) -> Iterator[Diff]:
 
 def _sections(manifest: Manifest) -> dict[str, Any]:
     return {
-        "formulas": {it.name: {"url": it.url, "commit": it.commit} for it in manifest.formulas},
+        "formulas": {
+            it.name: {"url": it.url, "commit": it.commit} | ({"path": it.path} if it.path else {})
+            for it in manifest.formulas
+        },
         "health": list(manifest.health),
         "rollout": list(manifest.rollout),
         "urgent": manifest.urgent,

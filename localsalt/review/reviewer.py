@@ -11,7 +11,7 @@ from localsalt.errors import ConfigError, LocalsaltError, Location
 from localsalt.fileserver.git.tree import Commit
 from localsalt.fileserver.manifest import NAME, Formula, Manifest, read_manifest
 from localsalt.fileserver.plan import Plan
-from localsalt.fileserver.repo import pillar_layers, state_layers
+from localsalt.fileserver.repo import formula_tree, pillar_layers, state_layers
 from localsalt.fileserver.snapshot import Snapshot, SourceFile, Tree
 from localsalt.fileserver.sources import Sources, open_revision
 from localsalt.redact import Secrets
@@ -38,7 +38,7 @@ class ReviewConfig(Config):
 class Opened(NamedTuple):
     version: Version
     manifest: Manifest
-    formulas: list[Commit]
+    formulas: list[tuple[Commit, Tree]]
     profiles: dict[str, Profile]
     findings: list[Finding]
     lacks_formulas: bool
@@ -50,7 +50,7 @@ class Opened(NamedTuple):
 
     @property
     def pinned(self) -> tuple[str, ...]:
-        return tuple(formula.origin("") for formula in self.formulas)
+        return tuple(commit.origin("") for commit, _ in self.formulas)
 
     def sources(self, config: Config, survey: Survey) -> Sources:
         """This version stands for `base`, and for the environment that the host follows."""
@@ -60,7 +60,7 @@ class Opened(NamedTuple):
             return _Watched(named, layers, survey)
 
         def states() -> list[Tree]:
-            formulas = [formula.tree() for formula in self.formulas]
+            formulas = [tree for _, tree in self.formulas]
             return [*state_layers(self.version, config["state_top"]), *formulas]
 
         follows = "saltenv" if config["pillarenv_from_saltenv"] else "pillarenv"
@@ -120,7 +120,8 @@ class Reviewer:
             complete = written is not None and b"formulas" not in written.read()
         for formula in manifest.formulas:
             try:
-                formulas.append(self._formula(formula))
+                commit = self._formula(formula)
+                formulas.append((commit, formula_tree(commit, formula.name, formula.path)))
             except LocalsaltError as error:
                 where = manifest.error("", "formulas", formula.name).location or Location(NAME)
                 cause = error.cause.removeprefix("repo: ") if type(error) is ConfigError else error

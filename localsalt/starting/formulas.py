@@ -10,9 +10,11 @@ from typing import NamedTuple
 from localsalt.config import Config
 from localsalt.errors import ConfigError, Location, SourceError, UsageError, suggestion
 from localsalt.fileserver.git.options import RemoteReader
-from localsalt.fileserver.manifest import NAME, read_manifest
+from localsalt.fileserver.git.tree import Commit
+from localsalt.fileserver.manifest import NAME, is_inside, read_manifest
 from localsalt.fileserver.plan import Plan
-from localsalt.fileserver.repo import OnDisk
+from localsalt.fileserver.repo import OnDisk, formula_tree
+from localsalt.fileserver.snapshot import Pin
 from localsalt.fileserver.sources import open_revision
 from localsalt.host import files
 from localsalt.redact import Secrets
@@ -25,6 +27,7 @@ class Pinned(NamedTuple):
     url: str
     commit: str
     ref: str = ""  # what `update` follows; if empty, the remote's default branch
+    path: str = ""
 
 
 class Move(NamedTuple):
@@ -56,14 +59,18 @@ class Formulas:
         formulas = read_manifest(OnDisk(top).tree()).formulas
         written = (self._document.data.get("formulas") or {}).values()
         self.pins = {
-            pin.name: Pinned(pin.name, pin.url, pin.commit, str(fields.get("ref") or ""))
+            pin.name: Pinned(pin.name, pin.url, pin.commit, str(fields.get("ref") or ""), pin.path)
             for pin, fields in zip(formulas, written, strict=True)
         }
 
-    def add(self, url: str, name: str | None = None, ref: str | None = None) -> Pinned:
+    def add(
+        self, url: str, name: str | None = None, ref: str | None = None, path: str = ""
+    ) -> Pinned:
         """Credentials in `url` serve this fetch, and are not written."""
         address = checked_address(url)
-        name = name or _name_from(address.url)
+        if not is_inside(path):
+            raise UsageError(f"--path: {path!r} is not a folder within the repository")
+        name = name or _name_from(path if path.strip("./") else address.url)
         if not re.fullmatch(r"\w[\w.-]*", name):
             raise UsageError(f"{name!r} cannot be a formula's name; give one with --name")
         if name in self.pins:
@@ -71,8 +78,9 @@ class Formulas:
                 f"{name} is pinned already; `localsalt formula update {name}` moves it, and "
                 "--name adds this one under another name"
             )
-        (move,) = self._resolve([Pinned(name, url, "", ref or "")])
+        (move,) = self._resolve([Pinned(name, url, "", ref or "", path)])
         fields: dict[str, Value] = {"url": address.url, **({"ref": ref} if ref else {})}
+        fields |= {"path": path} if path else {}
         self._document.set(["formulas", name], fields | {"commit": move.new.commit})
         self._save()
         return move.new._replace(url=address.url)
@@ -124,6 +132,11 @@ class Formulas:
                     raise SourceError(f"{pin.name}: {cause}")
                 if (tip := revision.tip(remote, remote.base)) is None:
                     raise SourceError(f"{pin.name}: {revision.absence(remote, remote.base)}")
+                try:  # now, rather than on every host
+                    content = Commit(store, Pin(remote.url, tip.ref, tip.commit, None))
+                    formula_tree(content, pin.name, pin.path)
+                except SourceError as error:
+                    raise SourceError(f"{pin.name}: {error.cause}") from None
                 forwards = not pin.commit or store.descends(tip.commit, pin.commit)
                 moves.append(Move(pin, pin._replace(commit=tip.commit, ref=remote.base), forwards))
         return moves

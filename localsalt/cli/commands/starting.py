@@ -90,13 +90,16 @@ def add(
     ref: Annotated[
         str | None, Option(help="The branch, tag or commit to follow. Default: the remote's HEAD.")
     ] = None,
+    path: Annotated[
+        str, Option(help="Its folder in that repository. Default: formulas/NAME, or the root.")
+    ] = "",
     folder: Folder = ".",
 ) -> None:
     """Pin a formula at its newest commit."""
     from localsalt.cli.starting import add_formula
 
     _finish_on_laptop(
-        ctx, lambda config, secrets: add_formula(config, secrets, folder, url, name, ref)
+        ctx, lambda config, secrets: add_formula(config, secrets, folder, url, name, ref, path)
     )
 
 
