@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -24,30 +25,30 @@ OUTPUTTERS = (
 STATE_MODES = ("full", "terse", "mixed", "changes", "filter")
 
 
-def format_return(value: Any, outputter: str, style: Style) -> str:
-    """The text for a function's return value, under the key `local`."""
+def format_return(value: Any, outputter: str, style: Style, host: str = "local") -> str:
+    """The text for a function's return value, under the key `host`."""
     if outputter == "highstate":
         from localsalt.cli.output.highstate import highstate_lines, is_state_return
 
         if is_state_return(value):
-            return "\n".join(highstate_lines(value, style))
+            return "\n".join(highstate_lines(value, style, host))
     if outputter in ("highstate", "nested"):
-        return "\n".join(nested_lines({"local": value}, style, style.indent or 0))
+        return "\n".join(nested_lines({host: value}, style, style.indent or 0))
     value = plain(value)
     if outputter == "json":
-        return to_json({"local": value}, 4 if style.indent is None else style.indent)
+        return to_json({host: value}, 4 if style.indent is None else style.indent)
     if outputter == "yaml":
-        return _yaml({"local": value}, style.indent)
+        return _yaml({host: value}, style.indent)
     if outputter == "txt":
         lines = value.splitlines() if isinstance(value, str) else [value]
-        return "\n".join(f"local: {line}" for line in lines)
+        return "\n".join(f"{host}: {line}" for line in lines)
     if outputter == "newline_values_only":
         return "\n".join(map(str, value if isinstance(value, list) else [value]))
     if outputter == "pprint":
         import pprint
 
-        return pprint.pformat({"local": value})
-    return "" if outputter == "quiet" else str({"local": value})
+        return pprint.pformat({host: value})
+    return "" if outputter == "quiet" else str({host: value})
 
 
 def plain(value: Any) -> Any:
@@ -70,7 +71,9 @@ def _plain_key(key: Any) -> Any:
 def to_json(value: Any, indent: int = 4) -> str:
     import json
 
-    return json.dumps(value, indent=indent if indent >= 0 else None, ensure_ascii=False)
+    text = json.dumps(value, indent=indent if indent >= 0 else None, ensure_ascii=False)
+    # JSON allows these control characters as they are, and a terminal would obey them.
+    return re.sub("[\x7f-\x9f]", lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def _yaml(value: Any, indent: int | None) -> str:

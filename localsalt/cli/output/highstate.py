@@ -25,14 +25,16 @@ def color_of(result: Result) -> str:
     return "red" if not result["result"] else "cyan" if result["changes"] else "green"
 
 
-def highstate_lines(value: Mapping[str, Result] | list[str], style: Style) -> Iterator[str]:
+def highstate_lines(
+    value: Mapping[str, Result] | list[str], style: Style, host: str = "local"
+) -> Iterator[str]:
     if isinstance(value, list):
-        yield style.paint("red", "local:\n    Data failed to compile:")
+        yield style.paint("red", f"{host}:\n    Data failed to compile:")
         for message in value:
-            yield style.paint("red", f"----------\n    {message}")
+            yield style.paint("red", "----------\n    " + message.replace("\n", "\n    "))
         return
     failed = any(result["result"] is False for result in value.values())
-    yield style.paint("red" if failed else "green", "local:")
+    yield style.paint("red" if failed else "green", f"{host}:")
     for tag, result in sorted(value.items(), key=lambda item: item[1]["__run_num__"]):
         color = color_of(result)
         if (color == "green" and not style.state_verbose) or (
@@ -42,7 +44,7 @@ def highstate_lines(value: Mapping[str, Result] | list[str], style: Style) -> It
         yield from (
             _terse(tag, result, style) if _is_terse(color, style) else full(tag, result, style)
         )
-    yield from _summary(list(value.values()), style)
+    yield from _summary(list(value.values()), style, host)
 
 
 def _is_terse(color: str, style: Style) -> bool:
@@ -60,7 +62,7 @@ def _terse(tag: str, result: Result, style: Style) -> Iterator[str]:
     line = f"  Name: {label} - Function: {function_of(tag)} - Result: {_WORDS[color]}"
     if "start_time" in result:
         line += f" - Started: {result['start_time']} - Duration: {result['duration']} ms"
-    yield style.paint(color, line)
+    yield style.paint(color, line.replace("\n", "\n    "))
 
 
 def full(tag: str, result: Result, style: Style) -> Iterator[str]:
@@ -85,7 +87,7 @@ def _field(label: str, text: Any) -> str:
     return f"{label:>12}: " + str(text).rstrip("\n").replace("\n", "\n" + " " * 14)
 
 
-def _summary(results: list[Result], style: Style) -> Iterator[str]:
+def _summary(results: list[Result], style: Style, host: str) -> Iterator[str]:
     failed = sum(result["result"] is False for result in results)
     counts = {
         "unchanged": sum(result["result"] is None for result in results),
@@ -95,7 +97,7 @@ def _summary(results: list[Result], style: Style) -> Iterator[str]:
     width = len(str(len(results)))
     rule = style.paint("cyan", "-" * (11 + width))
     yield ""
-    yield style.paint("cyan", "Summary for local")
+    yield style.paint("cyan", f"Summary for {host}")
     yield rule
     succeeded = f"Succeeded: {len(results) - failed:>{width}}"
     yield style.paint("green", f"{succeeded} ({details})" if details else succeeded)

@@ -14,7 +14,8 @@ def nested_lines(value: Any, style: Style, indent: int = 0, bullet: str = "") ->
         if indent:
             yield margin + style.paint("cyan", "-" * 10)
         for key in _sorted(value):
-            yield f"{margin}{style.paint('cyan', f'{bullet}{key}')}:"
+            label = f"{bullet}{key}".replace("\n", "\\n")  # else it could pass for another host
+            yield f"{margin}{style.paint('cyan', label)}:"
             yield from nested_lines(value[key], style, indent + 4)
     elif isinstance(value, list | tuple):
         for item in value:

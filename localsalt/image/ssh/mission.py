@@ -1,0 +1,64 @@
+"""Prepares, once, what every host is to be sent."""
+
+from __future__ import annotations
+
+import os
+
+from localsalt.config import Config
+from localsalt.config.settings import files_are_remote
+from localsalt.errors import Location, UsageError
+from localsalt.fileserver.plan import read_plan
+from localsalt.fileserver.sources import Sources, build_sources
+from localsalt.host import commands
+from localsalt.image.ssh.packing import pack_states
+from localsalt.image.ssh.roster import Entry
+from localsalt.image.ssh.shipment import shipment
+from localsalt.image.ssh.shipped import Call
+from localsalt.image.ssh.visit import Mission, host_options, named_environments
+from localsalt.minion import new_context
+from localsalt.redact import Secrets
+from localsalt.secretfiles.keys import default_identity_file
+
+
+def prepared(
+    mission: Mission, entries: list[Entry], keys: list[str], tarball: str | None
+) -> Mission:
+    """`keys` are files that no host may be sent."""
+    if not commands.which("ssh"):
+        raise UsageError("ssh is not installed here; install OpenSSH's client")
+    if mission.ssh_config and not os.path.exists(mission.ssh_config):
+        raise UsageError("there is no such file", Location(mission.ssh_config))
+    if isinstance(mission.task, Call):
+        config = _with_own_key(mission.config)
+        named = named_environments(mission.task)
+        if config["lock_saltenv"] and named.get("saltenv", config["saltenv"]) != config["saltenv"]:
+            raise UsageError(f"saltenv={named['saltenv']} is refused, since lock_saltenv is set")
+        config = config.overridden(**named)
+        sources = _newest_trusted(config, mission.secrets)
+        ctx = new_context(config, mission.secrets, chosen=sources)
+        saltenvs = [str(host_options(mission, entry).get("saltenv") or "base") for entry in entries]
+        states = pack_states(ctx, saltenvs, keys)
+        mission = mission._replace(config=config, sources=sources, states=states)
+    if isinstance(mission.task, str):
+        return mission
+    return mission._replace(shipment=shipment(mission.config, tarball))
+
+
+def _with_own_key(config: Config) -> Config:
+    """On a laptop, secrets open with the key that `localsalt secret` uses."""
+    if config.settings.age_identity or not os.path.exists(own := default_identity_file()):
+        return config
+    return config.overridden(localsalt={**config["localsalt"], "age_identity": own})
+
+
+def _newest_trusted(config: Config, secrets: Secrets) -> Sources:
+    """A hold, a quarantine or a wave is about this machine as a host, so none applies."""
+    if files_are_remote(config):
+        raise UsageError("this machine's states are a master's; name a repository with --repo")
+    plan = read_plan(config, secrets)
+    if not (plan.remotes or plan.folder):
+        return build_sources(config, plan, None)
+    from localsalt.revisions.offer import open_offer
+    from localsalt.revisions.trust import Gate
+
+    return open_offer(config, secrets, plan, True, Gate(config)).usable_sources()
