@@ -30,6 +30,11 @@ def run_job(ctx: Context, name: str, args: Sequence[Any], kwargs: Mapping[str, A
     return Return(value, ctx.run.retcode or int(says_failed), function.outputter)
 
 
+def take_unmask(name: str, kwargs: dict[str, Any]) -> bool:
+    """Whether the call asks to see secrets. For `service.*`, `unmask` is about the unit."""
+    return not name.startswith("service.") and kwargs.pop("unmask", None) is True
+
+
 def parse_arguments(
     words: Iterable[str], no_parse: Collection[str] = ()
 ) -> tuple[list[Any], dict[str, Any]]:

@@ -61,21 +61,26 @@ class Secrets:
             self.mask_whole(value)
 
     def mask_pillar(self, function: str, args: Sequence[Any], returned: Any) -> Any:
-        """Mask secret booleans and small numbers, if `function` is one that shows the pillar."""
+        """Mask secret booleans and small numbers, if `function` is one that shows the pillar.
+
+        `args` are all that it was given, the values of keywords too.
+        """
         if not self._by_key or not function.startswith(("pillar.", "config.")):
             return returned
-        return self._mask_by_key(returned, args[0] if args else None)
+        return self._mask_by_key(returned, None, args)
 
-    def _mask_by_key(self, data: Any, key: Any) -> Any:
+    def _mask_by_key(self, data: Any, key: Any, args: Sequence[Any]) -> Any:
         if isinstance(data, dict):
-            return {name: self._mask_by_key(value, name) for name, value in data.items()}
+            return {name: self._mask_by_key(value, name, args) for name, value in data.items()}
         if isinstance(data, list):
-            return [self._mask_by_key(item, key) for item in data]
+            return [self._mask_by_key(item, key, args) for item in data]
         if not isinstance(data, int | float):
             return data
-        last = re.sub(r"(:\d+)+$", "", str(key)).rpartition(":")[2]  # of `a:b` or `a:b:0`
-        names = (str(key), last, str(key).rpartition(":")[2])
-        return MASK if any((name, repr(data)) in self._by_key for name in names) else data
+        # What was asked for is a path, such as `a:b:0`, and the caller chooses its delimiter.
+        paths = [str(path) for path in args if key is None or path == key]
+        names = (name for name, shown in self._by_key if shown == repr(data))
+        is_secret = any(name == str(key) or any(name in path for path in paths) for name in names)
+        return MASK if is_secret else data
 
     def mask_whole(self, value: Any) -> None:
         """Mask this very object wherever it stands in data, whatever its length."""

@@ -82,6 +82,13 @@ class Supervisor:
             if deadline < run.child.deadline:
                 run.child.deadline, run.overdue = deadline, "the agent is stopping"
 
+    def cancel(self, job: Job) -> None:
+        """Kill a job that is no longer wanted. Nobody hears of its end."""
+        for run in self._running:
+            if run.job is job:
+                run.killed, run.on_end = True, None
+                run.child.kill()
+
     def wait(self) -> float:
         """Seconds until the next deadline."""
         deadlines = (run.child.deadline for run in self._running if not run.killed)

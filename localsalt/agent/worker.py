@@ -20,10 +20,9 @@ from localsalt.errors import describe
 from localsalt.gitops.calls import run_recorded, waits_for_the_lock
 from localsalt.host.locks import exclusive_run
 from localsalt.minion import new_context
-from localsalt.redact import MASK, Secrets
+from localsalt.redact import Secrets
 from localsalt.schedule.reading import PREFIX
 
-_PRIVATE = ("api_key", "webhook", "password", "pillar")  # often secret, though never encrypted
 _LONGEST_RETURN = 500  # characters in the log
 
 
@@ -75,7 +74,8 @@ class Worker:
             ctx = new_context(self._config, self._secrets, fetch=self._fetch)
             self._adopt(ctx)
             returned = run_recorded(ctx, task.trigger, task.function, task.args, task.kwargs)
-        value = self._secrets.mask_pillar(task.function, task.args, returned.value)
+        given = [*task.args, *task.kwargs.values()]
+        value = self._secrets.mask_pillar(task.function, given, returned.value)
         text = _shortened(_one_line(self._secrets.mask_data(value)))
         self._leave_event(value, returned.retcode)
         if returned.retcode:
@@ -92,9 +92,8 @@ class Worker:
         more = {"schedule": job.name.removeprefix(PREFIX)}
         more |= {} if job.metadata is None else {"metadata": job.metadata}
         more |= {"out": "highstate"} if _is_state_run(value) else {}
-        kwargs = {key: MASK if key in _PRIVATE else item for key, item in task.kwargs.items()}
         jid = news.jid_of(self._ctx) if self._ctx else new_jid()
-        returned = news.JobReturn(jid, task.function, task.args, kwargs, value, retcode)
+        returned = news.JobReturn(jid, task.function, task.args, task.kwargs, value, retcode)
         event = news.return_event(self._config, self._secrets, returned, **more)
         leave_answer([event.tag, event.data, job.return_job])
 

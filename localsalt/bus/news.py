@@ -19,9 +19,11 @@ from localsalt.bus.event import (
 )
 from localsalt.config import Config
 from localsalt.context import Context
-from localsalt.redact import Secrets
+from localsalt.redact import MASK, Secrets
 
 _JID = "jid"
+# Arguments that are often secret, though they were never encrypted or have not been read yet.
+_PRIVATE = ("api_key", "identifier", "webhook", "password", "pillar")
 _ROOM = LARGEST_FRAME - 1024  # less the stamp
 _LONGEST_TEXT = 500
 _MOST_BRIEF_STATES = 100
@@ -67,7 +69,8 @@ def announce_return(config: Config, secrets: Secrets, job: JobReturn, **more: An
 
 def return_event(config: Config, secrets: Secrets, job: JobReturn, **more: Any) -> Event:
     """A job has ended. It is masked, and what does not fit a frame is left out."""
-    arguments = [*job.args, dict(job.kwargs)] if job.kwargs else list(job.args)
+    shown = {key: MASK if key in _PRIVATE else value for key, value in job.kwargs.items()}
+    arguments = [*job.args, shown] if shown else list(job.args)
     data = {"cmd": "_return", "id": config.id, "jid": job.jid, "fun": job.function}
     outcome = {"return": job.value, "retcode": job.retcode, "success": not job.retcode}
     # Masked before it is cut: half of a secret would not be recognised.

@@ -9,7 +9,6 @@ from typing import Any
 
 from localsalt import SALT_VERSION, __version__
 from localsalt.cli import output
-from localsalt.cli.arguments import parse_arguments, parse_value
 from localsalt.cli.session import Session
 from localsalt.config.load import read_mapping
 from localsalt.config.settings import files_are_remote
@@ -24,7 +23,7 @@ from localsalt.errors import (
     suggestion,
 )
 from localsalt.gitops.calls import run_recorded
-from localsalt.job import Return
+from localsalt.job import Return, parse_arguments, parse_value, take_unmask
 from localsalt.logs import LEVELS
 from localsalt.minion import new_context
 
@@ -184,7 +183,7 @@ def _call(session: Session, flags: argparse.Namespace) -> int:
         ctx = ctx._replace(lazy_grains=Lazy(dict))
     name, *words = flags.words
     args, kwargs = parse_arguments(words, flags.no_parse.split(","))
-    unmask = kwargs.pop("unmask", False) is True or flags.show_secrets
+    unmask = take_unmask(name, kwargs) or flags.show_secrets
     style = output.Style.of(config, flags.force_color, to_terminal=not flags.out_file)
     if style.outputter not in (None, *output.OUTPUTTERS):
         raise UsageError(f"there is no outputter {style.outputter!r}", config.locate("output"))
@@ -196,7 +195,8 @@ def _call(session: Session, flags: argparse.Namespace) -> int:
     if returned.outputter == "highstate" and not config.get("no_return_event"):
         _tell_master(ctx, name, args, returned)
     if not unmask:
-        returned = returned._replace(value=session.secrets.mask_pillar(name, args, returned.value))
+        shown = session.secrets.mask_pillar(name, [*args, *kwargs.values()], returned.value)
+        returned = returned._replace(value=shown)
     if flags.metadata:
         returned = _with_metadata(ctx, returned, flags)
     value = returned.value if unmask else session.secrets.mask_data(returned.value)

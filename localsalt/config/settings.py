@@ -13,6 +13,7 @@ from localsalt.errors import suggestion
 if TYPE_CHECKING:
     from localsalt.config import Config
 
+_WITH_CREDENTIALS = ("gitfs_", "git_pillar_", "ext_pillar", "proxy_")
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 _DURATIONS = ("poll", "interval", "splay", "fetch_timeout", "run_timeout")
 SAFEGUARDS = ("allowed_signers", "revoked_keys", "keyring", "on_rewrite", "master_allow")
@@ -116,14 +117,36 @@ def parse_settings(config: Config) -> Settings:
     return settings
 
 
+def credentials(config: Config) -> list[str]:
+    """What the config holds to log in with. A function may show it though nothing has used it."""
+    found = config.settings.secrets
+    ahead: list[tuple[Any, Any]] = [
+        item for item in config.given.items() if str(item[0]).startswith(_WITH_CREDENTIALS)
+    ]
+    while ahead:
+        key, value = ahead.pop()
+        if isinstance(value, Mapping):
+            ahead += value.items()
+        elif isinstance(value, list):
+            ahead += [(key, item) for item in value]
+        elif value and str(key).endswith(("password", "passphrase")):
+            found.append(str(value))
+    return found
+
+
 def has_master(config: Config) -> bool:
     return bool(config.get("master")) and config.get("master_type") != "disable"
 
 
 def files_are_remote(config: Config) -> bool:
-    """Whether states and pillar are the master's. As in Salt, naming a master implies it."""
-    implied = "local" if (config["localsalt"] or {}).get("repo") else "remote"
-    return has_master(config) and config.given.get("file_client", implied) == "remote"
+    """Whether states and pillar are the master's.
+
+    As in Salt, naming a master implies it, but never for a host that has sources in Git.
+    """
+    if not has_master(config):
+        return False
+    client: str = config.given.get("file_client", "local" if _git_urls(config) else "remote")
+    return client == "remote"
 
 
 def is_attached(config: Config) -> bool:
@@ -134,13 +157,17 @@ def is_attached(config: Config) -> bool:
 
 def is_a_source(config: Config, url: str) -> bool:
     """Whether states or pillar come from the repository at `url`, however that is spelt."""
+    return _place(url) in set(map(_place, _git_urls(config)))
+
+
+def _git_urls(config: Config) -> list[str]:
     listed = [(config["localsalt"] or {}).get("repo"), *config["gitfs_remotes"]]
     urls = [next(iter(item), "") if isinstance(item, Mapping) else item for item in listed]
     for entry in config["ext_pillar"]:
         for item in as_list(entry.get("git")) if isinstance(entry, Mapping) else ():
             text = next(iter(item), "") if isinstance(item, Mapping) else item
             urls += str(text).split(None, 1)[-1:]  # after the branch
-    return _place(url) in {_place(str(source)) for source in urls if source}
+    return [str(source) for source in urls if source]
 
 
 def _place(url: str) -> tuple[str, str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from localsalt.config import Config
-from localsalt.config.settings import has_master
+from localsalt.config.settings import files_are_remote, has_master, is_attached
 
 # Running without one of these would do what its owner has forbidden, or miss what they expect.
 _REFUSED = {
@@ -25,6 +25,7 @@ _WITHOUT_EFFECT = {
     "state_aggregate": "each state runs by itself; list packages in one `pkgs`",
     "system-environment": "set the variables in localsalt's own environment",
 }
+_LOCAL_SOURCES = ("file_roots", "pillar_roots", "ext_pillar")
 # What is chosen anyway wherever it can work.
 _PROVIDERS = {"service": ("systemd", "systemd_service"), "pkg": ("apt", "aptpkg", "yumpkg")}
 
@@ -41,6 +42,8 @@ def check_unsupported(config: Config) -> None:
         raise config.error(cause, "autoload_dynamic_modules")
     _check_providers(config, config["providers"])
     _check_file_client(config)
+    if has_master(config) and (surprise := _surprise_about_master(config)):
+        config.warnings.append(str(config.error(surprise, "master")))
 
 
 def _check_file_client(config: Config) -> None:
@@ -49,6 +52,23 @@ def _check_file_client(config: Config) -> None:
     if config["file_client"] == "remote" and not has_master(config):
         warning = "file_client: remote has no effect without a master; none is looked up by default"
         config.warnings.append(str(config.error(warning, "file_client")))
+
+
+def _surprise_about_master(config: Config) -> str | None:
+    is_implied, is_remote = "file_client" not in config.given, files_are_remote(config)
+    if is_implied and not is_attached(config):
+        return (
+            "this master is not dialled, since the host has sources in Git; "
+            "set use_master_when_local: True for its jobs, or set file_client"
+        )
+    if is_remote and (config["localsalt"] or {}).get("master_allow") is not None:
+        return (
+            "master_allow does not confine a master whose states and modules this host runs; "
+            "set file_client: local and use_master_when_local: True"
+        )
+    if is_implied and is_remote and (unused := list(filter(config.given.get, _LOCAL_SOURCES))):
+        return f"states and pillar come from this master, not from {unused[0]}; set file_client"
+    return None
 
 
 def _check_providers(config: Config, providers: dict[str, Any]) -> None:

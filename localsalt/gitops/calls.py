@@ -9,10 +9,7 @@ from typing import Any
 from localsalt.config import Config
 from localsalt.context import Context
 from localsalt.job import Return, run_job
-from localsalt.redact import MASK
 
-# Arguments that are no known secret if the run fails before it has read them.
-_PRIVATE = ("api_key", "webhook", "password")
 _RUNS = "apply test highstate top sls sls_id single high low template template_str"
 LOCKING = frozenset(f"state.{name}" for name in _RUNS.split())
 ORIGIN = "origin"  # in the notes of a run: the `user` and `jid` of a master's job
@@ -42,8 +39,7 @@ def run_recorded(
     jid = news.jid_of(ctx)
     returned = _run_in_history(ctx, trigger, name, args, kwargs)
     if trigger not in SENT_BY_THE_AGENT and not config.get("no_return_event"):
-        shown = {key: MASK if key in _PRIVATE else value for key, value in kwargs.items()}
-        job = news.JobReturn(jid, name, args, shown, returned.value, returned.retcode)
+        job = news.JobReturn(jid, name, args, kwargs, returned.value, returned.retcode)
         news.announce_return(config, ctx.secrets, job, out="highstate")
     return returned
 

@@ -57,8 +57,8 @@ def _to_master(ctx: Context, calls: dict[str, Any], clear: bool) -> bool | None:
         except LocalsaltError as error:
             failures.append(f"{name}: {describe(error)}")
             continue
-        plain = [item for item in data.as_list(spec) if not isinstance(item, dict)]
-        value = ctx.secrets.mask_pillar(str(given.get("mine_function", name)), plain, value)
+        called = str(given.get("mine_function", name))
+        value = ctx.secrets.mask_pillar(called, [*data.as_list(spec), *given.values()], value)
         entries[name] = entry(value, *map(given.get, _ACCESS_KEYS))
     changes: list[tuple[str, dict[str, Any]]] = [("_mine_flush", {})] if clear else []
     change(ctx, *changes, *([("_mine", {"data": entries, "clear": False})] if entries else []))

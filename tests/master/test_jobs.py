@@ -1,17 +1,24 @@
 """The dispatcher with real children, and a list in place of the link."""
 
+import contextlib
 import json
 import os
 import signal
 from itertools import count
+from pathlib import Path
 
 import pyrage
 import pytest
 
 from localsalt.agent.hub import Hub
+from localsalt.agent.jobs import Job, Task
 from localsalt.agent.link import dispatch
+from localsalt.agent.supervisor import Order
 from localsalt.gitops import history, job_log
 from localsalt.host.locks import locked
+from localsalt.job import take_unmask
+from localsalt.redact import MASK, Secrets
+from localsalt.revisions.ledger import read_ledger
 from localsalt.targeting import matches, matches_by_id
 from tests.support.agent import read
 from tests.support.edge import not_bad
@@ -174,6 +181,42 @@ def test_returns_are_masked_unless_the_master_asks(jobs):
     assert returned["return"] == ["**********", "correct-horse"]
 
 
+@pytest.mark.parametrize(
+    ("given", "returned", "shown"),
+    [
+        (["db:pin"], 7, MASK),
+        (["none", "db:pin"], 7, MASK),  # default=none key=db:pin
+        (["db|pin|0", "|"], 7, MASK),
+        (["dbXpin", "port", "X"], {"dbXpin": 7, "port": 7}, {"dbXpin": MASK, "port": 7}),
+        (["db"], {"pin": 7, "spin": 7}, {"pin": MASK, "spin": 7}),
+        (["port"], 7, 7),
+    ],
+)
+def test_a_small_secret_is_masked_however_it_is_asked_for(given, returned, shown):
+    (secrets := Secrets()).add_value("pin", 7)
+    assert secrets.mask_pillar("pillar.get", given, returned) == shown
+
+
+def test_the_configs_credentials_are_masked_though_nothing_has_used_them(jobs):
+    remote = {"https://git.example.test/a": [{"user": "ann"}, {"password": "hidden-1"}]}
+    jobs.configure(
+        gitfs_remotes=[remote],
+        git_pillar_passphrase="hidden-2",
+        proxy_password="hidden-3",
+        localsalt={"slack_token": "hidden-4", "slack_channel": "a"},
+    )
+    keys = ("gitfs_remotes", "git_pillar_passphrase", "proxy_password", "localsalt")
+    jobs.configure(multifunc_ordered=True)
+    shown = str(jobs.call(["config.get"] * len(keys), *([key] for key in keys))["return"])
+    assert (shown.count(MASK), "hidden" in shown, "ann" in shown) == (4, False, True)
+
+
+def test_unmask_is_about_output_except_for_a_service():
+    kwargs = {"unmask": True}
+    assert (take_unmask("service.start", kwargs), kwargs) == (False, {"unmask": True})
+    assert (take_unmask("pillar.get", kwargs), kwargs) == (True, {})
+
+
 def test_under_master_allow_a_target_cannot_guess_a_secret(jobs):
     keep_secret(jobs, master_allow=["test.ping"])
     jobs.publish("test.ping", tgt="password:c*", tgt_type="pillar")
@@ -196,6 +239,13 @@ def test_refusals_are_returned_and_recorded(jobs, caplog):
     assert r"from eve\n\x1b[2J" in caplog.text
     table = jobs.site.localsalt("history").output
     assert alone["jid"] in table and "\x1b[2J" not in table
+
+
+@pytest.mark.parametrize(("allowed", "counts"), [("test.*", False), ("*", True)])
+def test_a_refused_state_run_holds_up_no_repair(jobs, allowed, counts):
+    jobs.configure(localsalt={"master_allow": [allowed]})
+    jobs.publish(["test.sleep", "state.apply"], [600], [])
+    assert jobs.hub.supervisor.runs_states is counts
 
 
 def test_a_flood_of_pings_is_bounded_and_pushes_out_nothing_else(jobs, monkeypatch):
@@ -247,6 +297,14 @@ def test_a_job_that_runs_too_long_returns(jobs):
     assert "run_timeout" in jobs.call("test.sleep", 600)["return"]
 
 
+def test_nothing_tells_the_master_of_grains_after_a_detach(jobs):
+    jobs.dispatcher.connected()
+    jobs.dispatcher.step()
+    assert jobs.hub.supervisor.jobs
+    jobs.dispatcher.close()
+    assert wait_for(lambda: list(jobs.hub.supervisor.collect()))[0][1] == -signal.SIGKILL
+
+
 def test_jobs_return_when_the_agent_stops(jobs):
     jobs.configure(process_count_max=1)
     running, queued = jobs.publish("test.sleep", 600), jobs.publish("test.echo", "a")
@@ -284,3 +342,54 @@ def test_a_second_state_run_is_refused_or_queued(edge, jobs):
         edge.commit("new")
     assert (jobs.returned(queued)["retcode"], edge.content) == (0, "new")
     assert history.read(jobs.hub.config)[0]["jid"] == queued
+
+
+def waits_for(jobs, name):
+    """A state that says when it has begun, and ends once the file `name` is there."""
+    work = jobs.site.work
+    command = f"echo 1 > {work}/begun; until test -e {work}/{name}; do sleep 0.05; done"
+    return f"wait:\n  cmd.run:\n    - name: {json.dumps(command)}\n"
+
+
+def test_term_job_lets_a_state_finish_and_starts_no_other(jobs):
+    work = jobs.site.work
+    jobs.site.write("states/a.sls", f"{waits_for(jobs, 'go')}{work}/later: file.touch\n")
+    jid = jobs.publish("state.apply", "a")
+    wait_for(lambda: read(work / "begun"))
+    jobs.site.function("saltutil.term_job", jid)
+    (work / "go").touch()
+    returned = jobs.returned(jid)
+    assert returned["retcode"] and next(iter(returned["return"].values()))["result"] is True
+    assert not (work / "later").exists()
+
+
+@pytest.mark.slow
+def test_a_state_run_waits_behind_a_poll(edge, jobs):
+    edge.commit("good")
+    jobs.configure()
+    config = jobs.hub.config
+    with locked(os.path.join(config.run_dir, "state.lock"), "a test"):
+        poll = Job("poll", Task("state.highstate", [], {}, "poll"), None)
+        jobs.hub.supervisor.start(
+            poll, config, Order("localsalt.agent.worker", (config, poll, True))
+        )
+        jid = jobs.publish("state.apply")
+        wait_for(lambda: _waits_for_a_lock(jobs.call("saltutil.find_job", jid)["return"]["pid"]))
+    assert (jobs.returned(jid)["retcode"], edge.content) == (0, "good")
+
+
+def _waits_for_a_lock(pid):
+    with contextlib.suppress(FileNotFoundError):  # a descriptor that has just been closed
+        return any(it.readlink().name == "state.lock" for it in Path(f"/proc/{pid}/fd").iterdir())
+
+
+@pytest.mark.slow
+def test_a_revision_is_not_judged_by_a_pillar_that_the_master_gave(edge, jobs):
+    edge.commit("old", health=not_bad())
+    jobs.configure()
+    assert jobs.call("state.apply")["retcode"] == 0
+    before = read_ledger(jobs.hub.config)
+    edge.commit("new", health=not_bad())
+    assert jobs.call("state.apply", "pillar={a: 1}")["retcode"] == 0
+    after = read_ledger(jobs.hub.config)
+    assert (after.last_healthy, after.quarantine) == (before.last_healthy, before.quarantine)

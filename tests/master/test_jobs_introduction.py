@@ -1,12 +1,32 @@
 """What the agent tells a real master without being asked."""
 
+from types import SimpleNamespace
+
 import pytest
 
+from localsalt.agent.hub import Hub
+from localsalt.agent.link.introducing import Introducer
 from tests.support.host import wait_for
 
-pytestmark = pytest.mark.slow
+
+def test_the_mine_is_filled_again_after_its_interval(site, monkeypatch):
+    site.configure(mine_interval=5)
+    hub, orders, now = Hub(site.context().config), [], 1000.0
+    monkeypatch.setattr(hub.supervisor, "start", lambda *given: orders.append(given[2]) or True)
+    monkeypatch.setattr(
+        "localsalt.agent.link.introducing.time", SimpleNamespace(monotonic=lambda: now)
+    )
+    (introducer := Introducer(hub)).connected()
+    introducer.step()
+    told = {"grains": "a", "mine": "b"}
+    orders.pop().on_end(SimpleNamespace(answer={"told": told, "filled_mine": True}))
+    assert (introducer.step(), orders) == (300, [])
+    now += 300
+    introducer.step()
+    assert orders.pop().payload[1] == {"grains": "a"}
 
 
+@pytest.mark.slow
 def test_the_master_learns_the_grains_and_the_mine_and_their_changes(master, attach):
     mine = {"colour": [{"mine_function": "grains.get"}, "colour"]}
     host = attach(start=False, mine_functions=mine)

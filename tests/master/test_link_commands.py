@@ -35,11 +35,33 @@ def status_of(site):
         ({"master": "m", "file_client": "local"}, False, False),
         ({"master": "m", "file_client": "local", "use_master_when_local": True}, True, False),
         ({"master": "m", "localsalt": {"repo": "r"}}, False, False),
+        ({"master": "m", "gitfs_remotes": ["r"]}, False, False),
+        ({"master": "m", "ext_pillar": [{"git": ["main r"]}]}, False, False),
+        ({"master": "m", "gitfs_remotes": ["r"], "use_master_when_local": True}, True, False),
         ({"master": "m", "localsalt": {"repo": "r"}, "file_client": "remote"}, True, True),
     ],
 )
 def test_when_a_host_is_attached(given, attached, remote):
     assert (is_attached(Config(given)), files_are_remote(Config(given))) == (attached, remote)
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("", None),
+        ("gitfs_remotes: [r]", "is not dialled"),
+        ("gitfs_remotes: [r]\nfile_client: local", None),
+        ("gitfs_remotes: [r]\nuse_master_when_local: true", None),
+        ("file_roots: {base: [/r]}", "not from file_roots"),
+        ("file_roots: {base: [/r]}\nfile_client: remote", None),
+        ("localsalt: {master_allow: []}", "does not confine"),
+    ],
+)
+def test_what_a_master_implies_is_never_a_silent_surprise(tmp_path, text, warning):
+    (tmp_path / "minion").write_text(f"master: m\n{text}")
+    assert [warning in said for said in load_config(str(tmp_path)).warnings] == [True] * bool(
+        warning
+    )
 
 
 @pytest.mark.parametrize(
@@ -92,6 +114,13 @@ def test_attach_and_detach_take_effect_in_a_running_agent(master, agent, site):
     assert finger in again.stdout
     assert shown["minions"][name] in again.stdout
     assert agent.log.count("connected to") <= 2
+
+    pin = next(site.top.rglob("minion_master.pub"))
+    genuine = pin.read_text()
+    pin.write_text((pin.parent / "minion.pub").read_text())
+    assert "key has changed" in site.localsalt("attach", master.address).stderr
+    assert site.localsalt("attach", master.address, "--finger", finger).status == 0
+    assert pin.read_text() == genuine
 
     assert "Detached" in site.localsalt("detach").stdout
     assert status_of(site)["master"] is None

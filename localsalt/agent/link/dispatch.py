@@ -87,6 +87,7 @@ class Dispatcher:
 
     def close(self) -> None:
         """While `send` still works. A child that is left runs on, but nobody hears of its end."""
+        self._introducer.close()
         for taken in list(self._taken.values()):
             when = "before the job started" if taken.pid is None else "while the job was running"
             what = "the agent stopped" if self._hub.supervisor.stopping else "the host detached"
@@ -174,11 +175,14 @@ class Dispatcher:
             return Order(f"{__package__}.matcher", (config, job.target), on_end, _MATCH_TIMEOUT)
         # A poll holds the run lock for a moment, which is no reason to refuse a state run.
         behind_poll = any(other.task.trigger == "poll" for other in self._hub.supervisor.jobs)
+        # One that will be refused must not hold up repairs and reactions.
+        locking = [call.function for call in job.calls if call.function in LOCKING]
+        rules = config.settings.master_allow
         return Order(
             f"{__package__}.job_worker",
             (config, job, behind_poll),
             partial(self._on_end, taken),
-            runs_states=any(call.function in LOCKING for call in job.calls),
+            runs_states=not all(allow.refusal_of_function(rules, name) for name in locking),
         )
 
     def _on_matched(self, taken: _Taken, ended: Ended) -> None:

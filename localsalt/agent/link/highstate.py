@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from localsalt.gitops.report import Report
 
 # A run of only some states, or of other ones, is no ground on which to judge a revision.
-_PARTIAL = ("mods", "whitelist", "exclude", "saltenv", "pillarenv", "concurrent")
+_PARTIAL = ("mods", "whitelist", "exclude", "saltenv", "pillarenv", "pillar", "concurrent")
 _CYCLE = "localsalt_|-cycle_|-cycle_|-converge"
 
 
@@ -28,7 +28,7 @@ def cycle_arguments(
         function.unknown(kwargs)
         or any(kwargs.get(key) is not None for key in function.refuses)
         or not isinstance(kwargs.get("test"), bool | None)
-        or not (kwargs.get("pillar_enc") or isinstance(kwargs.get("pillar"), dict | None))
+        or not isinstance(kwargs.get("pillar"), dict | None)
     )
     if is_faulty or any(args) or any(kwargs.get(key) for key in _PARTIAL):
         return None

@@ -63,6 +63,10 @@ class Introducer:
             self._due = now + _FIRST_RETRY
         return _FIRST_RETRY
 
+    def close(self) -> None:
+        """Or it might sign in after `detach`, and pin the master's key again."""
+        self._hub.supervisor.cancel(_JOB)
+
     def _on_end(self, ended: Ended) -> None:
         self._is_running = False
         answer = ended.answer or {"told": {}, "problem": "its process gave no answer"}

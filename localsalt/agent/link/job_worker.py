@@ -19,7 +19,7 @@ from localsalt.errors import LocalsaltError, UnknownFunctionError, describe
 from localsalt.gitops.calls import ORIGIN, run_recorded, waits_for_the_lock
 from localsalt.host import doorbell
 from localsalt.host.locks import exclusive_run
-from localsalt.job import Return, parse_published
+from localsalt.job import Return, parse_published, take_unmask
 from localsalt.minion import new_context
 from localsalt.modules._jobs import was_signalled
 from localsalt.redact import Secrets
@@ -74,11 +74,11 @@ class JobWorker:
         args, kwargs = parse_published(call.items)
         if reason := allow.refusal_of_arguments(rules, function, args, kwargs):
             return failure(reason, refused=True)
-        unmask = _unmask_is_about_output(function) and kwargs.pop("unmask", None) is True
+        unmask = take_unmask(name, kwargs)
         returned = self._run(ctx, function, args, kwargs)
         value = returned.value
         if not unmask:
-            value = secrets.mask_data(secrets.mask_pillar(name, args, value))
+            value = secrets.mask_data(secrets.mask_pillar(name, [*args, *kwargs.values()], value))
         return Result(value, returned.retcode, returned.outputter)
 
     def _run(
@@ -118,11 +118,6 @@ class JobWorker:
             raise SystemExit(_TERMINATED)
         if self._function.startswith(("state.", "test.")):
             raise SystemExit(Exit.FAILED)
-
-
-def _unmask_is_about_output(function: Function) -> bool:
-    """For `service.start`, it is about the unit."""
-    return "unmask" not in function.signature.parameters or not function.name.startswith("service.")
 
 
 if __name__ == "__main__":

@@ -16,11 +16,10 @@ from localsalt.context import Context
 from localsalt.gitops import history
 from localsalt.gitops.report import counts_of, pins_as_data
 from localsalt.job import Return
-from localsalt.redact import MASK, Secrets
+from localsalt.redact import Secrets
 from localsalt.revisions.ledger import pins_of
 
 _LONGEST_LINE = 500
-_PRIVATE = ("api_key", "identifier", "webhook", "password")
 
 
 class Returns:
@@ -33,7 +32,8 @@ class Returns:
 
     def tell(self, call: Call, tag: str, returned: Return, causes: tuple[str, ...]) -> bytes:
         """Returns the event for the bus, packed."""
-        value = self._secrets.mask_pillar(call.function, call.args, returned.value)
+        given = [*call.args, *call.kwargs.values()]
+        value = self._secrets.mask_pillar(call.function, given, returned.value)
         value = self._secrets.mask_data(value)
         is_state_run = returned.outputter == "highstate"
         text = _summary(value) if is_state_run and isinstance(value, dict) else _as_json(value)
@@ -42,8 +42,7 @@ class Returns:
         log.log(logging.ERROR if failed else logging.INFO, "reaction %s", line)
         if not is_state_run:  # which has an entry of its own
             self._note(call.id, call.function, not failed, line)
-        shown = {key: MASK if key in _PRIVATE else given for key, given in call.kwargs.items()}
-        job = JobReturn(new_jid(), call.function, call.args, shown, value, returned.retcode)
+        job = JobReturn(new_jid(), call.function, call.args, call.kwargs, value, returned.retcode)
         more: dict[str, Any] = {"reaction": {"id": call.id, "file": call.file, "tag": tag}}
         more |= {"out": "highstate"} if is_state_run else {}
         event = return_event(self._config, self._secrets, job, **more)
