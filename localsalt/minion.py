@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from localsalt.compat.catalog import UserCatalog
 from localsalt.config import Config
-from localsalt.config.settings import files_are_remote
+from localsalt.config.settings import credentials, files_are_remote
 from localsalt.context import Context, Lazy, Run
 from localsalt.redact import Secrets
 
@@ -19,6 +19,8 @@ def new_context(
     config: Config, secrets: Secrets, fetch: bool = True, chosen: Sources | None = None
 ) -> Context:
     """Its revision is `chosen`, or else found by the rule; without `fetch`, the applied one."""
+    for secret in credentials(config):
+        secrets.add(secret)
     catalog = UserCatalog()
     masters_settings: dict[str, Any] = {}
     if is_remote := files_are_remote(config):
