@@ -23,7 +23,7 @@ _answers: list[int] = []  # in a child: the descriptor for its answer
 class Child:
     """`python -m MODULE`, given `order` on its standard input. It may leave an answer.
 
-    A new interpreter rather than a fork, so that an upgrade on disk never mixes two versions.
+    A new interpreter rather than a fork, so that it holds one version: see `upgrading.py`.
     """
 
     def __init__(

@@ -22,10 +22,12 @@ from localsalt.agent.parts import Parts
 from localsalt.agent.setup import Learned, checked, prepare
 from localsalt.agent.supervisor import Ended, Order
 from localsalt.agent.timetable import Now, Timetable
+from localsalt.agent.upgrading import Installation, Upgrader
 from localsalt.bus.event import Event
 from localsalt.bus.news import start_event
 from localsalt.config import Config
 from localsalt.config.load import load_config
+from localsalt.config.settings import is_attached
 from localsalt.errors import LocalsaltError, describe
 from localsalt.host import doorbell
 from localsalt.host.locks import locked
@@ -44,6 +46,7 @@ _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
 def run(config_dir: str | None, **overrides: Any) -> int:
     """Run until SIGTERM or SIGINT. Whatever prevents a start is raised as a `LocalsaltError`."""
+    installation = Installation()  # before the notifier takes its variables
     notifier = Notifier()
     load = partial(load_config, config_dir, **overrides)
     with _signal_pipe() as signals:
@@ -53,12 +56,17 @@ def run(config_dir: str | None, **overrides: Any) -> int:
             locked(os.path.join(config.run_dir, "agent.lock"), "the agent"),
             contextlib.closing(doorbell.Doorbell(config)) as bell,
         ):
-            Agent(load, config, notifier).serve(signals, bell)
+            agent = Agent(load, config, notifier, Upgrader(installation))
+            agent.serve(signals, bell)
+        if agent.upgrading and not _asked_to_stop(signals):
+            installation.take_over()
     return 0
 
 
 class Agent:
-    def __init__(self, load: Callable[[], Config], config: Config, notifier: Notifier) -> None:
+    def __init__(
+        self, load: Callable[[], Config], config: Config, notifier: Notifier, upgrader: Upgrader
+    ) -> None:
         memory = records.read_memory(records.memory_path(config))
         self._load = load
         self._edits = edits.signature(config)
@@ -72,6 +80,8 @@ class Agent:
         self._gatekeeper = Gatekeeper()
         self._memory = records.JsonFile(records.memory_path(setup.config))
         self._status = records.JsonFile(records.status_path(setup.config))
+        self._upgrader = upgrader
+        self.upgrading = False  # why it is stopping
         self._stopping = False
         self._schedule_status: dict[str, Any] = {}
         self._status_written = -math.inf
@@ -103,12 +113,30 @@ class Agent:
                 schedule_due = time.monotonic() + min(wait, _LONGEST_SLEEP)
             wait = min(self._parts.turn(readable), schedule_due - time.monotonic())
             wait = min(wait, self._learner.step(self._setup), self._write_status_soon())
+            wait = min(wait, self._upgrade_when_idle())
+        self._close()
+
+    def _close(self) -> None:
+        self._upgrader.close()
         self._parts.close()
         for kind in ("schedule", "beacons"):
             with contextlib.suppress(OSError):
                 edits.forget_unsaved(self._setup.given, kind)
         self._status.remove()
-        log.info("stopped")
+        log.info("restarting, to run the localsalt on disk" if self.upgrading else "stopped")
+
+    def _upgrade_when_idle(self) -> float:
+        """Returns the seconds until it should be asked again."""
+        if self._stopping:
+            return math.inf
+        problem = self._upgrader.problem
+        wait = self._upgrader.step(self._setup.config.folder)
+        idle = not self._supervisor.jobs and not self._hub.undelivered
+        if self._upgrader.is_due(idle, self._supervisor.runs_states):
+            self._notifier.reloading()
+            self._supervisor.stop(STOP_GRACE)
+            self._stopping = self.upgrading = True
+        return wait if problem == self._upgrader.problem else 0
 
     def _obey(self, received: bytes) -> None:
         for number in received:
@@ -117,14 +145,15 @@ class Agent:
                 if not self._stopping and (running := self._running_names()):
                     log.info("stopping; waiting for %s", ", ".join(running))
                 # To ask twice is to insist.
-                self._supervisor.stop(0 if self._stopping else STOP_GRACE)
-                self._stopping = True
+                self._supervisor.stop(0 if self._stopping and not self.upgrading else STOP_GRACE)
+                self._stopping, self.upgrading = True, False
         if signal.SIGHUP in received and not self._stopping:
             self._reload()
 
     def _reload(self) -> None:
         self._notifier.reloading()
         self._notifier.alive()
+        self._upgrader.look_soon()
         try:
             config = checked(self._load())
             if config.run_dir != self._setup.config.run_dir:
@@ -162,7 +191,8 @@ class Agent:
     def _on_learned(self) -> None:
         self._hub.changes += 1
         self._rearrange(self._setup.given)
-        if not self._setup.jobs and not any(map(self._setup.config.get, _OF_PARTS)):
+        config = self._setup.config
+        if not (self._setup.jobs or any(map(config.get, _OF_PARTS)) or is_attached(config)):
             log.warning("there is nothing to run: set localsalt: repo, schedule or startup_states")
 
     def _take_edits(self) -> None:
@@ -191,6 +221,7 @@ class Agent:
 
     def _after_states(self, in_full: bool) -> None:
         self._hub.changes += in_full
+        self._upgrader.look_soon()
         self._learner.note_run(self._setup.given, in_full)
         if edits.signature(self._setup.given) != self._edits:  # as by a rollback
             self._take_edits()
@@ -280,6 +311,7 @@ class Agent:
         running = {"running": self._running_names()}
         parts = self._parts.status()
         own = {"pillar": self._learner.problem, "schedule": "; ".join(self._setup.problems)}
+        own["upgrade"] = self._upgrader.problem
         parts["problems"] |= {
             key: self._hub.secrets.mask(own[key] or "") for key in own if own[key]
         }
@@ -307,6 +339,10 @@ def _sleep(descriptors: list[int], seconds: float) -> set[int]:
     for descriptor in descriptors:
         poller.register(descriptor, select.POLLIN)
     return {descriptor for descriptor, _ in poller.poll(max(seconds, 0) * 1000)}
+
+
+def _asked_to_stop(signals: int) -> bool:
+    return bool(_sleep([signals], 0)) and any(n in _STOP_SIGNALS for n in os.read(signals, 4096))
 
 
 def _now() -> Now:

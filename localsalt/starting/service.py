@@ -40,14 +40,19 @@ def command(config_dir: str, *words: str) -> list[str]:
     """Runs this very installation, wherever it is, with this config."""
     script = os.path.join(os.path.dirname(sys.executable), "localsalt")
     if os.path.basename(sys.argv[0]) == "localsalt":
-        script = os.path.realpath(sys.argv[0])
+        # A tree is upgraded by turning a link, so its unit must go through that link.
+        in_tree = os.path.basename(sys.executable) == "localsalt-python"
+        script = (os.path.abspath if in_tree else os.path.realpath)(sys.argv[0])
     program = [script] if os.access(script, os.X_OK) else [sys.executable, "-m", "localsalt"]
     return [*program, *([] if config_dir == DEFAULT_DIR else ["-c", config_dir]), *words]
 
 
-def unit_text(argv: Sequence[str]) -> str:
+def unit_text(argv: Sequence[str], waits_for_network: bool = True) -> str:
     shipped = files.read_text(os.path.join(os.path.dirname(__file__), NAME))
     assert shipped
+    if not waits_for_network:  # with no network, that target takes two minutes
+        shipped = shipped.replace("Wants=network-online.target\n", "")
+        shipped = shipped.replace("network-online.target", "network.target")
     # systemd expands variables in the arguments, but not in the program's path.
     line = " ".join(map(_quoted, [argv[0], *(word.replace("$", "$$") for word in argv[1:])]))
     return _sealed(re.sub("(?m)^ExecStart=.*$", lambda _: f"ExecStart={line}", shipped))
@@ -101,9 +106,9 @@ def _config_dir_of(unit: str) -> str:
     return re.sub(r"\\x(\w\w)", lambda match: chr(int(match[1], 16)), folder)
 
 
-def install_unit(argv: Sequence[str]) -> tuple[str, bool]:
+def install_unit(argv: Sequence[str], waits_for_network: bool = True) -> tuple[str, bool]:
     """The unit's path, and whether it was written. A packaged or edited one is left alone."""
-    path, text = find_unit(), unit_text(argv)
+    path, text = find_unit(), unit_text(argv, waits_for_network)
     if path and (not _is_ours(path) or files.read_text(path) == text):
         return path, False
     path = path or os.path.join(UNIT_FOLDERS[0], NAME)

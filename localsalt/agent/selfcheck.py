@@ -1,0 +1,49 @@
+"""`python -m localsalt.agent.selfcheck [CONFIG_DIR]`: could this installation take over?
+
+Other versions run it, so its name, argument and exit status must stay as they are.
+"""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+
+# What a host needs in order to take the commit that mends everything else.
+_VITAL = (
+    "localsalt.cli.app",
+    "localsalt.agent.daemon",
+    "localsalt.agent.worker",
+    "localsalt.agent.pillar_reader",
+    "localsalt.gitops.cycle",
+    "localsalt.states.cmd",
+    "localsalt.states.file",
+    "localsalt.states.pkg",
+    "cryptography.hazmat.primitives.ciphers.aead",
+    "jinja2",
+    "msgpack",
+    "pygit2",
+    "pyrage",
+    "sqlite3",
+    "yaml",
+)
+
+
+def main(config_dir: str | None = None) -> int:
+    from localsalt import __version__
+    from localsalt.agent.setup import checked
+    from localsalt.config.load import load_config
+    from localsalt.errors import describe
+
+    try:
+        for name in _VITAL:
+            import_module(name)
+        checked(load_config(config_dir))
+    except Exception as error:
+        print(describe(error))
+        return 1
+    print(__version__)
+    return 0
+
+
+if __name__ == "__main__":
+    raise SystemExit(main(*sys.argv[1:]))
