@@ -215,6 +215,8 @@ def test_the_agent_reloads_itself_within_a_run(box):
         box.sh("systemctl stop localsalt")
     bad = {"localsalt": {"settings": {"pol": 5}}}
     assert "poll" in box.refuses("localsalt", bad, "localsalt-config", drop_in)
+    bad = {"localsalt": {"minion": {"schedule": {"job": {"function": "test.ping", "cron": "x"}}}}}
+    assert "cron" in box.refuses("localsalt", bad, "localsalt-config", drop_in)
     box.settle("localsalt", {})
     assert box.read(drop_in) is None
     box.sh("rm /etc/salt/minion.d/own.conf")

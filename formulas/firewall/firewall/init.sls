@@ -5,6 +5,14 @@ firewall-package:
   pkg.installed:
     - name: nftables
 
+firewall-loader:
+  file.managed:
+    - name: /usr/local/sbin/localsalt-firewall
+    - source: salt://firewall/files/load.sh
+    - user: root
+    - group: root
+    - mode: '0755'
+
 firewall-rules:
   file.managed:
     - name: /etc/localsalt-firewall.nft
@@ -13,17 +21,10 @@ firewall-rules:
     - user: root
     - group: root
     - mode: '0600'
-    - check_cmd: /usr/sbin/nft -c -f
+    - check_cmd: /usr/local/sbin/localsalt-firewall check
     - require:
       - pkg: firewall-package
-
-firewall-loader:
-  file.managed:
-    - name: /usr/local/sbin/localsalt-firewall
-    - source: salt://firewall/files/load.sh
-    - user: root
-    - group: root
-    - mode: '0755'
+      - file: firewall-loader
 
 firewall-unit:
   file.managed:

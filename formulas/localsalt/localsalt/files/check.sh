@@ -12,4 +12,12 @@ if [ -d "$1/minion.d" ]; then
     find "$1/minion.d/" -mindepth 1 -maxdepth 1 ! -name zz-formula.conf -exec ln -s -t "$trial/minion.d" {} +
 fi
 cp "$2" "$trial/minion.d/zz-formula.conf"
+# The agent's own check also reads the schedule. Its Python is beside it, in a package or a venv.
+folder=$(dirname "$(readlink -f "$program")")
+for python in "$folder/localsalt-python" "$folder/python"; do
+    if [ -x "$python" ]; then
+        "$python" -P -m localsalt.agent.selfcheck "$trial"
+        break
+    fi
+done
 "$program" -c "$trial" call --local test.ping
