@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from localsalt.compat.catalog import UserCatalog
 from localsalt.config import Config
+from localsalt.config.liveness import is_live
 from localsalt.config.settings import credentials, files_are_remote
 from localsalt.context import Context, Lazy, Run
 from localsalt.redact import Secrets
@@ -66,6 +67,7 @@ def new_context(
         lazy_sources=Lazy(sources),
         lazy_files=Lazy(lambda: ctx.sources.states),
         saltenv=str(config["saltenv"] or "base"),
+        live=is_live(config),
     )
     return ctx
 

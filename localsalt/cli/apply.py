@@ -40,7 +40,7 @@ def run(config: Config, secrets: Secrets, options: Options, trigger: str = "appl
     def mask(data: Any) -> Any:
         return data if options.show_secrets else secrets.mask_data(data)
 
-    progress = _Progress(style, mask, quiet=options.json)
+    progress = Progress(style, mask, quiet=options.json)
 
     def follow(ctx: Context) -> None:
         ctx.run.on_progress = progress.update
@@ -78,7 +78,7 @@ def _with_repo(config: Config, options: Options) -> Config:
     return config.overridden(localsalt=block, **own_files)
 
 
-class _Progress:
+class Progress:
     """A line for each state that changes or fails and, on a terminal, one for the state at work."""
 
     def __init__(self, style: output.Style, mask: Callable[[Any], Any], quiet: bool) -> None:

@@ -6,6 +6,8 @@ import contextlib
 import os
 from typing import TYPE_CHECKING
 
+from localsalt.config.liveness import is_live
+
 if TYPE_CHECKING:
     from localsalt.config import Config
 
@@ -24,7 +26,7 @@ def host_id(config: Config, save: bool = True) -> str:
             if saved := stream.readline().strip():
                 return saved
     name = _from_host_name(config)
-    if not save:
+    if not save or not is_live(config):  # every clone of an image would have that id
         return name
     with contextlib.suppress(OSError):
         os.makedirs(config.state_dir, 0o700, exist_ok=True)

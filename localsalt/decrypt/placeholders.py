@@ -12,6 +12,8 @@ from localsalt.context import Context
 TOKEN = re.compile("localsalt_secret_[0-9a-f]{16}", re.IGNORECASE)
 _NOTE = "placeholders"
 _NEUTRAL = {"int": 1, "float": 1.0, "bool": False, "time": "1970-01-01T00:00:00Z"}
+_OTHER_NOTE = "other placeholders"
+_OTHER = {"int": 65000, "float": 65000.5, "bool": True, "time": "2037-12-31T23:59:59Z"}
 
 
 class Placeholder(NamedTuple):
@@ -27,8 +29,12 @@ class Placeholder(NamedTuple):
         return ":".join(map(str, self.path)) or self.file
 
 
-def use_placeholders(ctx: Context) -> None:
-    """From now on this run reads no key and starts no gpg. Call it before the pillar is read."""
+def use_placeholders(ctx: Context, other: bool = False) -> None:
+    """From now on this run reads no key and starts no gpg. Call it before the pillar is read.
+
+    With `other`, every stand-in is unlike the usual one, for a run that is compared with that.
+    """
+    ctx.run.notes[_OTHER_NOTE] = other
     ctx.run.notes.setdefault(_NOTE, [])
 
 
@@ -45,7 +51,10 @@ def stand_in(
     digest = sha256(ciphertext.encode(errors="replace")).hexdigest()
     token = f"localsalt_secret_{digest[:16]}"
     ctx.run.notes[_NOTE].append(Placeholder(path_in_repository(origin), path, kind, token))
-    return token.encode() if kind == "bytes" else _NEUTRAL.get(kind, token)
+    values = _NEUTRAL
+    if ctx.run.notes.get(_OTHER_NOTE):
+        token, values = f"Other{digest[16:40]}Z", _OTHER
+    return token.encode() if kind == "bytes" else values.get(kind, token)
 
 
 def placeholders(ctx: Context) -> list[Placeholder]:

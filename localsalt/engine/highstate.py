@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+
 from localsalt.context import Context
 from localsalt.data import as_list
 from localsalt.engine.chunks import Chunk, chunks_of
@@ -61,7 +63,7 @@ def link(ctx: Context, high: High, as_written: bool = False) -> Graph:
 def execute(ctx: Context, graph: Graph, steps: list[Step] | None = None) -> dict[str, Result]:
     """Run the graph, or some of its steps, and set the run's retcode."""
     runner = Runner(ctx, graph, steps)
-    with running_states(ctx.config):
+    with running_states(ctx.config), _in_an_image(ctx):
         if _is_watched(ctx):
             from localsalt.engine.drift.learning import learning_from
 
@@ -70,6 +72,14 @@ def execute(ctx: Context, graph: Graph, steps: list[Step] | None = None) -> dict
             results = runner.run()
     ctx.run.retcode = 0 if runner.succeeded() else STATE_FAILED
     return results
+
+
+def _in_an_image(ctx: Context) -> AbstractContextManager[None]:
+    if ctx.live or ctx.test:
+        return nullcontext()
+    from localsalt.host.loans import starting_no_daemons
+
+    return starting_no_daemons()
 
 
 def _is_watched(ctx: Context) -> bool:

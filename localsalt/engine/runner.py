@@ -17,6 +17,7 @@ from localsalt.engine.state import new_result, run_chunk
 from localsalt.redact import MASK
 
 if TYPE_CHECKING:
+    from localsalt.engine.deferral import Deferrals
     from localsalt.engine.parallel import Background
 
 _LONGEST_SUFFIX = 900  # a name may be a whole script, and a tag is bounded
@@ -33,6 +34,11 @@ class Runner:
         self._probes: dict[str, Result] = {}
         self._background: dict[str, tuple[Chunk, Background]] = {}
         self._jid = news.jid_of(ctx)  # settled before any state forks
+        self._deferrals: Deferrals | None = None
+        if not ctx.live:
+            from localsalt.engine import deferral
+
+            self._deferrals = deferral.Deferrals(ctx)
 
     def run(self) -> dict[str, Result]:
         """Results by tag, in the order of the run."""
@@ -68,12 +74,21 @@ class Runner:
         verdict = judge(self._requisite_results(step)) if step.needs else Verdict.RUN
         if verdict is Verdict.BLOCKED:
             self._block(step)
+        elif self._deferrals and (held := self._deferrals.hold(step, self._results)):
+            self._record(chunk, self._ended(chunk, held | _timing(time.time())))
         elif verdict not in (Verdict.RUN, Verdict.RUN_AND_REACT):
             self._pass_over(chunk, True, verdict.value)
         elif step.is_probe:
-            self._probes[chunk.tag] = run_chunk(self._context_for(step)._replace(test=True), chunk)
+            self._probes[chunk.tag] = self._run(self._context_for(step)._replace(test=True), chunk)
         else:
             self._start(self._context_for(step), chunk, self._changed_watches(step))
+
+    def _run(
+        self, ctx: Context, chunk: Chunk, react: bool = False, only_react: bool = False
+    ) -> Result:
+        if not self._deferrals:
+            return run_chunk(ctx, chunk, react, only_react)
+        return self._deferrals.run(ctx, chunk, lambda ctx: run_chunk(ctx, chunk, react, only_react))
 
     def _context_for(self, step: Step) -> Context:
         required = [
@@ -124,7 +139,7 @@ class Runner:
 
         def work() -> Result:
             started = time.time()
-            result = run_chunk(ctx, chunk, bool(triggers), only_react)
+            result = self._run(ctx, chunk, bool(triggers), only_react)
             return self._ended(chunk, result | _timing(started))
 
         if ctx.run.on_progress:
@@ -198,7 +213,7 @@ class Runner:
         triggers: dict[Chunk, list[tuple[str, Chunk]]] = {}
         missing: list[tuple[Chunk, str, object]] = []
         for listener, heard in self._listening(missing):
-            if self._has_changes(heard):
+            if self._has_changes(heard) and not self._results.get(listener.tag, {}).get("deferred"):
                 triggers.setdefault(listener, []).append(("listen", heard))
         self._total += len(triggers)
         for chunk, heard_from in triggers.items():

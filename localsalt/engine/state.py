@@ -26,6 +26,8 @@ from localsalt.errors import LocalsaltError, UsageError, describe, suggestion
 from localsalt.outcome import Changed, Converged, Deferred, Failed, Outcome, Pending, Reported
 from localsalt.registry import Function
 
+# In an image these write what a boot reads; only a second look shows whether more is left.
+_IN_TWO_PARTS = ("service", "sysctl", "kmod", "mount")
 log = logging.getLogger("localsalt")
 
 
@@ -38,6 +40,10 @@ class Retry(NamedTuple):
 
 def new_result(name: Any, result: bool | None, comment: str, changes: Any = None) -> Result:
     return {"name": name, "changes": changes or {}, "result": result, "comment": comment}
+
+
+def deferred_result(name: Any, reason: str) -> Result:
+    return new_result(name, True, f"Deferred: {reason}") | {"deferred": True}
 
 
 def run_chunk(ctx: Context, chunk: Chunk, react: bool = False, only_react: bool = False) -> Result:
@@ -166,6 +172,11 @@ def _call(ctx: Context, chunk: Chunk, function: Function, react: bool, only_reac
     name = arguments["name"]
     if not only_react:
         result = _settle(ctx, name, function.call_ignoring_unknown(ctx, (), arguments))
+        if not ctx.live and chunk.module in _IN_TWO_PARTS and result["changes"]:
+            rest = function.call_ignoring_unknown(ctx, (), arguments)
+            if isinstance(rest, Deferred) and result["result"]:
+                comment = f"{result['comment']}\nDeferred: {rest.comment}"
+                result |= {"comment": comment, "deferred": True}
         if result["changes"] or not react or function.on_watch is None:
             return result
     if function.on_watch is None:
@@ -180,7 +191,7 @@ def _settle(ctx: Context, name: Any, outcome: Outcome) -> Result:
     if isinstance(outcome, Failed):
         return new_result(name, False, outcome.comment, outcome.changes)
     if isinstance(outcome, Deferred):
-        return new_result(name, True, f"Deferred: {outcome.comment}") | {"deferred": True}
+        return deferred_result(name, outcome.comment)
     if isinstance(outcome, Reported):
         if outcome.changes:  # a user's state cannot say so any earlier
             _announce(ctx)

@@ -34,7 +34,7 @@ def run_recorded(
     config = ctx.config
     if pause := read_pause(config):
         ctx.warn(f"this host is {pause}")
-    if kwargs.get("test", config["test"]) or name == "state.test":
+    if kwargs.get("test", config["test"]) or name == "state.test" or not ctx.live:
         return run_job(ctx, name, args, kwargs)
     jid = news.jid_of(ctx)
     returned = _run_in_history(ctx, trigger, name, args, kwargs)

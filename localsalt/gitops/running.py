@@ -97,7 +97,7 @@ class RevisionRun:
         return report._replace(results=returned, succeeded=not ctx.run.retcode)
 
     def checked(self, report: Report, built_in: list[Check] | None = None) -> Report:
-        if report.error or self._request.test:
+        if report.error or self._request.test or not self.ctx.live:
             return report
         checks = list(run_checks(self.ctx, self._checks + (built_in or [])))
         self._stop_if_told()

@@ -14,6 +14,7 @@ from localsalt.data import MISSING
 from localsalt.grains.groups import DETECTOR_OF, DETECTORS
 
 Source = Callable[[], Mapping[str, Any]]
+BAKING = "__baking__"  # an option that only `bake` sets
 
 
 def load_grains(config: Config) -> Grains:
@@ -151,6 +152,10 @@ class Grains(MutableMapping[str, Any]):
         if name not in self._detected:
             module, _, function = name.partition(".")
             detector = getattr(importlib.import_module(f"{__name__}.{module}"), function)
+            if self._config.get(BAKING):
+                from localsalt.grains import image
+
+                detector = image.DETECTORS.get(name, detector)
             self._detected[name] = detector(Probe(self._config, self._detected_value))
         return self._detected[name]
 

@@ -24,6 +24,11 @@ def run(
     ctx: Context, argv: Sequence[str], env: Mapping[str, str] | None = None
 ) -> commands.Completed:
     """Run it in a systemd scope of its own, unless the option `systemd.scope` is false."""
+    if not ctx.live:
+        from localsalt.host.loans import starting_no_daemons
+
+        with starting_no_daemons():
+            return commands.run(argv, env=env)
     if not systemd_is_running(ctx) or os.geteuid() or not ctx.config.get("systemd.scope", True):
         return commands.run(argv, env=env)
     done = _without_pipes([*_OWN_CGROUP, *_OWN_GROUP, *argv], env)

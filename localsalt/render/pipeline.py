@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from localsalt import saltyaml
 from localsalt.context import Context
 from localsalt.decrypt.sops import is_sops
+from localsalt.decrypt.unknowns import known_text
 from localsalt.errors import Location, RenderError, UsageError, suggestion
 from localsalt.fileserver.snapshot import SourceFile
 from localsalt.render.foreign import foreign_in
@@ -126,16 +127,20 @@ def render_template(
         # A byte order mark in a managed file is a part of its content.
         mark = "\ufeff" if engine == "jinja" and text.startswith(b"\xef\xbb\xbf") else ""
         text = mark + saltyaml.decode(text, origin)
-    given = saltyaml.ordered(dict(context or {}))  # it was written in an SLS file
+    source = Source(text, origin, path)
+    return known_text(ctx, lambda ctx: _template_text(ctx, source, engine, context or {}))
+
+
+def _template_text(ctx: Context, source: Source, engine: str, context: Mapping[str, Any]) -> str:
+    given = saltyaml.ordered(dict(context))  # it was written in an SLS file
     if engine == "py":
         given = {"context": given.copy()} | given
-    source = Source(text, origin, path)
     source = _defused(ctx, source) if engine == "jinja" else source
     job = _Job(ctx, source, common_variables(ctx) | given, is_parsed=False)
-    rendered = _STAGES[engine](job, Text(source.text, origin))
+    rendered = _STAGES[engine](job, Text(source.text, source.origin))
     if not isinstance(rendered, Text):
         cause = f"run() must return text, not {type(rendered).__name__}"
-        raise RenderError(cause, Location(origin))
+        raise RenderError(cause, Location(source.origin))
     return str(_restored(ctx, rendered.content))
 
 

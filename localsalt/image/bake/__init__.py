@@ -1,0 +1,1 @@
+"""Converges a root file system that is not running."""

@@ -1,0 +1,62 @@
+"""An enrolled image, and what its clones do first."""
+
+import json
+
+from tests.support.keys import age_encrypt, block, new_age_key
+
+# Each clone is an overlay of the image, in a container where the repository is out of reach.
+CLONE = """
+    cd {top}; mkdir -p {name}/upper {name}/work {name}/root; cp -a upper/. {name}/upper; cd {name}
+    mount -t overlay clone root -o lowerdir=/,upperdir=upper,workdir=work
+    mount --rbind /dev root/dev; echo {name}0123456789 >root/etc/machine-id
+    LOCALSALT_LIVE=1 unshare --pid --fork --mount-proc --root=root sh -ec "$0"
+"""
+
+
+def in_clone(bakery, name, script):
+    setup = CLONE.format(top=bakery.top, name=name)
+    return bakery.host.run("unshare", "--mount", "sh", "-ec", setup, script).stdout
+
+
+def test_clones_converge_offline_with_identities_of_their_own(bakery, tmp_path):
+    host, repo = bakery.host, bakery.repo
+    secret = block("token", age_encrypt("hunter2hunter2", new_age_key(tmp_path / "key")))
+    states = """
+        /srv/roles: {file.managed: [{contents: '{{ grains.role }} {{ grains.id }}'}]}
+        /srv/token: {file.managed: [{contents_pillar: token}]}
+    """
+    bakery.states(states, secret)
+    # Neither the image nor its mirror has a Python, so it gets a copy of the builder's.
+    bakery.inside("rm -r /usr/bin/python3* /usr/lib/python3* /usr/lib/*/libsqlite3*")
+    host.sh(f"cd {bakery.top}; dpkg -x /srv/apt/openssh-client_*.deb ssh")
+    host.sh(f"ln -s {bakery.top}/ssh/usr/bin/ssh-keygen /usr/local/bin")  # the builder's alone
+    host.sh(f"""
+        cd {repo}; ssh-keygen -q -t ed25519 -N '' -f ../signer
+        echo "me $(cat ../signer.pub)" >../signers; git init -q -b main; git add .
+        git -c user.name=me -c user.email=me@localhost commit -qm unsigned
+    """)
+    options = ["--enroll", "--id", "web", "--grain", "role=shop"]
+    options += ["--allowed-signers", f"{bakery.top}/signers"]
+    assert "not signed" in bakery.bake(*options, source=f"file://{repo}", status=1)["error"]
+    host.sh(f"""
+        cd {repo}; git -c user.name=me -c user.email=me@localhost -c gpg.format=ssh \
+            -c user.signingkey=../signer commit -qS --amend -m signed
+    """)
+    report = bakery.bake(*options, source=f"file://{repo}")
+    assert [state["id"] for state in report["deferred"]] == ["/srv/token"]
+    assert report["revision"][0]["commit"] in bakery.read("/var/lib/localsalt/trust.json")
+    kept = ["allowed_signers", "grains", "minion.d", "baked.json", "trust.json"]
+    assert bakery.inside("ls /etc/salt; ls /var/lib/localsalt").split() == kept
+    assert bakery.inside("systemctl is-enabled localsalt localsalt-identity") == "enabled\n" * 2
+
+    first = in_clone(
+        bakery, "aa", "localsalt first-boot; localsalt apply 2>&1 || localsalt status || :"
+    )
+    assert "id: web-aa0123456789" in first and "awaiting rekey" in first
+    host.write(f"{bakery.root}/root/localsalt.age-key", (tmp_path / "key").read_text())
+    script = (
+        "CREDENTIALS_DIRECTORY=/root localsalt first-boot >&2; localsalt apply --json >/tmp/out"
+    )
+    second = in_clone(bakery, "bb", f"{script} || cat /srv/roles /srv/token /tmp/out")
+    assert second.startswith("shop web-bb0123456789\nhunter2hunter2\n")
+    assert "from the cache" in json.loads(second.split("\n", 2)[2])["summary"]
