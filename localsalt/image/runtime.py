@@ -19,6 +19,7 @@ import sys
 import tarfile
 import tempfile
 import time
+import tomllib
 from collections.abc import Iterator, Mapping
 from importlib import metadata, util
 from pathlib import Path
@@ -173,7 +174,7 @@ def _installed_files() -> Files:
 def _distributions() -> dict[str, metadata.Distribution]:
     """Ours, and all that it requires. One that only some platforms need counts if it is here."""
     found: dict[str, metadata.Distribution] = {}
-    wanted = ["localsalt"]
+    wanted = ["localsalt", *_requirements_of_checkout()]
     while wanted:
         requirement, _, marker = wanted.pop().partition(";")
         name = re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
@@ -187,6 +188,15 @@ def _distributions() -> dict[str, metadata.Distribution]:
         else:
             wanted += found[name].requires or []
     return found
+
+
+def _requirements_of_checkout() -> list[str]:
+    """An editable install knows only those of the day that it was made."""
+    try:
+        project = tomllib.loads(_PACKAGE.with_name("pyproject.toml").read_text())["project"]
+        return list(project["dependencies"]) if project["name"] == "localsalt" else []
+    except (OSError, ValueError, KeyError):
+        return []
 
 
 def _walk(folder: Path) -> Iterator[tuple[str, Path]]:
