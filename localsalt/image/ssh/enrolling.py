@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +22,8 @@ from localsalt.redact import Secrets
 from localsalt.starting import service
 from localsalt.starting.enroll import Options, enroll
 
-TREES = "/usr/local/lib/localsalt"
+PREFIX = "/opt/localsalt"
+VERSIONS, CURRENT = f"{PREFIX}/versions", f"{PREFIX}/current"
 LINKS = "/usr/local/bin"
 
 
@@ -32,24 +34,18 @@ def enroll_here(task: Enroll, host_id: str, secrets: Secrets) -> dict[str, Any]:
     config = load_config()
     if obstacle := service.obstacle(config):
         raise HostError(f"it cannot run the service: {obstacle}")
-    found = commands.which("localsalt")
-    packaged = found if found and not _is_ours(found) else None
-    tree = None if packaged else _copy_runtime()
-    sys.argv[0] = packaged or f"{tree}/bin/localsalt"  # the program that the unit will name
-    lines = [f"Kept {packaged}, which was installed another way"] if packaged else []
     in_memory = {name: _in_memory(content) for name, content in task.files.items()}
-    options = task.options | in_memory | {"id": task.options["id"] or host_id}
+    options: dict[str, Any] = task.options | in_memory | {"id": task.options["id"] or host_id}
+    lines: list[str] = []
     try:
-        enroll(config, secrets, Options(**options), lines.append)
+        with _installed(lines.append) as program:
+            sys.argv[0] = program  # which the unit then names
+            enroll(config, secrets, Options(**options), lines.append)
     except LocalsaltError as error:
-        if tree and not found and not service.find_unit():
-            shutil.rmtree(TREES)
         cause = str(error)
         for name, path in in_memory.items():
             cause = cause.replace(path, task.options[name])
         raise HostError(cause) from None
-    if tree:
-        lines[:0] = _link(tree)
     return {"value": secrets.mask("\n".join(lines)), "retcode": 0}
 
 
@@ -61,18 +57,46 @@ def _in_memory(content: bytes) -> str:
     return f"/proc/{os.getpid()}/fd/{descriptor}"
 
 
-def _is_ours(path: str) -> bool:
-    return os.path.realpath(path).startswith(os.path.realpath(TREES) + "/")
+@contextlib.contextmanager
+def _installed(say: Callable[[str], None]) -> Iterator[str]:
+    """The program. It stays only if the block succeeds, or leaves a unit that needs it."""
+    if other := _installed_otherwise("localsalt"):
+        say(f"Kept {other}, which was installed another way")
+        yield other
+        return
+    is_first, tree = not os.path.lexists(CURRENT), _copy_runtime()
+    if is_first:
+        files.symlink(CURRENT, tree)
+    say(f"Installed localsalt in {tree}")
+    if salts := _installed_otherwise("salt-call"):
+        say(f"Kept {salts}; ours is {CURRENT}/bin/salt-call")
+    try:
+        yield f"{CURRENT}/bin/localsalt"
+    except Exception:
+        if is_first and not service.find_unit():
+            files.remove(CURRENT)
+            files.remove(tree)
+            with contextlib.suppress(OSError):
+                os.rmdir(VERSIONS)
+                os.rmdir(PREFIX)
+        raise
+    _go_over_to(tree, ["localsalt"] if salts else runtime.COMMANDS)
+
+
+def _installed_otherwise(command: str) -> str | None:
+    found = commands.which(command)
+    is_ours = found and os.path.realpath(found).startswith(os.path.realpath(VERSIONS) + "/")
+    return None if is_ours else found
 
 
 def _copy_runtime() -> str:
     source = Path(localsalt.__file__).parents[2]
     built = runtime.read(source)
     assert built
-    tree = os.path.join(TREES, built.id)
+    tree = os.path.join(VERSIONS, built.id)
     if not runtime.read(tree):
-        files.make_folders(TREES)
-        with tempfile.TemporaryDirectory(dir=TREES) as work:
+        files.make_folders(VERSIONS)
+        with tempfile.TemporaryDirectory(dir=VERSIONS) as work:
             shutil.copytree(source, f"{work}/tree")
             commands.run(["sync", "-f", work])
             files.remove(tree)
@@ -80,16 +104,12 @@ def _copy_runtime() -> str:
     return tree
 
 
-def _link(tree: str) -> Iterator[str]:
-    yield f"Installed localsalt in {tree}"
+def _go_over_to(tree: str, linked: Iterable[str]) -> None:
+    """A running agent follows the link by itself, and holds a lock on its old tree until then."""
+    files.symlink(CURRENT, tree)
     files.make_folders(LINKS)
-    for command in runtime.COMMANDS:
-        found = commands.which(command)
-        if found and not _is_ours(found):
-            yield f"Kept {found}; ours is {tree}/bin/{command}"
-        else:
-            files.symlink(os.path.join(LINKS, command), f"{tree}/bin/{command}")
-    unit = files.read_text(service.find_unit() or os.devnull) or ""
-    for old in (os.path.join(TREES, name) for name in os.listdir(TREES)):
-        if old != tree and old not in unit:
+    for command in linked:
+        files.symlink(os.path.join(LINKS, command), f"{CURRENT}/bin/{command}")
+    for old in (os.path.join(VERSIONS, name) for name in os.listdir(VERSIONS)):
+        if old != tree and runtime.read(old):
             remove_unused(old, runtime.MANIFEST)

@@ -77,7 +77,8 @@ def compile_for(
 
 def _with_its_secrets(data: dict[str, Any], secrets: Secrets) -> Pillar:
     """A template may have opened every host's secrets to pick one; the others stay here."""
-    texts, leaves = set(), []
+    texts: set[str] = set()
+    leaves = []
     for place, (key, leaf) in enumerate(keyed_leaves(data)):
         masked = secrets.mask_data(secrets.mask_pillar("pillar.get", [key], leaf))
         inside = [

@@ -120,6 +120,7 @@ def _call(call: Call, options: dict[str, Any], secrets: Secrets, line: _Line) ->
 def main(mark: str, scratch: str) -> None:
     line, secrets = _Line(mark), Secrets()
     tempfile.tempdir = scratch  # a rendered script goes with it, however the run ends
+    os.environ.pop("SSH_CLIENT", None)  # with it, the bash of each command would read ~/.bashrc
     start_logging(secrets)
     try:
         task, options = pickle.loads(line.ask("task"))

@@ -67,20 +67,17 @@ class Mission(NamedTuple):
 
 
 def visit(mission: Mission, entry: Entry) -> Answer:
-    secrets = Secrets()  # the pillar's; the mission's are this machine's credentials
+    """For a process of its own, since the mission's secrets gain those of the host's pillar."""
     try:
         if isinstance(mission.task, str):
             answer = _run_raw(mission, entry, mission.task)
         else:
-            answer = _converse(mission, entry, secrets)
+            answer = _converse(mission, entry)
     except PillarError as error:
         answer = failure(f"its pillar cannot be compiled: {error}")
     except Exception as error:
         answer = failure(describe(error))
-
-    def masked(data: Any) -> Any:
-        return mission.secrets.mask_data(secrets.mask_data(data))
-
+    masked = mission.secrets.mask_data
     unmask = isinstance(mission.task, Call) and mission.task.unmask and not answer.is_error
     value = answer.value if unmask else masked(answer.value)
     return answer._replace(value=value, warnings=tuple(masked(answer.warnings)))
@@ -102,10 +99,10 @@ def _run_raw(mission: Mission, entry: Entry, command: str) -> Answer:
     return Answer({"retcode": status, "stdout": stdout, "stderr": stderr}, status)
 
 
-def _converse(mission: Mission, entry: Entry, secrets: Secrets) -> Answer:
+def _converse(mission: Mission, entry: Entry) -> Answer:
     assert mission.shipment
     built = mission.shipment.runtime
-    offers, answer = _offers(mission, entry, secrets), None
+    offers, answer = _offers(mission, entry), None
     with _connect(mission, entry, _START_PYTHON, python=built.python, stub=_STUB) as connection:
         while True:
             word, text = connection.receive()
@@ -125,7 +122,7 @@ def _converse(mission: Mission, entry: Entry, secrets: Secrets) -> Answer:
                 raise HostError(f"its message {word[:20]!r} is out of turn")
 
 
-def _offers(mission: Mission, entry: Entry, secrets: Secrets) -> dict[str, Callable[[Any], bytes]]:
+def _offers(mission: Mission, entry: Entry) -> dict[str, Callable[[Any], bytes]]:
     shipment, sources, options = mission.shipment, mission.sources, host_options(mission, entry)
     assert shipment
 
@@ -134,7 +131,7 @@ def _offers(mission: Mission, entry: Entry, secrets: Secrets) -> dict[str, Calla
             raise HostError("it asked for a pillar, and sent no grains or needs none")
         own = {key: options.get(key) for key in ("id", "grains", "saltenv", "pillarenv")}
         config = mission.config.overridden(**own)
-        return pickle.dumps(compile_for(config, secrets, sources, grains), 4)
+        return pickle.dumps(compile_for(config, mission.secrets, sources, grains), 4)
 
     return {
         "start": lambda _: Path(__file__).with_name("bootstrap.py").read_bytes(),
