@@ -25,6 +25,7 @@ _VITAL = (
     "pyrage",
     "sqlite3",
     "yaml",
+    "zmq",
 )
 
 

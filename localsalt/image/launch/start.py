@@ -50,7 +50,8 @@ if __name__ == "__main__":
         sys.stderr.write("localsalt: this build needs " + obstacle() + "\n")
         sys.exit(127)
     with contextlib.suppress(OSError):  # an upgrade removes no tree while this lock is held
-        fcntl.flock(os.open(os.path.join(TREE, "runtime.json"), os.O_RDONLY), fcntl.LOCK_SH)
+        manifest = os.open(os.path.join(TREE, "runtime.json"), os.O_RDONLY)
+        fcntl.flock(manifest, fcntl.LOCK_SH | fcntl.LOCK_NB)  # any user could make us wait
     # Neither is in the environment, so the commands that states run see nothing of the tree.
     sys.path.insert(0, os.path.join(TREE, "lib"))
     sys.executable = os.path.join(TREE, "bin", "localsalt-python")
