@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -23,7 +24,7 @@ class Secrets:
     def __init__(self) -> None:
         self._added: set[str] = set()
         self._forms: set[str] = set()
-        self._longest_first: list[str] | None = None
+        self._sieve: _Sieve | None = None
         self._disguises: dict[str, str] = {}  # a pattern -> text that any match of it holds
         # Known by identity, so that the value is masked under its own key and an equal plain
         # value elsewhere is not.
@@ -42,7 +43,7 @@ class Secrets:
             if len(text) >= SHORTEST_SEARCHED:
                 self._forms.update(_forms(text))
                 self._disguises.update(_disguise(text))
-        self._longest_first = None
+        self._sieve = None
 
     def add_value(self, key: Any, value: Any) -> None:
         """A decrypted value of any type, and the key that it stands under."""
@@ -130,12 +131,17 @@ class Secrets:
         return without_credentials(self._hide(text))
 
     def _hide(self, text: str) -> str:
-        if self._longest_first is None:
-            self._longest_first = sorted(self._forms, key=len, reverse=True)
-        for form in self._longest_first:
+        if not self._forms:
+            return text
+        if self._sieve is None:
+            self._sieve = _Sieve({*self._forms, *self._disguises.values()})
+        found = self._sieve.found_in(text)
+        if not found:
+            return text
+        for form in sorted(self._forms & found, key=len, reverse=True):
             text = text.replace(form, MASK)
         for pattern, clue in self._disguises.items():
-            if clue in text:
+            if clue in found:
                 text = re.sub(pattern, MASK, text)
         return text
 
@@ -164,6 +170,33 @@ class Secrets:
                 shown = shown.replace(MASK, f"{MASK}*", 1) if MASK in shown else f"{shown} "
             masked[shown] = self.mask_data(value)
         return masked
+
+
+class _Sieve:
+    """Finds many needles in one pass over a text.
+
+    A needle of seven bytes or more covers one of the text's aligned groups of four, wherever it
+    lies; so only needles that begin with such a group, give or take three bytes, are looked for.
+    """
+
+    def __init__(self, needles: Iterable[str]) -> None:
+        self._short: list[str] = []
+        self._by_group: dict[int, list[str]] = {}
+        for needle in needles:
+            raw = needle.encode(errors="surrogatepass")
+            if len(raw) < 7:
+                self._short.append(needle)
+                continue
+            for start in range(4):
+                group = int.from_bytes(raw[start : start + 4], sys.byteorder)
+                self._by_group.setdefault(group, []).append(needle)
+
+    def found_in(self, text: str) -> set[str]:
+        raw = text.encode(errors="surrogatepass")
+        found = {needle for needle in self._short if needle in text}
+        for group in self._by_group.keys() & memoryview(raw[: len(raw) & ~3]).cast("I"):
+            found.update(needle for needle in self._by_group[group] if needle in text)
+        return found
 
 
 def _holds(text: str, short: str) -> bool:

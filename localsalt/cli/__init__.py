@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import sys
 
+from localsalt.garbage import collect_rarely
+
 
 def main() -> None:
     """`localsalt`."""
+    collect_rarely()
     from localsalt.cli.app import app
 
     app(prog_name="localsalt")
@@ -14,6 +17,7 @@ def main() -> None:
 
 def salt_call() -> None:
     """`salt-call`, which starts without loading typer."""
+    collect_rarely()
     from localsalt.cli.call import run
 
     sys.exit(run(sys.argv[1:]))

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from localsalt.redact import MASK, Secrets
+from localsalt.redact import MASK, Secrets, _Sieve
 from localsalt.render.pipeline import render_template
 
 printable = st.characters(categories=["L", "N", "P"], exclude_characters="*")
@@ -107,3 +107,9 @@ def test_a_secret_is_found_after_an_escaping_filter(site, secret, filters):
 def test_the_words_of_a_secret_are_not_masked_apart():
     text = "the horse is correct"
     assert knowing("correct horse").mask(text) == text
+
+
+@given(st.lists(st.text("abé\udc80", min_size=1, max_size=9)), st.text("abé\udc80", max_size=9))
+def test_the_sieve_finds_what_a_plain_search_finds(needles, filler):
+    text = filler + filler[::-1].join(needles[::2])
+    assert _Sieve(needles).found_in(text) == {needle for needle in needles if needle in text}
