@@ -109,7 +109,14 @@ def test_a_roster_of_the_wrong_shape(site, text, said):
         select(site, text)
 
 
+def test_sudo_user_implies_sudo_unless_that_is_off(site):
+    entries = select(site, "a: {host: h, sudo_user: u}\nb: {host: h, sudo_user: u, sudo: false}")
+    assert [entry.sudo for entry in entries] == [True, False]
+
+
 def test_our_options_come_first_and_the_host_after_the_options():
-    argv = ssh_command(Entry("a", "h", sudo_user="app", ssh_options=("Compression=yes",)), "id")
+    argv = ssh_command(
+        Entry("a", "h", sudo=True, sudo_user="app", ssh_options=("Compression=yes",)), "id"
+    )
     assert argv.index("StrictHostKeyChecking=yes") < argv.index("Compression=yes")
     assert argv[-3:] == ["--", "h", "sudo -n -H -u app -- sh -c id"]

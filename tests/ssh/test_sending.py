@@ -2,12 +2,13 @@
 
 import pickle
 import zlib
+from types import SimpleNamespace
 
 import pytest
 
 from localsalt.config.load import load_config
 from localsalt.errors import LocalsaltError, TrustError
-from localsalt.image.ssh import mission
+from localsalt.image.ssh import mission, remote
 from localsalt.image.ssh.pillar import compile_for
 from localsalt.image.ssh.roster import Entry
 from localsalt.image.ssh.shipment import shipment
@@ -118,7 +119,7 @@ def test_a_grain_does_not_choose_the_file_that_a_function_reads(site):
     assert pillar_for(site, {"hosts.file": chosen}).data == {"a": ""}
 
 
-def test_only_the_secrets_in_its_pillar_are_sent(site):
+def test_only_the_secrets_in_its_pillar_are_sent_and_the_host_masks_them(site, monkeypatch):
     recipient = new_age_key(site.top / "age.key")
     site.configure(localsalt={"age_identity": str(site.top / "age.key")})
     every = 'web1: "BEGIN KEY\\nits-own-key"\ndb1: "BEGIN KEY\\nprivate"\ntoken: long-token\n'
@@ -133,9 +134,11 @@ def test_only_the_secrets_in_its_pillar_are_sent(site):
         """)
     wire = pickle.dumps(pillar_for(site, {}))
     assert b"private" not in wire
-    received, secrets = pickle.loads(wire), Secrets()
-    received.note_in(secrets)
-    shown = secrets.mask_data(secrets.mask_pillar("pillar.items", (), received.data))
+    monkeypatch.setattr(remote.signal, "signal", lambda *_: None)
+    sent = {"states": prepare(site).states, "pillar": wire}
+    line = SimpleNamespace(ask=lambda word, value=None: sent[word])
+    options = {"id": "web1", "root_dir": site.options["root_dir"]}
+    shown = remote._call(Call("pillar.items", [], {}), options, Secrets(), line)["value"]
     assert shown == {"pin": MASK, "port": MASK, "key": MASK, "url": f"x/{MASK}/y", "plain": 7}
 
 

@@ -35,7 +35,7 @@ def ssh_command(entry: Entry, script: str, ssh_config: str | None = None) -> lis
     for flag, value in {"-F": ssh_config, "-p": entry.port, "-i": entry.priv}.items():
         argv += [flag, str(value)] if value else []
     remote = ["sh", "-c", script]
-    if entry.sudo or entry.sudo_user:
+    if entry.sudo:
         remote = ["sudo", "-n", "-H", "-u", entry.sudo_user or "root", "--", *remote]
     return [*argv, "-l", entry.user, "--", entry.host, shlex.join(remote)]
 

@@ -100,6 +100,7 @@ class Roster:
         fields = {name: value for name, value in fields.items() if value is not None}
         if "host" not in fields:
             raise ConfigError(f"{host_id} has no `host`", self._document.locate(key))
+        fields.setdefault("sudo", "sudo_user" in fields)
         return Entry(host_id, **fields)
 
     def _parse(self, name: str, value: Any) -> Any:
