@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 SALT_VENV ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/localsalt-salt-3008.4
 
-.PHONY: demo test quick test-peers test-release lint format docs record-parity
+.PHONY: demo test quick test-peers test-release lint format packages bench docs record-parity
 
 demo: $(VENV)/.product
 	$(BIN)/python examples/demo/run.py
@@ -22,14 +22,15 @@ test-peers: $(VENV)/.dev
 		SALT_MASTER_VERSION=$$version $(BIN)/pytest tests/master/test_accept_jobs.py $(ARGS) || exit; \
 	done
 
-# Needs root, and QEMU.
-test-release: $(VENV)/.dev
-	$(BIN)/pytest -m release $(ARGS)
+# Needs root, and the programs that docs/development.md lists.
+test-release: $(VENV)/.dev $(SALT_VENV)/.installed
+	SALT_VENV=$(SALT_VENV) $(BIN)/pytest -m release $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy packaging
 	$(BIN)/lint-imports
 
 format: $(VENV)/.dev
@@ -38,6 +39,14 @@ format: $(VENV)/.dev
 
 docs: $(VENV)/.product
 	$(BIN)/python docs/make_reference.py
+
+# The .deb, the .rpm and the tarball, in dist/. ARGS=--help lists the options.
+packages: $(VENV)/.product
+	$(BIN)/python packaging/build.py $(ARGS)
+
+# Needs root. Times whole processes beside Salt's; ARGS=--help lists the rows.
+bench: $(VENV)/.dev
+	$(BIN)/python -m benchmarks.compare $(ARGS)
 
 # Needs root. ARGS=--afresh records every case again.
 record-parity: $(VENV)/.dev $(SALT_VENV)/.installed

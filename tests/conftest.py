@@ -11,6 +11,9 @@ from tests.support.host import Host, build_image  # noqa: E402
 from tests.support.keys import Keyring  # noqa: E402
 from tests.support.site import Site  # noqa: E402
 
+# The suite may itself run in a container, which would count as an image being built.
+os.environ["LOCALSALT_LIVE"] = "1"
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
