@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 from localsalt.context import Context
 from localsalt.decrypt.placeholders import find_tokens
 from localsalt.decrypt.unknowns import SecretNeeded, unknowns_of
 from localsalt.engine.chunks import Chunk
-from localsalt.engine.graph import Step
+from localsalt.engine.graph import Graph, Step
 from localsalt.engine.requisites import Result
 from localsalt.engine.state import deferred_result
 from localsalt.host import loans
@@ -63,6 +63,17 @@ class Deferrals:
                 return work(ctx)
         except SecretNeeded:
             return _held(chunk, _SECRET)
+
+
+def unheard_changes(graph: Graph, results: Mapping[str, Result]) -> Iterator[str]:
+    """The tags of changed states to which a deferred one would have reacted."""
+    for step in graph.steps:
+        result = results.get(step.chunk.tag, {})
+        if result.get("deferred") and step.chunk.module != "service":  # a boot starts it afresh
+            for earlier, kinds in step.needs.items():
+                is_heard = any(kind.startswith(("onchanges", "watch")) for kind in kinds)
+                if is_heard and results.get(earlier.chunk.tag, {}).get("changes"):
+                    yield earlier.chunk.tag
 
 
 def _held(chunk: Chunk, reason: str) -> Result:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import time
 from typing import TYPE_CHECKING
 
@@ -11,7 +10,7 @@ from localsalt.bus.news import jid_of
 from localsalt.config import Config
 from localsalt.errors import LocalsaltError, UsageError, describe
 from localsalt.fileserver.plan import read_plan
-from localsalt.gitops import history, judging, lifeline
+from localsalt.gitops import baked, history, judging, lifeline
 from localsalt.gitops.health import run_checks
 from localsalt.gitops.recording import Recorder
 from localsalt.gitops.report import Report, Rollback
@@ -22,7 +21,7 @@ from localsalt.host.undo import Journal
 from localsalt.minion import new_context
 from localsalt.redact import Secrets
 from localsalt.revisions import controls, rule, saved
-from localsalt.revisions.ledger import BAKED_RECORD, Attempt, Pins, name_of
+from localsalt.revisions.ledger import Attempt, Pins, name_of
 from localsalt.revisions.offer import Offer
 
 if TYPE_CHECKING:
@@ -31,7 +30,6 @@ if TYPE_CHECKING:
     from localsalt.gitops.rollback.undoing import Undoing
 
 __all__ = ["Request", "converge"]
-_FIRST_FETCH_TIMEOUT = 10
 log = logging.getLogger("localsalt")
 
 
@@ -107,18 +105,9 @@ class _Cycle:
             held=bool(controls.read_hold(config)),
             skip_wait=request.skip_wait,
         )
-        return rule.offer_in_turn(
-            self._fetching_config(), self._plan, self._record.ledger, occasion
-        )
-
-    def _fetching_config(self) -> Config:
-        """A clone's first run has the image's cache, so a silent network does not hold it up."""
-        config = self._config
-        is_baked = os.path.exists(os.path.join(config.state_dir, BAKED_RECORD))
-        if self._record.ledger.last_run or not is_baked:
-            return config
-        timeout = min(config.settings.fetch_timeout, _FIRST_FETCH_TIMEOUT)
-        return config.overridden(localsalt={**config["localsalt"], "fetch_timeout": timeout})
+        ledger = self._record.ledger
+        fetching = config if ledger.last_run else baked.for_first_fetch(config)
+        return rule.offer_in_turn(fetching, self._plan, ledger, occasion)
 
     def _resume_rollback(self, reasons: list[str]) -> Offer:
         """A newer revision does not wait for the last healthy one, which may be what hangs."""

@@ -12,6 +12,7 @@ from localsalt.context import Context
 from localsalt.errors import LocalsaltError, describe
 from localsalt.fileserver.git.revision import Revision
 from localsalt.fileserver.sources import Sources
+from localsalt.gitops import baked
 from localsalt.gitops.health import Check, checks_of, run_checks
 from localsalt.gitops.report import Report
 from localsalt.minion import new_context
@@ -79,6 +80,7 @@ class RevisionRun:
         try:
             self._checks = checks_of(ctx)
             with around or nullcontext():
+                ctx.run.changed_earlier |= baked.unheard_changes(ctx.config)
                 returned = ctx.call(
                     "state.highstate", **{**request.arguments, "test": request.test}
                 )
@@ -94,6 +96,8 @@ class RevisionRun:
         if _NO_STATES in returned:
             has_top = ctx.files.find(top_path(ctx), ctx.saltenv) is not None
             return report._replace(error=returned[_NO_STATES]["comment"], unmanaged=has_top)
+        if not request.test:
+            baked.forget_changes(ctx.config)
         return report._replace(results=returned, succeeded=not ctx.run.retcode)
 
     def checked(self, report: Report, built_in: list[Check] | None = None) -> Report:

@@ -11,7 +11,6 @@ from localsalt.errors import HostError, describe
 from localsalt.revisions.records import RecordError, read_record, set_aside, write_record
 
 AWAITING_REKEY = "awaiting rekey"
-BAKED_RECORD = "baked.json"  # in an image that was enrolled, and so in its clones
 _NAME = "ledger.json"
 log = logging.getLogger("localsalt")
 

@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from localsalt.config import Config
 from localsalt.config.identity import host_id
 from localsalt.errors import LocalsaltError, describe
+from localsalt.gitops.baked import RECORD
 from localsalt.host import files
-from localsalt.revisions.ledger import BAKED_RECORD
 from localsalt.revisions.records import read_record
 from localsalt.starting.dropin import DropIn
 from localsalt.starting.hostkey import choose_key
 
-__all__ = ["BAKED_RECORD", "CREDENTIAL", "first_boot"]
 CREDENTIAL = "localsalt.age-key"
 
 
@@ -40,7 +39,7 @@ def first_boot(config: Config) -> Iterator[str]:
 
 def _settle_id(config: Config) -> str:
     """The host name if this clone was given one; else the bake's id and its machine id."""
-    baked = read_record(config, BAKED_RECORD, dict)
+    baked = read_record(config, RECORD, dict)
     folders = (config.folder, config.state_dir)
     is_settled = any(os.path.exists(os.path.join(folder, "minion_id")) for folder in folders)
     if not baked or is_settled or config.given.get("id") is not None:

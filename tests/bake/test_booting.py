@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -32,6 +33,8 @@ journalctl --no-pager -u localsalt -u localsalt-identity
 systemctl --force poweroff
 """
 UNIT = """\
+[Unit]
+After=localsalt-ssh-keys.service
 [Service]
 ExecStart=/usr/local/bin/witness
 StandardOutput=file:/dev/ttyS1
@@ -86,10 +89,11 @@ def test_clones_boot_offline_and_serve_a_page(tmp_path):
     assert not (root / "srv/booted").exists()
     assert not [*root.glob("etc/salt/*.key"), *root.glob("etc/ssh/ssh_host_*")]
 
-    boots = [boot(root, tmp_path / f"{name}.img") for name in ("first", "second")]
+    with ThreadPoolExecutor() as pool:
+        boots = list(pool.map(boot, [root] * 2, [tmp_path / "first.img", tmp_path / "second.img"]))
     for said in boots:
         print(said)
-        assert "HTTP/1.1 200 OK" in said and "booted: yes" in said
+        assert "HTTP/1.1 200 OK" in said and "booted: yes" in said and "ERROR" not in said
         assert re.search("Converged at .*from the cache", said)
     for own in (r"(?m)^age1\w+", r"ssh: ssh-ed25519 \S+", r"id: image-\w+"):
         assert len({re.search(own, said)[0] for said in boots}) == 2

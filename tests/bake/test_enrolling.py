@@ -24,6 +24,8 @@ def test_clones_converge_offline_with_identities_of_their_own(bakery, tmp_path):
     states = """
         /srv/roles: {file.managed: [{contents: '{{ grains.role }} {{ grains.id }}'}]}
         /srv/token: {file.managed: [{contents_pillar: token}]}
+        /srv/schema: {file.managed: [{contents: x}]}
+        echo migrated >>/srv/token: {cmd.run: [{onchanges: [/srv/schema]}, {require: [/srv/token]}]}
     """
     bakery.states(states, secret)
     # Neither the image nor its mirror has a Python, so it gets a copy of the builder's.
@@ -43,9 +45,19 @@ def test_clones_converge_offline_with_identities_of_their_own(bakery, tmp_path):
             -c user.signingkey=../signer commit -qS --amend -m signed
     """)
     report = bakery.bake(*options, source=f"file://{repo}")
-    assert [state["id"] for state in report["deferred"]] == ["/srv/token"]
+    assert [state["id"] for state in report["deferred"]] == [
+        "/srv/token",
+        "echo migrated >>/srv/token",
+    ]
     assert report["revision"][0]["commit"] in bakery.read("/var/lib/localsalt/trust.json")
-    kept = ["allowed_signers", "grains", "minion.d", "baked.json", "trust.json"]
+    kept = [
+        "allowed_signers",
+        "grains",
+        "minion.d",
+        "baked-changes.json",
+        "baked.json",
+        "trust.json",
+    ]
     assert bakery.inside("ls /etc/salt; ls /var/lib/localsalt").split() == kept
     assert bakery.inside("systemctl is-enabled localsalt localsalt-identity") == "enabled\n" * 2
 
@@ -58,5 +70,5 @@ def test_clones_converge_offline_with_identities_of_their_own(bakery, tmp_path):
         "CREDENTIALS_DIRECTORY=/root localsalt first-boot >&2; localsalt apply --json >/tmp/out"
     )
     second = in_clone(bakery, "bb", f"{script} || cat /srv/roles /srv/token /tmp/out")
-    assert second.startswith("shop web-bb0123456789\nhunter2hunter2\n")
-    assert "from the cache" in json.loads(second.split("\n", 2)[2])["summary"]
+    assert second.startswith("shop web-bb0123456789\nhunter2hunter2\nmigrated\n")
+    assert "from the cache" in json.loads(second.split("\n", 3)[3])["summary"]

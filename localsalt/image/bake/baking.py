@@ -15,12 +15,13 @@ from localsalt.context import Context
 from localsalt.decrypt.age import parse_identities
 from localsalt.decrypt.placeholders import placeholders, use_placeholders
 from localsalt.decrypt.unknowns import note_unknowns
-from localsalt.engine import highstate
+from localsalt.engine import deferral, highstate
 from localsalt.engine.graph import Graph
 from localsalt.errors import SourceError
 from localsalt.fileserver.git.store import Store
 from localsalt.fileserver.plan import read_plan
 from localsalt.fileserver.sources import Pin, Sources
+from localsalt.gitops import baked
 from localsalt.gitops.report import Report
 from localsalt.host import files, loans
 from localsalt.image.bake import identity, moving
@@ -64,6 +65,8 @@ def bake(
         steps = list(enrolling.install(ctx)) if enrolling and not options.test else []
         on_context(ctx)
         results = highstate.execute(ctx, graph)
+    if enrolling and not options.test:
+        baked.note_changes(Config(), deferral.unheard_changes(graph, results))
     if not options.test and not options.keep_identity:
         steps += identity.remove(spared=_paths_managed(results))
     report = Report(pins_of(sources.revision), results=results, warnings=ctx.run.warnings)

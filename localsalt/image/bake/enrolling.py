@@ -16,6 +16,7 @@ from localsalt.context import Context
 from localsalt.errors import UsageError
 from localsalt.fileserver.git.address import parse_address
 from localsalt.fileserver.repo import is_plain_folder
+from localsalt.gitops import baked
 from localsalt.grains.groups import DETECTOR_OF
 from localsalt.grains.image import machine_of
 from localsalt.host import commands, files
@@ -186,7 +187,7 @@ def _copy_cache(baking: Config) -> Iterator[str]:
     if os.path.exists(floor := f"{baking.state_dir}/trust.json"):
         files.copy(floor, f"{image.state_dir}/trust.json")
     hostname = (files.read_text("/etc/hostname") or "").strip()
-    write_record(image, firstboot.BAKED_RECORD, {"id": baking.id, "hostname": hostname})
+    write_record(image, baked.RECORD, {"id": baking.id, "hostname": hostname})
 
 
 def _install_units(program: str) -> str:

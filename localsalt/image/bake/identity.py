@@ -7,6 +7,7 @@ import os
 from collections.abc import Collection, Iterator
 
 from localsalt.errors import Location, UsageError
+from localsalt.gitops import baked
 from localsalt.host import files
 from localsalt.image.bake import units
 from localsalt.image.bake.root import resolve
@@ -20,7 +21,7 @@ _PATTERNS = (
     *("/var/lib/systemd/random-seed", "/var/lib/systemd/credential.secret"),
     *(_SSH_KEYS, f"{_SSH_KEYS}.pub"),
 )
-_OF_EVERY_CLONE = (f"{_STATE}/trust.json", f"{_STATE}/baked.json")
+_OF_EVERY_CLONE = [f"{_STATE}/{name}" for name in ("trust.json", baked.RECORD, baked.CHANGES)]
 _SSH_UNIT = "localsalt-ssh-keys.service"
 _SSH_UNIT_TEXT = """\
 [Unit]
