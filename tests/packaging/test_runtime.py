@@ -119,7 +119,7 @@ def test_fish_and_zsh_complete(unpacked, tmp_path, line, offered):
     done = run("fish", "-Nc", "source $argv[1]; complete -C $argv[2]", file, line, **home)
     assert [row.split("\t")[0] for row in done.stdout.splitlines()] == offered
     script = f"""
-        _describe() {{ print -l ${{(M)${{${{(P)2}}%%:*}}:#$words[-1]*}} }}
+        _describe() {{ print -l -- ${{(M)${{${{(P)2}}%%:*}}:#$words[-1]*}} }}
         words=({line}); CURRENT=$#words; complete() {{ . "$1" }}; complete "$1"
     """
     done = run("zsh", "-fc", script, "zsh", unpacked / f"share/zsh/site-functions/_{name}", **home)
