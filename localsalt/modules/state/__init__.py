@@ -1,0 +1,5 @@
+"""Applies states, and shows what would be applied."""
+
+from localsalt.modules.state import applying, control, showing
+
+__all__ = ["applying", "control", "showing"]

@@ -1,0 +1,200 @@
+"""Applies states."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from localsalt.context import Context
+from localsalt.data import split_commas
+from localsalt.engine import highstate as engine
+from localsalt.engine import policy
+from localsalt.engine.collect import Collector, High
+from localsalt.errors import CompileError, Location, UsageError
+from localsalt.host.locks import exclusive_run
+from localsalt.modules.state.runs import (
+    RunOptions,
+    compile_graph,
+    named_states,
+    reporting,
+    top_states,
+)
+from localsalt.registry import function
+
+if TYPE_CHECKING:
+    from localsalt.engine.graph import Graph, Step
+
+_REFUSES = {
+    "cache": "every run compiles afresh",
+    "cache_name": "every run compiles afresh",
+    "force": "no state runs on a broken pillar",
+    "mock": "use test=True",
+    "localconfig": "use --config-dir",
+    "orchestration_jid": "there is no master",
+}
+_state_function = function(refuses=_REFUSES, outputter="highstate")
+
+
+class _Arguments(NamedTuple):
+    """Stands in for a file, for states that were given as arguments."""
+
+    function: str
+
+    def locate(self, *path: Any) -> Location:
+        return Location(self.function)
+
+
+def _running(
+    ctx: Context,
+    options: RunOptions,
+    gather: Callable[[Context], High],
+    choose: Callable[[Graph], list[Step]] | None = None,
+) -> Any:
+    def run(ctx: Context) -> Any:
+        queue = ctx.config["state_queue"] if options.queue is None else options.queue
+        lock = (
+            nullcontext()
+            if options.concurrent
+            else exclusive_run(ctx.config, "states", bool(queue))
+        )
+        with lock:
+            graph = compile_graph(ctx, gather(ctx), options)
+            results = engine.execute(ctx, graph, choose(graph) if choose else None)
+        notable = {tag: r for tag, r in results.items() if r["changes"] or not r["result"]}
+        return notable if options.terse else results
+
+    return reporting(ctx, options, run)
+
+
+def _given(ctx: Context, data: Any, function_name: str) -> High:
+    _ = ctx.pillar
+    return Collector(ctx).add_data(ctx, data, _Arguments(function_name), "")
+
+
+@_state_function
+def apply(ctx: Context, mods: Any = None, *, whitelist: Any = None, options: RunOptions) -> Any:
+    """Apply the named SLS files (`a,b`) or, with none, all that the top file gives this host.
+
+    `test=True` only reports. `pillar='{...}'` goes over the pillar. `queue=True` waits for a run
+    that is under way. `exclude` takes SLS names, or a list such as `[{id: name}]`.
+    """
+    if mods:
+        return sls(ctx, mods, options=options)
+    return highstate(ctx, whitelist=whitelist, options=options)
+
+
+@_state_function
+def test(ctx: Context, mods: Any = None, *, options: RunOptions) -> Any:
+    """`state.apply` with `test=True`."""
+    return apply(ctx, mods, options=options._replace(test=True))
+
+
+@_state_function
+def highstate(ctx: Context, *, whitelist: Any = None, options: RunOptions) -> Any:
+    """Apply all that the top file gives this host, or those of its SLS files in `whitelist`."""
+
+    def gather(ctx: Context) -> High:
+        policy.refuse_disabled(ctx, ["highstate"])
+        return top_states(ctx, whitelist)
+
+    return _running(ctx, options, gather)
+
+
+@_state_function
+def top(ctx: Context, topfn: str, *, options: RunOptions) -> Any:
+    """`state.highstate` with another top file."""
+    return highstate(ctx._replace(config=ctx.config.overridden(state_top=topfn)), options=options)
+
+
+@_state_function
+def sls(ctx: Context, mods: Any, *, options: RunOptions) -> Any:
+    """Apply the named SLS files."""
+
+    def gather(ctx: Context) -> High:
+        policy.refuse_disabled(ctx, split_commas(mods))
+        return named_states(ctx, mods)
+
+    return _running(ctx, options, gather)
+
+
+@function(aliases=("orch",), refuses=_REFUSES, outputter="highstate")
+def orchestrate(ctx: Context, mods: Any, *, options: RunOptions) -> Any:
+    """Run the named SLS files as an orchestration of this host, with the `salt.*` states.
+
+    It holds the run lock for one step at a time, so other runs go on while it waits for an event.
+    """
+    from localsalt.modules._orchestration import orchestrating
+
+    with orchestrating(ctx):
+        return sls(ctx, mods, options=options._replace(concurrent=True))
+
+
+@_state_function
+def sls_id(ctx: Context, id_: str, mods: Any, *, options: RunOptions) -> Any:
+    """Apply one ID of the named SLS files, and what it needs."""
+
+    def choose(graph: Graph) -> list[Step]:
+        if steps := graph.leading_to(lambda chunk: chunk.id == id_):
+            return steps
+        raise CompileError(f"there is no ID {id_!r} in {mods}")
+
+    return _running(ctx, options, lambda ctx: named_states(ctx, mods), choose)
+
+
+@_state_function
+def single(ctx: Context, fun: str, name: str, *, options: RunOptions, **arguments: Any) -> Any:
+    """Apply one state function: `state.single pkg.installed vim`."""
+    for key in arguments:  # a misspelt `test` must not make a real run
+        if sorted(key.lower()) == sorted("test") or key.lower() in ("tests", "tes", "tst"):
+            raise UsageError(f"state.single has no argument {key!r}; did you mean 'test'?")
+
+    def gather(ctx: Context) -> High:
+        _ = ctx.files
+        if ctx.catalog.find(ctx, "states", fun) is None:
+            raise CompileError(ctx.catalog.explain_missing(ctx, "states", fun))
+        return _given(ctx, {name: {fun: [{key: value} for key, value in arguments.items()]}}, fun)
+
+    return _running(ctx, options, gather)
+
+
+@_state_function
+def high(ctx: Context, data: Any, *, options: RunOptions) -> Any:
+    """Apply states given as data, in the shape of an SLS."""
+    return _running(ctx, options, lambda ctx: _given(ctx, data, "state.high"))
+
+
+@_state_function
+def low(ctx: Context, data: Any, *, options: RunOptions) -> Any:
+    """Apply one state given as `{state: pkg, fun: installed, name: vim}`."""
+    if not isinstance(data, dict) or not data.keys() >= {"state", "fun", "name"}:
+        raise UsageError("state.low needs a mapping with state, fun and name")
+    arguments = {key: value for key, value in data.items() if key not in ("state", "fun")}
+    return single(ctx, f"{data['state']}.{data['fun']}", options=options, **arguments)
+
+
+@_state_function
+def template(ctx: Context, tem: str, *, options: RunOptions) -> Any:
+    """Apply an SLS file from a path on this host."""
+    from localsalt.fileserver.roots import disk_file
+    from localsalt.render.pipeline import render_sls
+
+    def gather(ctx: Context) -> High:
+        source = disk_file(tem) or disk_file(f"{tem}.sls")
+        if source is None:
+            raise CompileError("there is no such file", Location(tem))
+        _ = ctx.pillar
+        document = render_sls(ctx, source, tem.rpartition("/")[2], "")
+        return Collector(ctx).add_data(ctx, document.data, document, tem)
+
+    return _running(ctx, options, gather)
+
+
+@_state_function
+def template_str(ctx: Context, tem: str, *, options: RunOptions) -> Any:
+    """Apply an SLS given as text."""
+
+    def gather(ctx: Context) -> High:
+        return _given(ctx, ctx.call("slsutil.renderer", string=tem), "state.template_str")
+
+    return _running(ctx, options, gather)
