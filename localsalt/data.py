@@ -11,6 +11,25 @@ MISSING: Any = object()
 MERGE_STRATEGIES = ("smart", "recurse", "aggregate", "overwrite", "list", "none")
 
 
+class DictLike(MutableMapping[str, Any]):
+    """A mapping that templates and users' Python can print, copy and join as they would a dict."""
+
+    def __repr__(self) -> str:
+        return repr(self.copy())
+
+    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**self, **other}
+
+    def __ror__(self, other: Mapping[str, Any]) -> dict[str, Any]:
+        return {**other, **self}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (self.copy(),)  # `copy.deepcopy` gives a plain dict
+
+    def copy(self) -> dict[str, Any]:
+        return dict(self)
+
+
 def as_list(value: Any) -> list[Any]:
     """Nothing for None, a list for a list or tuple, else a list of one."""
     if value is None:

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import importlib
 import os
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from localsalt import data
 from localsalt.config import Config
 from localsalt.config.load import read_mapping
-from localsalt.data import MISSING
+from localsalt.data import MISSING, DictLike
 from localsalt.grains.groups import DETECTOR_OF, DETECTORS
 
 Source = Callable[[], Mapping[str, Any]]
@@ -25,7 +25,7 @@ def grains_file(config: Config) -> str:
     return os.path.join(config.folder, "grains")
 
 
-class Grains(MutableMapping[str, Any]):
+class Grains(DictLike):
     """From weakest to strongest: detected, custom, the `grains` file, `grains:` in the config.
 
     Jinja prefers an attribute to a key, so no method here has a name that a grain might have.
@@ -79,21 +79,6 @@ class Grains(MutableMapping[str, Any]):
 
     def __bool__(self) -> bool:
         return True  # without detecting everything to count it
-
-    def __repr__(self) -> str:
-        return repr(self.copy())
-
-    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self, **other}
-
-    def __ror__(self, other: Mapping[str, Any]) -> dict[str, Any]:
-        return {**other, **self}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (self.copy(),)  # `copy.deepcopy` gives a plain dict
-
-    def copy(self) -> dict[str, Any]:
-        return dict(self)
 
     def _resolve(self, key: str) -> Any:
         if key in self._configured:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from localsalt import data
 from localsalt.config import Config
+from localsalt.data import DictLike
 from localsalt.grains import Probe, distribution, runtime
 from localsalt.grains.groups import DETECTOR_OF
 
@@ -46,7 +47,7 @@ _NEUTRAL: dict[str, Any] = {
 _OPPOSITES: dict[Any, Any] = {str: "1", int: 1 << 20, bool: True}
 
 
-class ProfileGrains(MutableMapping[str, Any]):
+class ProfileGrains(DictLike):
     """`lacks` is told of each grain that is asked for and that the profile does not have."""
 
     def __init__(
@@ -74,21 +75,6 @@ class ProfileGrains(MutableMapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._known)
-
-    def __repr__(self) -> str:
-        return repr(self._known)
-
-    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self, **other}
-
-    def __ror__(self, other: Mapping[str, Any]) -> dict[str, Any]:
-        return {**other, **self}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (self.copy(),)
-
-    def copy(self) -> dict[str, Any]:
-        return dict(self._known)
 
 
 def is_detected(grain: str) -> bool:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, MutableMapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from localsalt.config import Config
 from localsalt.context import Lazy
+from localsalt.data import DictLike
 from localsalt.fileserver.sources import Sources
 from localsalt.grains import Probe, runtime
 from localsalt.image.ssh.shipped import Pillar
@@ -19,7 +20,7 @@ from localsalt.render import foreign
 _OPTIONS = ("venv_bin", "pki_dir", "slack", "hosts", "aliases", "iptables")
 
 
-class _Reported(MutableMapping[str, Any]):
+class _Reported(DictLike):
     """What a template reads of these is foreign text, which cannot become YAML or Jinja."""
 
     def __init__(self, grains: dict[str, Any], outside: foreign.Foreign) -> None:
@@ -42,21 +43,6 @@ class _Reported(MutableMapping[str, Any]):
 
     def __len__(self) -> int:
         return len(self._grains)
-
-    def __repr__(self) -> str:
-        return repr(self.copy())
-
-    def __or__(self, other: Mapping[str, Any]) -> dict[str, Any]:
-        return {**self, **other}
-
-    def __ror__(self, other: Mapping[str, Any]) -> dict[str, Any]:
-        return {**other, **self}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return dict, (self.copy(),)
-
-    def copy(self) -> dict[str, Any]:
-        return dict(self)
 
 
 def compile_for(
