@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from localsalt.bus import client, news
 from localsalt.bus.event import new_jid
 from localsalt.config import Config
 from localsalt.gitops.report import Report, Rollback, counts_of, pins_as_data
-from localsalt.gitops.running import Request
 from localsalt.redact import Secrets
 from localsalt.revisions.ledger import Pins
+
+if TYPE_CHECKING:
+    from localsalt.gitops.running import Request
 
 # For these triggers the agent sends the return, whatever the job's function.
 SENT_BY_THE_AGENT = ("schedule", "reaction")

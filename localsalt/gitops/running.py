@@ -18,7 +18,6 @@ from localsalt.gitops.report import Report
 from localsalt.minion import new_context
 from localsalt.redact import Secrets
 from localsalt.revisions.ledger import pins_of
-from localsalt.topfile import top_path
 
 _NO_STATES = "no_|-states_|-states_|-None"
 log = logging.getLogger("localsalt")
@@ -94,6 +93,8 @@ class RevisionRun:
         if isinstance(returned, list):
             return report._replace(error="; ".join(returned))
         if _NO_STATES in returned:
+            from localsalt.topfile import top_path  # it brings the renderers, which no poll needs
+
             has_top = ctx.files.find(top_path(ctx), ctx.saltenv) is not None
             return report._replace(error=returned[_NO_STATES]["comment"], unmanaged=has_top)
         if not request.test:
