@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING
 
 from localsalt import targeting
 from localsalt.context import Context
 from localsalt.data import as_list
-from localsalt.engine.chunks import Chunk
 from localsalt.errors import LocalsaltError
+
+if TYPE_CHECKING:
+    from localsalt.engine.chunks import Chunk
 
 DISABLED_GRAIN = "state_runs_disabled"
 
