@@ -1,0 +1,118 @@
+"""Runs localsalt and Salt in turn on the same work, and says which targets are met.
+
+Needs root. Exits with 1 if a target is missed, and with 2 if a run did not do its work.
+"""
+
+import argparse
+import compileall
+import ctypes
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from benchmarks.compare import download, idle, polling, runs, system, table
+from benchmarks.compare.checks import Invalid
+from benchmarks.compare.programs import Bench, Program
+from tests.support.gitservers import HttpServer
+from tests.support.host import build_image
+from tests.support.keys import Keyring
+from tests.support.master import VERSION, salt_venv
+from tests.support.target import BIN, REPO
+
+PAGE = REPO / "docs/performance.md"
+ROWS = {
+    "ping": runs.ping,
+    "100": runs.small,
+    "cold": runs.cold,
+    "1000": runs.large,
+    "10000": runs.growth,
+    "host": system.system,
+    "idle": idle.idle,
+    "poll": polling.poll,
+    "download": download.download,
+}
+_CLONE_NEWNET = 0x40000000
+
+
+def read_options():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)} (default: all)")
+    parser.add_argument("--runs", type=int, help="of each program in each row (default: by row)")
+    parser.add_argument("--scale", type=float, default=1, help="shrink the work, as in 0.1")
+    parser.add_argument("--write", action="store_true", help=f"put the table in docs/{PAGE.name}")
+    options = parser.parse_args()
+    if unknown := [name for name in options.rows if name not in ROWS]:
+        parser.error(f"no row is named {unknown[0]}; there are {', '.join(ROWS)}")
+    if not 0 < options.scale <= 1 or (options.runs is not None and options.runs < 1):
+        parser.error("--scale is above 0 and at most 1, and --runs is at least 1")
+    if os.geteuid() != 0:
+        parser.error("run as root: it needs a network namespace and test hosts")
+    options.rows = [name for name in ROWS if name in options.rows or not options.rows]
+    return options
+
+
+def install():
+    """Both programs. pip has compiled the bytecode of all but this checkout."""
+    compileall.compile_dir(REPO / "localsalt", quiet=1)
+    return [
+        Program("localsalt", BIN, ("localsalt", "agent")),
+        Program("salt", salt_venv() / "bin", ("salt-minion",)),
+    ]
+
+
+def leave_the_network():
+    """From here on, this process and all that it starts have only a loopback of their own."""
+    if ctypes.CDLL(None, use_errno=True).unshare(_CLONE_NEWNET):
+        raise SystemExit(f"cannot make a network namespace: {os.strerror(ctypes.get_errno())}")
+    subprocess.run(["ip", "link", "set", "lo", "up"], check=True)
+
+
+def measure(bench):
+    """The rows, and the names of those whose runs went wrong."""
+    rows, invalid = [], []
+    for name in bench.options.rows:
+        started = time.monotonic()
+        try:
+            found = list(ROWS[name](bench))
+        except Invalid as problem:
+            print(f"{name}: {problem}", file=sys.stderr)
+            found = [table.Row(name, "a run did not do its work", met=False)]
+            invalid.append(name)
+        print(f"{name} took {time.monotonic() - started:.0f} s", *found, sep="\n", file=sys.stderr)
+        rows += found
+    return rows, invalid
+
+
+def main():
+    options = read_options()
+    os.umask(0o022)
+    programs = install()
+    if "host" in options.rows:
+        build_image()
+    leave_the_network()
+    load = os.getloadavg()[0]
+    with (
+        tempfile.TemporaryDirectory() as top,
+        HttpServer(top, tls=False) as git,  # Salt refuses git:// addresses
+        Keyring() as keyring,
+    ):
+        rows, invalid = measure(Bench(programs, Path(top).resolve(), git, keyring, options))
+    args = shlex.join(arg for arg in sys.argv[1:] if arg != "--write")
+    command = f"make bench ARGS={shlex.quote(args)}" if args else "make bench"
+    loads = f"The load average was {load:.1f} before and {os.getloadavg()[0]:.1f} after."
+    text = table.markdown(rows, VERSION, f"From `{command}` on {table.hardware()}. {loads}")
+    print(f"\n{text}")
+    if invalid:
+        print(f"nothing was written; see above for {', '.join(invalid)}", file=sys.stderr)
+        return 2
+    if options.write:
+        table.replace_in(PAGE, text)
+    return int(any(row.met is False for row in rows))
+
+
+if __name__ == "__main__":
+    raise SystemExit(main())

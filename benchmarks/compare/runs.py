@@ -1,0 +1,84 @@
+"""The rows that time `salt-call` on this machine."""
+
+from benchmarks import workload
+from benchmarks.compare import checks
+from benchmarks.compare.programs import in_turn, require_same_files
+from benchmarks.compare.table import Row, faster, smaller, spent
+
+MOST_GROWTH = 11
+
+
+class Tree:
+    """The workload at one size, with a side for each program."""
+
+    def __init__(self, bench, apps, secrets):
+        name = f"apps{apps}"
+        apps = bench.scaled(apps)
+        secrets = min(apps, bench.scaled(secrets))
+        self.states = apps * workload.STATES_AN_APP
+        self.label = f"{self.states:,} states, {secrets} secrets"
+        states = workload.states(apps, bench.work(name))
+        config = bench.publish(name, states, workload.pillar(apps, secrets, bench.keyring))
+        self.ours, self.salt = self.sides = bench.sides(name, config)
+
+    @classmethod
+    def shared(cls, bench, apps, secrets):
+        """Rows share a tree, since Salt is slow to converge one."""
+        if apps not in bench.trees:
+            bench.trees[apps] = cls(bench, apps, secrets)
+        return bench.trees[apps]
+
+    def first_run(self, side):
+        return side.first_run(self.states)
+
+    def no_change(self, side):
+        if not any(side.files.iterdir()):
+            self.first_run(side)
+        return side.run_without_change(self.states)
+
+    def compare(self, runs, measure):
+        costs = in_turn(self.sides, runs, measure)
+        require_same_files(*self.sides)
+        return costs
+
+
+def ping(bench):
+    def answer(side):
+        cost, output = side.call("test.ping")
+        checks.require(output.split() == ["local:", "True"], f"test.ping printed {output!r}")
+        return cost
+
+    sides, runs = bench.sides("ping", {}), bench.runs(11)
+    in_turn(sides, 1, answer)  # makes their folders, and fills the page cache
+    yield faster(f"`test.ping` (n={runs})", *in_turn(sides, runs, answer), 6)
+
+
+def small(bench):
+    tree, runs = Tree.shared(bench, 10, 10), bench.runs(5)
+    yield faster(f"no change, {tree.label} (n={runs})", *tree.compare(runs, tree.no_change), 10)
+
+
+def cold(bench):
+    tree, runs = Tree.shared(bench, 100, 50), bench.runs(2)
+    costs = tree.compare(runs, tree.first_run)
+    yield faster(f"first run, cold cache, {tree.label} (n={runs})", *costs, 5)
+
+
+def large(bench):
+    tree, runs = Tree.shared(bench, 100, 50), bench.runs(3)
+    ours, salt = tree.compare(runs, tree.no_change)
+    yield faster(f"no change, {tree.label} (n={runs})", ours, salt, 20)
+    yield smaller("peak memory of that", ours.peak, salt.peak, 0.5)
+
+
+def growth(bench):
+    trees, runs = [Tree.shared(bench, 100, 50), Tree.shared(bench, 1000, 50)], bench.runs(3)
+    base, huge = in_turn(trees, runs, lambda tree: tree.no_change(tree.ours))
+    ratio = huge.wall / base.wall
+    yield Row(
+        f"no change, {trees[1].label} (n={runs})",
+        spent(huge),
+        ratio=f"{ratio:.1f} times that of {trees[0].states:,}",
+        target=f"at most {MOST_GROWTH}",
+        met=ratio <= MOST_GROWTH,
+    )
