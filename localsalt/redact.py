@@ -6,6 +6,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 MASK = "**********"
@@ -25,7 +26,7 @@ class Secrets:
         self._added: set[str] = set()
         self._forms: set[str] = set()
         self._sieve: _Sieve | None = None
-        self._disguises: dict[str, str] = {}  # a pattern -> text that any match of it holds
+        self._disguises: dict[str, list[str]] = {}  # a pattern -> words that any match holds
         # Known by identity, so that the value is masked under its own key and an equal plain
         # value elsewhere is not.
         self._whole: dict[int, Any] = {}
@@ -134,41 +135,44 @@ class Secrets:
         if not self._forms:
             return text
         if self._sieve is None:
-            self._sieve = _Sieve({*self._forms, *self._disguises.values()})
+            self._sieve = _Sieve({*self._forms, *(words[0] for words in self._disguises.values())})
         found = self._sieve.found_in(text)
         if not found:
             return text
         for form in sorted(self._forms & found, key=len, reverse=True):
             text = text.replace(form, MASK)
-        for pattern, clue in self._disguises.items():
-            if clue in found:
+        for pattern, words in self._disguises.items():
+            if words[0] in found and all(word in text for word in words):  # compiling is slow
                 text = re.sub(pattern, MASK, text)
         return text
 
     def mask_data(self, data: Any) -> Any:
         """A masked copy of `data`, keys included."""
+        return self._mask_data(data, cache(self.mask))  # most keys and many values recur
+
+    def _mask_data(self, data: Any, mask: Callable[[str], str]) -> Any:
         if id(data) in self._whole:
             return MASK
         if isinstance(data, str):
-            return self.mask(data)
+            return mask(data) if type(data) is str else self.mask(data)
         if isinstance(data, bytes):
             text = data.decode(errors="surrogateescape")
             return self.mask(text).encode(errors="surrogateescape")
         if isinstance(data, Mapping):
-            return self._mask_mapping(data)
+            return self._mask_mapping(data, mask)
         if isinstance(data, list | tuple | set | frozenset):
-            return [self.mask_data(item) for item in data]
+            return [self._mask_data(item, mask) for item in data]
         if isinstance(data, int | float) and self._forms and str(data) in self._forms:
             return MASK  # a secret that went through a template and was read back as a number
         return data
 
-    def _mask_mapping(self, data: Mapping[Any, Any]) -> dict[Any, Any]:
+    def _mask_mapping(self, data: Mapping[Any, Any], mask: Callable[[str], str]) -> dict[Any, Any]:
         masked: dict[Any, Any] = {}
         for key, value in data.items():
-            shown = self.mask(key) if isinstance(key, str) else key
+            shown = mask(key) if isinstance(key, str) else key
             while shown in masked:  # keys that differ only in their secrets must stay apart
                 shown = shown.replace(MASK, f"{MASK}*", 1) if MASK in shown else f"{shown} "
-            masked[shown] = self.mask_data(value)
+            masked[shown] = self._mask_data(value, mask)
         return masked
 
 
@@ -193,10 +197,10 @@ class _Sieve:
 
     def found_in(self, text: str) -> set[str]:
         raw = text.encode(errors="surrogatepass")
-        found = {needle for needle in self._short if needle in text}
+        candidates = set(self._short)
         for group in self._by_group.keys() & memoryview(raw[: len(raw) & ~3]).cast("I"):
-            found.update(needle for needle in self._by_group[group] if needle in text)
-        return found
+            candidates.update(self._by_group[group])
+        return {needle for needle in candidates if needle in text}
 
 
 def _holds(text: str, short: str) -> bool:
@@ -235,14 +239,17 @@ def _mask_userinfo(match: re.Match[str]) -> str:
     return match[0]
 
 
-def _disguise(text: str) -> dict[str, str]:
-    """A pattern for `text` however its punctuation is written: as JSON, HTML, YAML or a URL."""
+def _disguise(text: str) -> dict[str, list[str]]:
+    """A pattern for `text` however its punctuation is written: as JSON, HTML, YAML or a URL.
+
+    With it go its words, the longest first.
+    """
     words = re.findall("[A-Za-z0-9]+", text)
     if sum(map(len, words)) < SHORTEST_SEARCHED or "\n" in text.strip():
         return {}
     # Atomic, so that no text can make the search slow.
     rest = "".join(f"(?>(?:{_ESCAPED}){{1,200}}?{word})" for word in words[1:])
-    return {words[0] + rest: max(words, key=len)} if rest else {}
+    return {words[0] + rest: sorted(words, key=len, reverse=True)} if rest else {}
 
 
 def _forms(text: str) -> Iterator[str]:

@@ -14,6 +14,7 @@ from localsalt.config import Config
 from localsalt.context import Context
 from localsalt.errors import PillarError, describe
 from localsalt.fileserver.plan import read_plan
+from localsalt.garbage import collect_rarely
 from localsalt.minion import new_context
 from localsalt.redact import Secrets
 from localsalt.revisions.ledger import read_ledger
@@ -78,4 +79,5 @@ def _whens(ctx: Context, whens: Any) -> dict[str, str]:
 
 
 if __name__ == "__main__":
+    collect_rarely()
     leave_answer(read(*receive_order()))

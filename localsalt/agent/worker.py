@@ -17,6 +17,7 @@ from localsalt.bus.event import new_jid
 from localsalt.config import Config
 from localsalt.context import Context
 from localsalt.errors import describe
+from localsalt.garbage import collect_rarely
 from localsalt.gitops.calls import run_recorded, waits_for_the_lock
 from localsalt.host.locks import exclusive_run
 from localsalt.minion import new_context
@@ -142,4 +143,5 @@ def _is_state_run(returned: Any) -> bool:
 
 
 if __name__ == "__main__":
+    collect_rarely()
     raise SystemExit(Worker(*receive_order()).run())

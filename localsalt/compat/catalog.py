@@ -132,8 +132,8 @@ class UserCatalog(Catalog):
 
 def _switched_off_by(ctx: Context, kind: Kind, module: str) -> str | None:
     """A state goes with the execution module of its name, on which it stands."""
-    for option in dict.fromkeys(("disable_modules", f"disable_{kind}")):
-        if _lists(ctx.config[option], module):
+    for option in ("disable_modules", f"disable_{kind}"):
+        if (names := ctx.config[option]) and _lists(names, module):
             return option
     allowed = ctx.config["whitelist_state_modules"]
     if kind == "states" and allowed and not _lists(allowed, module):

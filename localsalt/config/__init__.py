@@ -40,6 +40,9 @@ class Config(Mapping[str, Any]):
     def __getitem__(self, key: str) -> Any:
         return self.id if key == "id" else self._options[key]
 
+    def get(self, key: str, default: Any = None) -> Any:
+        return self.id if key == "id" else self._options.get(key, default)  # with no exception
+
     def __iter__(self) -> Iterator[str]:
         return iter(self._options)
 

@@ -19,6 +19,7 @@ from localsalt.render.syntax import JinjaOptions, Source
 
 MAX_BYTES = 64 << 20
 MAX_FILES = 10_000
+_MOST_IN_MEMORY = 64
 # Raise the last part when `language.py` starts to generate other code.
 _COMPILER = (sys.version, jinja2.__version__, __version__, 2)
 
@@ -28,22 +29,25 @@ def compiled(
 ) -> CodeType:
     known: dict[tuple[str, JinjaOptions], CodeType] = ctx.once("compiled templates", dict)
     key = (source.text, options)
-    if key not in known:
+    code = known.pop(key, None)
+    if code is None:
         path = _cache_path(ctx, source, options)
         code = _read(path) if path else None
         if code is None:
             code = compile_text(source.text)
-            if path:
+            if path and not ctx.secrets.found_in(source.text):
                 _write(ctx, path, code)
-        known[key] = code
-    return known[key]
+    known[key] = code  # last, as the most recently used
+    if len(known) > _MOST_IN_MEMORY:
+        del known[next(iter(known))]
+    return code
 
 
 def _cache_path(ctx: Context, source: Source, options: JinjaOptions) -> str | None:
     """None for a text that must stay off the disk: only files of the state tree are kept."""
     if source.path is None or source.derived or not ctx.lazy_sources.loaded:
         return None
-    if ctx.files is not ctx.sources.states or ctx.secrets.found_in(source.text):
+    if ctx.files is not ctx.sources.states:
         return None
     key = f"{_COMPILER}{options}\0{source.text}".encode(errors="surrogatepass")
     return os.path.join(ctx.config.cache_dir, "jinja", hashlib.sha256(key).hexdigest())
@@ -71,16 +75,19 @@ def _read(path: str) -> CodeType | None:
 
 def _write(ctx: Context, path: str, code: CodeType) -> None:
     """Not synced, and not atomic: the checksum tells a reader when a file is incomplete."""
-    folder = os.path.dirname(path)
     payload = marshal.dumps(code)
     with contextlib.suppress(OSError):
-        os.makedirs(ctx.config.cache_dir, 0o700, exist_ok=True)
-        os.makedirs(folder, 0o700, exist_ok=True)
-        ctx.once("template cache pruned", lambda: _prune(folder))
+        ctx.once("template cache prepared", lambda: _prepare(os.path.dirname(path)))
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:
             stream.write(_checksum(path, payload) + payload)
+
+
+def _prepare(folder: str) -> None:
+    for made in (os.path.dirname(folder), folder):
+        os.makedirs(made, 0o700, exist_ok=True)
+    _prune(folder)
 
 
 def _prune(folder: str) -> None:

@@ -196,7 +196,7 @@ def _jinja(job: _Job, text: Text) -> Text:
 
 
 def _yaml(job: _Job, text: Text) -> Any:
-    return load_yaml(job.ctx, text, saltyaml.ordered) or {}
+    return load_yaml(job.ctx, text, saltyaml.ordered, recurs=False) or {}
 
 
 def _json(job: _Job, text: Text) -> Any:

@@ -42,11 +42,13 @@ class Text(NamedTuple):
         return Location(file, first_line + literal * piece.count("\n"))
 
 
-def load_yaml(ctx: Context, text: Text, copy: Callable[[Any], Any] = clone) -> Any:
-    """Data that the caller may change. A text is parsed once in a run."""
+def load_yaml(
+    ctx: Context, text: Text, copy: Callable[[Any], Any] = clone, recurs: bool = True
+) -> Any:
+    """Data that the caller may change. A text that `recurs` is parsed once in a run."""
     if is_sops(text.content):
         return load_sops(ctx, text)
-    known: dict[str, Any] = ctx.once("parsed yaml", dict)
+    known: dict[str, Any] = ctx.once("parsed yaml", dict) if recurs else {}
     try:
         if text.content not in known:
             known[text.content] = saltyaml.load(text.content, text.origin)

@@ -77,6 +77,24 @@ def test_a_certificate_must_be_trusted(site, repo):
         assert in_new_process(site, PRINT_TOP, SSL_CERT_FILE=str(server.certificate)) == "one"
 
 
+@pytest.mark.parametrize("folder", ["beside it", "missing"])
+def test_a_ca_that_only_the_bundle_holds_is_trusted(site, repo, folder):
+    with HttpServer(site.top) as server:
+        site.configure(localsalt={"repo": server.url("infra.git")})
+        where = server.certificate.parent if folder == "beside it" else site.top / "nowhere"
+        trust = {"SSL_CERT_FILE": str(server.certificate), "SSL_CERT_DIR": str(where)}
+        assert in_new_process(site, PRINT_TOP, **trust) == "one"
+
+
+def test_without_tls_no_bundle_is_loaded_and_the_environment_is_kept(site, repo):
+    site.configure(localsalt={"repo": repo.url})
+    code = (
+        "import os; from localsalt.fileserver.git.library import load_certificates as load\n"
+        "print(load.cache_info().misses, os.environ['SSL_CERT_FILE'])"
+    )
+    assert in_new_process(site, code, SSL_CERT_FILE="/mine.pem") == "0 /mine.pem"
+
+
 def test_a_trusted_certificate_for_another_name_is_refused(site, repo):
     with HttpServer(site.top, certified_name="DNS:other.example.test") as server:
         site.configure(localsalt={"repo": server.url("infra.git")})

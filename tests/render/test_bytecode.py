@@ -26,6 +26,21 @@ def test_a_second_run_compiles_nothing(site, monkeypatch):
     assert render(site, "{{ 1 + 1 }}") == "2"
 
 
+def test_a_cached_template_calls_its_command_each_time(site):
+    text = f"{{{{ salt['cmd.shell']('echo >>{site.work}/calls; wc -l <{site.work}/calls') }}}}"
+    ctx = site.context()
+    assert [render(site, text, ctx), render(site, text, ctx), render(site, text)] == ["1", "2", "3"]
+    assert len(cached(site)) == 1
+
+
+def test_a_template_that_has_left_memory_is_read_back(site, monkeypatch):
+    monkeypatch.setattr(bytecode, "_MOST_IN_MEMORY", 1)
+    ctx = site.context()
+    assert [render(site, f"{{{{ {n} }}}}", ctx) for n in (1, 2)] == ["1", "2"]
+    monkeypatch.setattr(jinja.Environment, "_compile", None)
+    assert [render(site, f"{{{{ {n} }}}}", ctx) for n in (1, 2)] == ["1", "2"]
+
+
 def test_options_are_part_of_the_key(site):
     text = "{% if true %}\nx{% endif %}"
     assert render(site, text) == "\nx"

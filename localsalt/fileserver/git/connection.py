@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import pwd
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import pygit2
@@ -13,10 +14,16 @@ from pygit2.enums import CredentialType
 
 from localsalt.errors import SourceError
 from localsalt.fileserver.git.address import Access
+from localsalt.fileserver.git.library import load_certificates, prepare_trust
 from localsalt.host import files
 
 SYSTEM_KNOWN_HOSTS = "/etc/ssh/ssh_known_hosts"
 _USUAL_KEYS = ("id_ed25519", "id_ecdsa", "id_rsa")
+T = TypeVar("T")
+
+
+class _UntrustedError(SourceError):
+    """None of the CAs that are loaded vouches for the server."""
 
 
 class Connection(pygit2.RemoteCallbacks):
@@ -29,6 +36,7 @@ class Connection(pygit2.RemoteCallbacks):
         self._proxy = access.proxy or None
         self._logins = self._possible_logins()
         self._user = access.user
+        prepare_trust(access)
         if self._address.scheme == "ssh":
             self._user = access.user or pwd.getpwuid(os.geteuid()).pw_name
             pygit2.settings.homedir = _home_with_known_hosts(repository)
@@ -37,10 +45,7 @@ class Connection(pygit2.RemoteCallbacks):
 
     def advertised(self) -> tuple[dict[str, str], str]:
         """The remote's refs, and its default branch if it names one."""
-        try:
-            heads = self._remote.list_heads(callbacks=self, proxy=self._proxy)
-        except (pygit2.GitError, OSError, KeyError, ValueError) as error:
-            raise SourceError(self._explained(error)) from None
+        heads = self._dial(lambda: self._remote.list_heads(callbacks=self, proxy=self._proxy))
         default = next((head.symref_target for head in heads if head.name == "HEAD"), None)
         refs = {head.name: str(head.oid) for head in heads if head.name}
         return refs, (default or "").removeprefix("refs/heads/")
@@ -51,8 +56,15 @@ class Connection(pygit2.RemoteCallbacks):
         self._remote.fetch(refs, callbacks=self, proxy=self._proxy)
 
     def push(self, refspec: str) -> None:
+        self._dial(lambda: self._remote.push([refspec], callbacks=self, proxy=self._proxy))
+
+    def _dial(self, request: Callable[[], T]) -> T:
         try:
-            self._remote.push([refspec], callbacks=self, proxy=self._proxy)
+            with contextlib.suppress(_UntrustedError):
+                return request()
+            load_certificates()  # the bundle may hold a CA that the folder lacks
+            self._logins = self._possible_logins()
+            return request()
         except (pygit2.GitError, OSError, KeyError, ValueError) as error:
             raise SourceError(self._explained(error)) from None
 
@@ -65,7 +77,7 @@ class Connection(pygit2.RemoteCallbacks):
             return True
         name = host.decode(errors="replace")
         if self._address.is_http:
-            raise SourceError(
+            raise _UntrustedError(
                 f"the TLS certificate of {name} is not trusted, has expired or is for another "
                 "name; add its CA to the system's certificates, or name it in SSL_CERT_FILE"
             )

@@ -21,7 +21,7 @@ from typing import Any, NamedTuple, NoReturn
 from localsalt.errors import SourceError, describe
 from localsalt.fileserver.git.address import Access
 from localsalt.fileserver.git.cache import Cache
-from localsalt.fileserver.git.library import load_pygit2
+from localsalt.fileserver.git.library import load_pygit2, prepare_trust
 from localsalt.fileserver.git.options import Remote
 from localsalt.host.locks import locked
 
@@ -75,6 +75,10 @@ def fetch_all(
 ) -> dict[str, str]:
     """Update the cache of each remote. Returns, by URL, why any of them could not be fetched."""
     load_pygit2()
+    from localsalt.fileserver.git import update  # noqa: F401 - once, rather than in each child
+
+    for request in requests:
+        prepare_trust(request.access)
     waiting = list(requests)
     running: list[_Child] = []
     problems = {}

@@ -15,6 +15,7 @@ from localsalt.errors import SourceError
 from localsalt.fileserver.git.library import load_pygit2
 
 _COMMIT, _TAG = 1, 4
+_MOST_RECENT, _LARGEST_RECENT = 32, 64 << 10  # objects, and the bytes of each
 _TREE_ENTRY = re.compile(rb"([0-7]+) ([^\0]+)\0(.{20})", re.DOTALL)
 
 
@@ -40,16 +41,25 @@ class Store:
         if os.path.isdir(os.path.join(folder, "objects", "pack")):
             self._objects = pygit2.Odb(os.path.join(folder, "objects"))
         self._trees: dict[str, dict[str, Node]] = {}
+        self._tops: dict[str, Node] = {}
+        self._recent: dict[str, tuple[int, bytes]] = {}  # templates import the same few files
 
     def close_with_me(self, descriptor: int) -> None:
         weakref.finalize(self, os.close, descriptor)
 
     def read(self, oid: str) -> tuple[int, bytes]:
         """The type and content of an object that must be there."""
+        if found := self._recent.get(oid):
+            return found
         try:
-            return self._objects.read(oid)
+            found = self._objects.read(oid)
         except self._faults:
             return self._sound_store().read(oid)
+        if len(self._recent) >= _MOST_RECENT:
+            self._recent.clear()
+        if len(found[1]) <= _LARGEST_RECENT:
+            self._recent[oid] = found
+        return found
 
     def _sound_store(self) -> Store:
         if self._mend:
@@ -109,7 +119,9 @@ class Store:
             self._sound_store().write_pack(commits, folder)
 
     def top(self, commit: str) -> Node:
-        return Node(0o040000, self.read(commit)[1][5:45].decode())
+        if commit not in self._tops:
+            self._tops[commit] = Node(0o040000, self.read(commit)[1][5:45].decode())
+        return self._tops[commit]
 
     def children(self, tree: str) -> dict[str, Node]:
         if tree not in self._trees:
