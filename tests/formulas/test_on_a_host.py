@@ -259,3 +259,44 @@ def test_wireguard_shakes_hands(image):
         assert host.sh("wg show wg0 public-key").strip() == ours
         host.converge("wireguard", {"wireguard": {"interfaces": {"wg1": wg0}}})
         assert not host.works("ip link show wg0")
+
+
+@pytest.mark.release
+def test_the_firewall_follows_sshd_however_it_gets_its_port(image):
+    def is_open(port):
+        connect = f"import socket; socket.create_connection(('10.9.0.1', {port}), 2)"
+        return host.works(f'ip netns exec next python3 -c "{connect}"')
+
+    with FormulaHost() as host:
+        host.sh(NEIGHBOUR)
+        host.converge("firewall,openssh", {"openssh": {"port": 2222}})
+        host.settle("firewall,openssh", {})  # the rules are loaded before sshd goes back to 22
+        wait_for(lambda: is_open(22))
+
+        host.sh("echo 'SSHD_OPTS=\"-p 2300\"' >/etc/default/ssh; systemctl restart ssh")
+        assert not is_open(2300)
+        host.converge("firewall", {})
+        assert is_open(2300)
+
+        listen = "[Socket]\nListenStream=\nListenStream=0.0.0.0:2400\n"
+        host.write("/etc/systemd/system/ssh.socket.d/port.conf", listen)
+        host.sh("systemctl daemon-reload; systemctl disable --now ssh; systemctl start ssh.socket")
+        host.sh("systemctl restart localsalt-firewall")
+        assert is_open(2400)
+
+
+@pytest.mark.release
+def test_an_account_that_cannot_log_in_does_not_pass_for_a_way_in(image):
+    def refuses(**options):
+        said = host.refuses("openssh", {"openssh": {"options": options}}, "openssh-config", SSHD)
+        return "No account could" in said
+
+    with FormulaHost() as host:
+        host.sh("useradd -m -s /bin/sh ann")
+        host.write("/home/ann/.ssh/authorized_keys", example("users").split("- ")[1].split("\n")[0])
+        host.converge("openssh", {"openssh": {"options": {"AuthenticationMethods": "publickey"}}})
+        assert refuses(AuthenticationMethods="publickey,password")
+        assert refuses(AuthorizedKeysFile="/etc/ssh/keys/%u")
+        for change in ("--expiredate 1970-01-02", "--expiredate '' --shell /bin/missing"):
+            host.sh(f"usermod {change} ann")
+            assert refuses(PasswordAuthentication=False)

@@ -43,6 +43,15 @@ firewall-service:
       - file: firewall-rules
       - file: firewall-loader
       - file: firewall-unit
+
+# A later state, or somebody at the host, may have moved sshd since the rules were loaded.
+firewall-follows-sshd:
+  cmd.run:
+    - name: systemctl reload localsalt-firewall
+    - unless: /usr/local/sbin/localsalt-firewall current
+    - order: last
+    - require:
+      - service: firewall-service
 {%- else %}
 firewall-service:
   service.dead:

@@ -1,5 +1,6 @@
 #!/bin/sh
-# Managed by the firewall formula. Loads its rules; with `check FILE`, only tests that file.
+# Managed by the firewall formula. Loads its rules. `check FILE` only tests that file, and
+# `current` tells whether the loaded rules let SSH in.
 set -eu
 PATH=/usr/sbin:/usr/bin:/sbin:/bin
 if [ "${1:-}" = check ]; then
@@ -10,12 +11,27 @@ if [ "${1:-}" = check ]; then
     exit 1
 fi
 
-# sshd's ports may differ from the pillar's. `sshd -T` would fail at a boot with no host keys yet.
-ports=$(cat /etc/ssh/sshd_config /etc/ssh/sshd_config.d/*.conf 2>/dev/null | tr '="\r' '   ' | awk '
-    function keep(port) { if (port ~ /^[0-9]+$/ && port + 0 < 65536) { print port + 0; return 1 } }
-    tolower($1) == "port" { found += keep($2) }
-    tolower($1) == "listenaddress" && $2 ~ /^([^:]+|\[.*\]):[0-9]+$/ { sub(/.*:/, "", $2); keep($2) }
-    END { if (!found) print 22 }' | sort -u | paste -sd,)
+# `sshd -T` would fail at a boot with no host keys yet.
+configured() {
+    cat /etc/ssh/sshd_config /etc/ssh/sshd_config.d/*.conf | tr '="\r' '   ' | awk '
+        function keep(port) { if (port ~ /^[0-9]+$/ && port + 0 < 65536) { print port + 0; return 1 } }
+        tolower($1) == "port" { found += keep($2) }
+        tolower($1) == "listenaddress" && $2 ~ /^([^:]+|\[.*\]):[0-9]+$/ { sub(/.*:/, "", $2); keep($2) }
+        END { if (!found) print 22 }'
+}
+
+# A socket unit, or an option of the service, overrules the config.
+in_use() {
+    for name in ssh sshd; do
+        if systemctl -q is-active $name.socket || systemctl -q is-enabled $name.socket; then
+            systemctl show -p Listen --value $name.socket
+        fi
+        ss -Hltnp | grep -F "pid=$(systemctl show -p MainPID --value $name.service)," | awk '{ print $4 }'
+    done | sed -n 's/^[^ ]*:\([0-9][0-9]*\)\( (Stream)\)\{0,1\}$/\1/p'
+}
+
+ports=$({ configured; in_use; } 2>/dev/null | sort -u | paste -sd,)
+[ "${1:-}" != current ] || exec nft get element inet localsalt ssh "{ $ports }"
 nft -f - <<END
 include "/etc/localsalt-firewall.nft"
 add element inet localsalt ssh { $ports }

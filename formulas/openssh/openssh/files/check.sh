@@ -16,6 +16,7 @@ sshd -t -f "$whole"
 
 # Only a file that narrows who may log in can shut everybody out.
 narrows='(Password|Pubkey)Authentication no|PermitRootLogin |(Allow|Deny)(Users|Groups) '
+narrows="$narrows|AuthenticationMethods |AuthorizedKeysFile "
 if [ "$1" != key ] || ! grep -Eqi "^ *($narrows)" "$2"; then exit 0; fi
 
 setting() { printf '%s\n' "$settings" | sed -n "s/^$1 //p"; }
@@ -48,6 +49,22 @@ has_password() {
     getent shadow "$user" | cut -d: -f2 | grep -q '^\$'
 }
 
+# Whether one list of methods can be met. Only keys and passwords can be looked for.
+has_methods() {
+    for methods in $(setting authenticationmethods); do
+        case $methods in any) has_key || has_password || continue ;; esac
+        case $methods in *publickey*) has_key || continue ;; esac
+        case $methods in *password*) has_password || continue ;; esac
+        return 0
+    done
+    return 1
+}
+
+has_expired() {
+    day=$(getent shadow "$user" | cut -d: -f8)
+    [ "${day:-0}" -gt 0 ] && [ "$day" -le $(($(date +%s) / 86400)) ]
+}
+
 # shellcheck disable=SC2086
 may_log_in() {
     settings=$(sshd -T -f "$whole" -C "user=$user,host=localhost,addr=127.0.0.1")
@@ -56,12 +73,13 @@ may_log_in() {
     [ -z "$(setting allowusers)" ] || listed allowusers "$user" || return 1
     [ -z "$(setting allowgroups)" ] || listed allowgroups $groups || return 1
     if listed denyusers "$user" || listed denygroups $groups; then return 1; fi
-    has_key || has_password
+    has_methods
 }
 
 getent passwd | {
     while IFS=: read -r user _ _ _ _ home shell; do
         case $shell in */nologin | */false | */sync) continue ;; esac
+        if [ ! -x "${shell:-/bin/sh}" ] || has_expired; then continue; fi
         if may_log_in </dev/null; then exit 0; fi
     done
     echo "No account could log in with these settings. Give one a key first (apply users before" \
