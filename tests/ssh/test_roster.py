@@ -120,3 +120,10 @@ def test_our_options_come_first_and_the_host_after_the_options():
     )
     assert argv.index("StrictHostKeyChecking=yes") < argv.index("Compression=yes")
     assert argv[-3:] == ["--", "h", "sudo -n -H -u app -- sh -c id"]
+
+
+def test_every_key_that_the_roster_names_is_known_so_that_no_host_gets_it(site):
+    site.write("etc/master", "roster_defaults: {ssh_options: IdentityFile=/keys/all}")
+    site.write("etc/roster", "a: {priv: a.key, ssh_options: [identityfile /keys/b, Ciphers=x]}")
+    expected = ["/keys/all", str(site.etc / "a.key"), "/keys/b"]
+    assert Roster(site.context(), None).key_files() == expected

@@ -49,6 +49,13 @@ def test_pillar_and_keys_among_the_states_stay_here(site):
     assert sent_files(site, [site.top / "states/id_ed25519"]) == ["top.sls"]
 
 
+def test_the_users_own_key_stays_here_though_the_config_names_another(site, monkeypatch):
+    monkeypatch.setenv("SOPS_AGE_KEY_FILE", str(site.write("states/keys.txt", "private")))
+    site.configure(localsalt={"age_identity": str(site.top / "age.key")})
+    site.write("states/top.sls", TOP)
+    assert sent_files(site) == ["top.sls"]
+
+
 def test_a_link_in_git_brings_no_pillar_along(site):
     repo = GitRepo(site.top / "infra.git")
     pillar = {"pillar/top.sls": TOP, "pillar/a.sls": "private"}

@@ -5,6 +5,7 @@ The client runs in the host's network namespace, and sees this machine's files.
 
 import json
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -77,6 +78,8 @@ class Laptop(Site):
             gone: {host: 127.0.0.1, port: 1}
             mute: {host: 127.0.0.1, port: 2299, timeout: 1}
             plain: {host: 127.0.0.1, sudo: false}
+            other: {host: 127.0.0.1, sudo_user: guest}
+            homeless: {host: 127.0.0.1, sudo_user: nobody}
             nosudo: {host: 127.0.0.1, user: guest}
             stranger: {host: 127.0.0.1, ssh_options: [HostKeyAlias=stranger]}
             changed: {host: 127.0.0.1, ssh_options: [HostKeyAlias=changed]}
@@ -181,6 +184,15 @@ def test_a_user_without_sudo_has_a_cache_in_the_home_folder(laptop):
     assert "runtime-" in laptop.host.sh("ls /home/deploy/.cache/localsalt-ssh")
 
 
+@pytest.mark.release
+def test_a_sudo_user_runs_a_named_build_and_needs_a_home(laptop, tmp_path):
+    runtime.pack(laptop.top / "tree", tmp_path / "build.tar.gz", top="localsalt-1")
+    call = ["state.single", "cmd.run", "id -un", "--tarball", tmp_path / "build.tar.gz"]
+    said = json.loads(laptop.call("-L", "other,homeless", *call, "--out=json").stdout)
+    assert [it["changes"]["stdout"] for it in said["other"].values()] == ["guest"], said
+    assert "nobody cannot make /nonexistent for localsalt's files" in said["homeless"]["error"]
+
+
 def test_a_raw_command_gives_its_own_output_alone(laptop):
     result = laptop.ssh("web1", "-r", 'id -un; echo "it\'s" >&2; exit 3', "--out=json")
     assert json.loads(result.stdout)["web1"] == {
@@ -240,3 +252,37 @@ def test_an_enrolled_host_converges_by_itself(laptop, tmp_path):
     assert wait_for(lambda: host.read("/etc/enrolled"), 120) == "web1\n"
     assert "ExecStart=/opt/localsalt/current/" in host.sh("systemctl cat localsalt")
     assert host.sh("localsalt --version").startswith("localsalt ")
+
+
+@pytest.mark.release
+def test_enrolling_again_takes_signers_and_another_build_and_keeps_the_key(laptop, tmp_path):
+    host, repo = laptop.host, GitRepo(tmp_path / "signed.git")
+    host.sh("systemctl stop localsalt || true; rm -rf /etc/salt /var/lib/localsalt")
+    host.write("/etc/salt/minion", "localsalt: {splay: 0}")
+    public = new_ssh_key(tmp_path / "signer", "-t", "ed25519")
+    (tmp_path / "signers").write_text(f"me {public}\n")
+    repo.git("config", "gpg.format", "ssh")
+    tree = {"top.sls": "base: {'*': [it]}", "it.sls": "/etc/signed: {file.managed: [contents: x]}"}
+    repo.commit(tree, options=[f"-S{tmp_path / 'signer'}"])
+    archive = subprocess.check_output(["tar", "-cC", tmp_path, "signed.git"])
+    host.run("tar", "-xC", "/srv", stdin=archive)
+    enroll = ["web1", "--enroll", "file:///srv/signed.git"]
+    enroll += ["--allowed-signers", tmp_path / "signers"]
+    first = laptop.ssh(*enroll)
+    assert first.status == 0, first.output
+    wait_for(lambda: host.read("/etc/signed"), 120)
+    key, before = host.read("/etc/salt/age.key"), host.sh("readlink /opt/localsalt/current")
+
+    shutil.copytree(laptop.top / "tree", tmp_path / "tree")
+    (tmp_path / "tree/lib/localsalt/newer.py").touch()
+    built = runtime.read(tmp_path / "tree")
+    runtime.complete(tmp_path / "tree", built.python, built.machine)
+    runtime.pack(tmp_path / "tree", tmp_path / "newer.tar.gz", top="localsalt-2")
+    again = laptop.ssh(*enroll, "--tarball", tmp_path / "newer.tar.gz")
+    assert again.status == 0, again.output
+    after = host.sh("readlink /opt/localsalt/current").strip()
+    assert after != before.strip()
+    assert host.read("/etc/salt/age.key") == key
+    assert public in host.read("/etc/salt/allowed_signers")
+    agent = "cat /proc/$(systemctl show -p MainPID --value localsalt)/cmdline"
+    wait_for(lambda: after in host.sh(agent, check=False), 180)

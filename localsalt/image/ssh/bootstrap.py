@@ -67,8 +67,14 @@ def make_private(folder: str) -> str:
     if parent == folder:
         return folder
     path = os.path.join(make_private(parent), os.path.basename(folder))
-    with contextlib.suppress(FileExistsError):
+    try:
         os.mkdir(path, 0o711)  # a script that runs as another user must be reached
+    except FileExistsError:
+        pass
+    except OSError as error:
+        user = pwd.getpwuid(os.geteuid()).pw_name
+        cause = f"{user} cannot make {path} for localsalt's files: {error.strerror}"
+        raise RefusedError(cause) from None
     status = os.lstat(path)
     is_link = stat.S_ISLNK(status.st_mode)
     if status.st_uid not in (0, os.geteuid()) or not (is_link or _is_closed(status)):

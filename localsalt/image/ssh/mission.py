@@ -37,7 +37,7 @@ def prepared(
         sources = _newest_trusted(config, mission.secrets)
         ctx = new_context(config, mission.secrets, chosen=sources)
         saltenvs = [str(host_options(mission, entry).get("saltenv") or "base") for entry in entries]
-        states = pack_states(ctx, saltenvs, keys)
+        states = pack_states(ctx, saltenvs, [*keys, default_identity_file()])
         mission = mission._replace(config=config, sources=sources, states=states)
     if isinstance(mission.task, str):
         return mission

@@ -76,8 +76,12 @@ class Roster:
     def key_files(self) -> list[str]:
         """The private keys of every entry, selected or not."""
         entries = [self._defaults, *self._document.data.values()]
-        named = (entry.get("priv") for entry in entries if isinstance(entry, dict))
-        return [self._beside(path) for path in named if isinstance(path, str)]
+        paths = []
+        for entry in (it for it in entries if isinstance(it, dict)):
+            paths += [self._beside(entry["priv"])] if isinstance(entry.get("priv"), str) else []
+            for name, setting in map(_split_option, data.as_list(entry.get("ssh_options"))):
+                paths += [os.path.expanduser(setting)] if name.lower() == "identityfile" else []
+        return paths
 
     def _beside(self, path: str) -> str:
         return os.path.join(os.path.dirname(self.path), os.path.expanduser(path))
@@ -206,11 +210,15 @@ def _minion_opts(value: Any) -> dict[str, Any]:
     return dict(value)
 
 
+def _split_option(item: Any) -> list[str]:
+    return [*re.split(r" *= *| +", str(item).strip(), maxsplit=1), ""][:2]
+
+
 def _ssh_options(value: Any) -> tuple[str, ...]:
     allowed = {name.lower(): name for name in _SSH_OPTIONS.split()}
     options = []
     for item in data.as_list(value):
-        written, setting = [*re.split(r" *= *| +", str(item).strip(), maxsplit=1), ""][:2]
+        written, setting = _split_option(item)
         if (written.lower(), setting) == ("stricthostkeychecking", "yes"):
             continue
         if written.lower() == "stricthostkeychecking":
