@@ -37,7 +37,10 @@ class Session:
         """The command's exit status. Nothing escapes as a traceback, which could hold a secret."""
         start_logging(self.secrets)
         try:
-            return command()
+            status = command()
+            if sys.stdout:  # so that a reader that has gone is noticed here, and not at exit
+                sys.stdout.flush()
+            return status
         except KeyboardInterrupt:
             print("interrupted", file=sys.stderr)
             return _INTERRUPTED

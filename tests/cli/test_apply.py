@@ -111,3 +111,13 @@ def test_a_poll_runs_only_what_has_not_been_applied(site, repo):
 
     site.write("root/var/lib/localsalt/ledger.json", "{")
     assert [poll(), poll()] == [0, "skipped"]
+
+
+def test_a_reader_that_has_gone_gets_no_complaint(site):
+    theirs, ours = os.pipe()
+    os.close(theirs)
+    env = {key: value for key, value in os.environ.items() if key != "PYTHONUNBUFFERED"}
+    command = [BIN / "localsalt", "-c", site.etc, "profile"]
+    done = subprocess.run(command, stdout=ours, stderr=subprocess.PIPE, env=env)
+    os.close(ours)
+    assert (done.returncode, done.stderr) == (1, b"")
