@@ -17,6 +17,7 @@ _SHORTEST_FOUND_INSIDE = 4
 _URL_USERINFO = re.compile(r"\b([a-z][a-z0-9+.-]{0,30}://)([^/\s'\"]+)@", re.IGNORECASE)
 # What may stand for punctuation, a space or an accent once it is escaped, quoted or folded.
 _ESCAPED = r"\\x\w\w|\\u\w{4}|\\U\w{8}|\\[a-z]|&#?\w{2,6};|%[0-9A-Fa-f]{2}|[^A-Za-z0-9]"
+_AS_HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "'": "&#39;", '"': "&#34;"})
 
 
 class Secrets:
@@ -255,7 +256,6 @@ def _disguise(text: str) -> dict[str, list[str]]:
 def _forms(text: str) -> Iterator[str]:
     """The ways in which `text` commonly appears once quoted or encoded."""
     import base64
-    import html
     import json
     from urllib.parse import quote, quote_plus
 
@@ -266,7 +266,7 @@ def _forms(text: str) -> Iterator[str]:
     yield repr(text)[1:-1]
     yield re.sub("[<>&']", lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text)[1:-1])
     yield re.sub("[\x80-\xff]", lambda match: f"\\x{ord(match[0]):02X}", text)  # as YAML does
-    yield html.escape(text).replace("&#x27;", "&#39;").replace("&quot;", "&#34;")
+    yield text.translate(_AS_HTML)
     yield text.replace("'", "''")
     yield text.replace("'", "'\"'\"'")
     yield from (quote(raw), quote(raw, safe=""), quote_plus(raw))

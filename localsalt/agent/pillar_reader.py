@@ -79,5 +79,5 @@ def _whens(ctx: Context, whens: Any) -> dict[str, str]:
 
 
 if __name__ == "__main__":
-    collect_rarely()
+    collect_rarely(one_job=True)
     leave_answer(read(*receive_order()))

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import logging
+import os
 import signal
+import sys
 from collections.abc import Mapping
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, NoReturn
 
 from localsalt.agent.children import leave_answer, receive_order
 from localsalt.agent.jobs import Exit, Job
@@ -36,6 +38,7 @@ class Worker:
         self._secrets = Secrets()
         self._ctx: Context | None = None
         self._working = not job.task.runs_states
+        self.was_idle = False  # it found nothing to run
 
     def run(self) -> Exit:
         signal.signal(signal.SIGTERM, self._on_sigterm)
@@ -56,6 +59,7 @@ class Worker:
         task = self._job.task
         request = Request(task.trigger, arguments=task.kwargs, on_context=self._adopt)
         report = converge(self._config, self._secrets, request)
+        self.was_idle = report.skipped
         if not report.skipped:
             failures = _shortened(_failures(self._secrets.mask_data(report.results)))
             for line in report.explanation():
@@ -142,6 +146,16 @@ def _is_state_run(returned: Any) -> bool:
     return bool(results) and all(isinstance(one, dict) and "__run_num__" in one for one in results)
 
 
+def main() -> NoReturn:
+    collect_rarely(one_job=True)
+    worker = Worker(*receive_order())
+    status = worker.run()
+    if worker.was_idle:  # nothing is open, and taking Python apart is a large part of such a poll
+        logging.shutdown()
+        sys.stdout.flush()
+        os._exit(status)
+    raise SystemExit(status)
+
+
 if __name__ == "__main__":
-    collect_rarely()
-    raise SystemExit(Worker(*receive_order()).run())
+    main()

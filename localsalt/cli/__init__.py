@@ -17,7 +17,7 @@ def main() -> None:
 
 def salt_call() -> None:
     """`salt-call`, which starts without loading typer."""
-    collect_rarely()
+    collect_rarely(one_job=True)
     from localsalt.cli.call import run
 
     sys.exit(run(sys.argv[1:]))
