@@ -87,6 +87,21 @@ def measure(bench):
     return rows, invalid
 
 
+def report(rows, invalid, load, options):
+    """Returns the exit status."""
+    args = shlex.join(arg for arg in sys.argv[1:] if arg != "--write")
+    command = f"make bench ARGS={shlex.quote(args)}" if args else "make bench"
+    loads = f"The load average was {load:.1f} before and {os.getloadavg()[0]:.1f} after."
+    text = table.markdown(rows, VERSION, f"From `{command}` on {table.hardware()}. {loads}")
+    print(f"\n{text}", flush=True)
+    if invalid:
+        print(f"nothing was written; see above for {', '.join(invalid)}", file=sys.stderr)
+        return 2
+    if options.write:
+        table.replace_in(PAGE, text)
+    return int(any(row.met is False for row in rows))
+
+
 def main():
     options = read_options()
     os.umask(0o022)
@@ -101,17 +116,7 @@ def main():
         Keyring() as keyring,
     ):
         rows, invalid = measure(Bench(programs, Path(top).resolve(), git, keyring, options))
-    args = shlex.join(arg for arg in sys.argv[1:] if arg != "--write")
-    command = f"make bench ARGS={shlex.quote(args)}" if args else "make bench"
-    loads = f"The load average was {load:.1f} before and {os.getloadavg()[0]:.1f} after."
-    text = table.markdown(rows, VERSION, f"From `{command}` on {table.hardware()}. {loads}")
-    print(f"\n{text}")
-    if invalid:
-        print(f"nothing was written; see above for {', '.join(invalid)}", file=sys.stderr)
-        return 2
-    if options.write:
-        table.replace_in(PAGE, text)
-    return int(any(row.met is False for row in rows))
+        return report(rows, invalid, load, options)  # now: removing the trees is slow
 
 
 if __name__ == "__main__":
