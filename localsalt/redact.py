@@ -27,7 +27,8 @@ class Secrets:
         self._added: set[str] = set()
         self._forms: set[str] = set()
         self._sieve: _Sieve | None = None
-        self._disguises: dict[str, list[str]] = {}  # a pattern -> words that any match holds
+        # By a secret's longest word: patterns, each with the words that any match of it holds.
+        self._disguises: dict[str, dict[str, list[str]]] = {}
         # Known by identity, so that the value is masked under its own key and an equal plain
         # value elsewhere is not.
         self._whole: dict[int, Any] = {}
@@ -44,7 +45,8 @@ class Secrets:
         for text in {secret, secret.strip(), *map(str.strip, secret.splitlines())}:
             if len(text) >= SHORTEST_SEARCHED:
                 self._forms.update(_forms(text))
-                self._disguises.update(_disguise(text))
+                for pattern, words in _disguise(text).items():
+                    self._disguises.setdefault(max(words, key=len), {})[pattern] = words
         self._sieve = None
 
     def add_value(self, key: Any, value: Any) -> None:
@@ -136,15 +138,20 @@ class Secrets:
         if not self._forms:
             return text
         if self._sieve is None:
-            self._sieve = _Sieve({*self._forms, *(words[0] for words in self._disguises.values())})
+            self._sieve = _Sieve({*self._forms, *self._disguises})
         found = self._sieve.found_in(text)
         if not found:
             return text
         for form in sorted(self._forms & found, key=len, reverse=True):
             text = text.replace(form, MASK)
-        for pattern, words in self._disguises.items():
-            if words[0] in found and all(word in text for word in words):  # compiling is slow
-                text = re.sub(pattern, MASK, text)
+        patterns = [
+            pattern
+            for longest in self._disguises.keys() & found
+            for pattern, words in self._disguises[longest].items()
+            if all(word in text for word in words)  # compiling it is slow
+        ]
+        for pattern in sorted(patterns, reverse=True):  # a secret before one that it starts with
+            text = re.sub(pattern, MASK, text)
         return text
 
     def mask_data(self, data: Any) -> Any:
@@ -156,6 +163,9 @@ class Secrets:
             return MASK
         if isinstance(data, str):
             return mask(data) if type(data) is str else self.mask(data)
+        if isinstance(data, (int, float)):
+            # A secret may have gone through a template, and been read back as a number.
+            return MASK if self._forms and str(data) in self._forms else data
         if isinstance(data, bytes):
             text = data.decode(errors="surrogateescape")
             return self.mask(text).encode(errors="surrogateescape")
@@ -163,8 +173,6 @@ class Secrets:
             return self._mask_mapping(data, mask)
         if isinstance(data, list | tuple | set | frozenset):
             return [self._mask_data(item, mask) for item in data]
-        if isinstance(data, int | float) and self._forms and str(data) in self._forms:
-            return MASK  # a secret that went through a template and was read back as a number
         return data
 
     def _mask_mapping(self, data: Mapping[Any, Any], mask: Callable[[str], str]) -> dict[Any, Any]:
@@ -243,14 +251,14 @@ def _mask_userinfo(match: re.Match[str]) -> str:
 def _disguise(text: str) -> dict[str, list[str]]:
     """A pattern for `text` however its punctuation is written: as JSON, HTML, YAML or a URL.
 
-    With it go its words, the longest first.
+    With it go its words.
     """
     words = re.findall("[A-Za-z0-9]+", text)
     if sum(map(len, words)) < SHORTEST_SEARCHED or "\n" in text.strip():
         return {}
     # Atomic, so that no text can make the search slow.
     rest = "".join(f"(?>(?:{_ESCAPED}){{1,200}}?{word})" for word in words[1:])
-    return {words[0] + rest: sorted(words, key=len, reverse=True)} if rest else {}
+    return {words[0] + rest: words} if rest else {}
 
 
 def _forms(text: str) -> Iterator[str]:

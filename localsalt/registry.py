@@ -24,6 +24,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 _TAKES_STAR_ARGS, _TAKES_STAR_KWARGS = 0x04, 0x08  # flags of a code object
 _TEXT_ANNOTATIONS = ("str", "str | None")
 _registered: dict[tuple[str, str], dict[str, Function]] = {}
+_imported: set[str] = set()
 _by_callable: dict[Callable[..., Any], list[Function]] = {}
 
 
@@ -121,6 +122,7 @@ class Signature:
                 self._add(None, name, annotation, values)
                 if name in ordered:
                     self.positional.append(name.removesuffix("_"))
+        self._required = [key for key in self.parameters if key not in self.defaults]
 
     def _add_group(self, name: str, group: Any) -> None:
         self._groups[name] = group
@@ -148,15 +150,17 @@ class Signature:
         for key in given.keys() & kwargs.keys():
             raise TypeError(f"was given {key!r} twice")
         given.update(kwargs)
-        for key in self.parameters.keys() - given.keys() - self.defaults.keys():
-            raise TypeError(f"needs the argument {key!r}")
+        for key in self._required:
+            if key not in given:
+                raise TypeError(f"needs the argument {key!r}")
 
         keywords: dict[str, Any] = {}
         fields: dict[str, dict[str, Any]] = {name: {} for name in self._groups}
         for key, value in given.items():
             if key in self.parameters:
                 group, name = self.parameters[key]
-                value = _as_text(key, value) if key in self._text else value
+                if type(value) is not str and key in self._text:
+                    value = _as_text(key, value)
                 (keywords if group is None else fields[group])[name] = value
             elif self.any_keywords:
                 keywords[key] = value
@@ -234,7 +238,9 @@ def functions_of(kind: Kind, module: str) -> Mapping[str, Function]:
         return {}
     path = f"localsalt.{kind}.{module}"
     try:
-        importlib.import_module(path)
+        if path not in _imported:
+            importlib.import_module(path)
+            _imported.add(path)
     except ModuleNotFoundError as error:
         if error.name != path:
             raise

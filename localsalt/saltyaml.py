@@ -196,7 +196,9 @@ class _Open:
         if self.merges:
             inherited = (pair for base in reversed(self.merges) for pair in base.items())
             data = {key: value for key, value in inherited if key not in data} | data
-        kind = (self.tag or "!").removeprefix(_TAG)
+        if not self.tag:
+            return data
+        kind = self.tag.removeprefix(_TAG)
         if kind in ("!", "map", "seq"):
             return data
         if kind == "set" and isinstance(data, dict):
@@ -216,20 +218,20 @@ class _Builder:
         self.aliased_nodes = 0
 
     def build(self, text: str) -> Any:
-        next_event = _Parser(text).get_event
-        while (event := next_event()) is not None:
+        for event in iter(_Parser(text).get_event, None):
             try:
-                self._take(event)
+                if type(event) is events.ScalarEvent:
+                    self._scalar(event)
+                else:
+                    self._structure(event)
             except ValueError as error:
                 where = Location(self.file, event.start_mark.line + 1)
                 raise RenderError(f"invalid YAML: {error}", where) from None
         return self.root
 
-    def _take(self, event: Any) -> None:
+    def _structure(self, event: Any) -> None:
         kind = type(event)
-        if kind is events.ScalarEvent:
-            self._scalar(event)
-        elif kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
+        if kind is events.MappingStartEvent or kind is events.SequenceStartEvent:
             self._check_depth(1)
             data: Any = {} if kind is events.MappingStartEvent else []
             self.stack.append(_Open(event, data, self.nodes))

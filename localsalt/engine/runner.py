@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from localsalt.bus import news
@@ -240,9 +241,14 @@ class Runner:
         return bool(self._results.get(chunk.tag, {}).get("changes"))
 
 
+@lru_cache(1)
+def _clock(second: int) -> str:
+    """Each call reads the time zone's file, and many states start in one second."""
+    return time.strftime("%H:%M:%S", time.localtime(second))
+
+
 def _timing(started: float) -> Result:
-    clock = time.strftime("%H:%M:%S", time.localtime(started))
     return {
-        "start_time": f"{clock}.{int(started % 1 * 1e6):06d}",
+        "start_time": f"{_clock(int(started))}.{int(started % 1 * 1e6):06d}",
         "duration": round(max(time.time() - started, 0) * 1000, 3),
     }

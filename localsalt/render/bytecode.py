@@ -21,7 +21,7 @@ MAX_BYTES = 64 << 20
 MAX_FILES = 10_000
 _MOST_IN_MEMORY = 64
 # Raise the last part when `language.py` starts to generate other code.
-_COMPILER = (sys.version, jinja2.__version__, __version__, 2)
+_COMPILER = str((sys.version, jinja2.__version__, __version__, 2))
 
 
 def compiled(
@@ -50,7 +50,8 @@ def _cache_path(ctx: Context, source: Source, options: JinjaOptions) -> str | No
     if ctx.files is not ctx.sources.states:
         return None
     key = f"{_COMPILER}{options}\0{source.text}".encode(errors="surrogatepass")
-    return os.path.join(ctx.config.cache_dir, "jinja", hashlib.sha256(key).hexdigest())
+    folder = ctx.once("template cache", lambda: os.path.join(ctx.config.cache_dir, "jinja"))
+    return f"{folder}/{hashlib.sha256(key).hexdigest()}"
 
 
 def _checksum(path: str, payload: bytes) -> bytes:

@@ -36,5 +36,7 @@ class Style(NamedTuple):
 
     def paint(self, color: str, text: Any) -> str:
         """Control characters are spelt out, so that users' text cannot drive the terminal."""
-        safe = _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", str(text))
+        safe = str(text)
+        if not safe.isprintable():
+            safe = _CONTROL.sub(lambda match: f"\\x{ord(match[0]):02x}", safe)
         return f"\033[{_CODES[color]}m{safe}\033[0m" if self.color and safe else safe
