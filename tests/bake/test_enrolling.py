@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.keys import age_encrypt, block, new_age_key
 
 # Each clone is an overlay of the image, in a container where the repository is out of reach.
@@ -72,3 +74,14 @@ def test_clones_converge_offline_with_identities_of_their_own(bakery, tmp_path):
     second = in_clone(bakery, "bb", f"{script} || cat /srv/roles /srv/token /tmp/out")
     assert second.startswith("shop web-bb0123456789\nhunter2hunter2\nmigrated\n")
     assert "from the cache" in json.loads(second.split("\n", 3)[3])["summary"]
+
+
+@pytest.mark.release
+def test_a_key_that_lies_in_the_folder_is_not_copied_with_it(bakery, tmp_path):
+    secret = block("token", age_encrypt("hunter2hunter2", new_age_key(tmp_path / "key")))
+    states = "/srv/token: {file.managed: [contents_pillar: token]}"
+    bakery.states(states, secret, {"keys/mine": (tmp_path / "key").read_text()})
+    bakery.bake("--enroll", "--identity", f"{bakery.repo}/keys/mine")
+    assert bakery.read("/srv/token") == "hunter2hunter2\n"
+    assert bakery.inside("grep -rl AGE-SECRET-KEY /srv /etc/salt /var/lib/localsalt", False) == ""
+    assert bakery.inside("stat -c %a /srv/localsalt; ls /srv/localsalt/top.sls").startswith("700")

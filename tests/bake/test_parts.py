@@ -5,6 +5,7 @@ import pytest
 from localsalt.config import Config
 from localsalt.errors import HostError, UsageError
 from localsalt.host import loans
+from localsalt.image.bake import enrolling
 from localsalt.image.bake.options import Options, config_for
 from localsalt.image.bake.root import resolve
 
@@ -64,3 +65,11 @@ def test_grains_come_from_the_options_and_not_from_the_builder(tmp_path):
 def test_mistaken_options(options, cause):
     with pytest.raises(UsageError, match=cause):
         config_for(Config(), Options("root", **options))
+
+
+def test_a_folder_is_not_copied_into_the_image_that_it_holds(tmp_path):
+    for name in ("top.sls", "root/etc/passwd", ".git/HEAD"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).touch()
+    enrolling._replace(str(tmp_path), f"{tmp_path}/root/srv/copy", [os.stat(tmp_path / "root")])
+    assert os.listdir(tmp_path / "root/srv/copy") == ["top.sls"]

@@ -53,7 +53,8 @@ def bake(
     identity.check(root, options.keep_identity)
     outside = _with_files_staged(config, options)
     verified = _open(outside, secrets, None).revision
-    enrolling = Enrolling(options) if options.enroll else None
+    keys = filter(None, (options.identity, config.settings.age_identity, default_identity_file()))
+    enrolling = Enrolling(options, keys) if options.enroll else None
     config, shown = _as_seen_inside(outside, secrets)
     lent = moving.name_service()
     moving.enter(root, [*shown, *(enrolling.folders if enrolling else ())], config.id)

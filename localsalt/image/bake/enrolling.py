@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import yaml
 
@@ -56,8 +56,10 @@ WantedBy={service.NAME}
 class Enrolling:
     """Made outside the image; `install` runs inside."""
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, keys: Iterable[str]) -> None:
         self._options = options
+        # A folder that is copied may hold the image itself, or the user's key.
+        self._not_copied = [os.stat(it) for it in (options.root, *keys) if os.path.exists(it)]
         self._python = interpreter.ours()
         self.folders = self._python.folders  # of this machine, that must be seen inside
         self._is_packaged = os.path.exists(resolve(options.root, _PACKAGED))
@@ -99,7 +101,8 @@ class Enrolling:
                 _replace(staged, path)
                 yield f"Wrote {path}"
         if is_folder:
-            _replace(url, FOLDER_COPY)
+            _replace(url, FOLDER_COPY, self._not_copied)
+            os.chmod(FOLDER_COPY, 0o700)  # it holds the pillar
             yield f"Copied the folder to {FOLDER_COPY}; to follow commits, bake from a URL"
         yield f"Wrote {drop_in.path}" if drop_in.save() else "Kept the config"
         # The rest of them were guesses, which the clone can do better.
@@ -156,13 +159,18 @@ def _own_setting(key: str, name: str) -> str:
     return getattr(load_config().settings, key) or f"{DEFAULT_DIR}/{name}"
 
 
-def _replace(source: str, path: str) -> None:
+def _replace(source: str, path: str, left_out: Sequence[os.stat_result] = ()) -> None:
+    def ignored(folder: str, names: list[str]) -> list[str]:
+        found = {name: os.lstat(os.path.join(folder, name)) for name in names}
+        same = (name for name in names for it in left_out if os.path.samestat(found[name], it))
+        return [".git", *same]
+
     files.make_folders(os.path.dirname(path))
     if not os.path.isdir(source):
         files.copy(source, path, files.Attributes(mode=0o644))
         return
     with files.staged_beside(path) as staged:
-        shutil.copytree(source, staged, symlinks=True, ignore=shutil.ignore_patterns(".git"))
+        shutil.copytree(source, staged, symlinks=True, ignore=ignored)
         files.remove(path)
         os.rename(staged, path)
 
