@@ -112,5 +112,11 @@ def test_salt_compiles_the_same(site, salt, tmp_path_factory, pillar, family):
     assert (low, files) == compiled(theirs, pillar, family)
 
 
+def test_a_hosts_own_jinja_options_change_nothing(site):
+    usual = compiled(site, EXAMPLES, "Debian")
+    site.configure(jinja_trim_blocks=True, jinja_lstrip_blocks=True)
+    assert compiled(site, EXAMPLES, "Debian") == usual
+
+
 def test_each_has_a_readme():
     assert [name for name in NAMES if not (FORMULAS / name / "README.md").exists()] == []

@@ -1,3 +1,4 @@
+#jinja2: {"trim_blocks": false, "lstrip_blocks": false}
 {%- from 'chrony/map.jinja' import redhat %}
 {%- set folder = '/etc' if redhat else '/etc/chrony' %}
 

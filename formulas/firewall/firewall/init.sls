@@ -1,3 +1,4 @@
+#jinja2: {"trim_blocks": false, "lstrip_blocks": false}
 {%- from 'firewall/map.jinja' import firewall %}
 
 {%- if firewall.enabled %}

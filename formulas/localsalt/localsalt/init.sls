@@ -1,3 +1,4 @@
+#jinja2: {"trim_blocks": false, "lstrip_blocks": false}
 {%- from 'localsalt/map.jinja' import localsalt, package %}
 {%- set drop_in = localsalt.config_dir ~ '/minion.d/zz-formula.conf' %}
 

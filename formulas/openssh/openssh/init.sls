@@ -1,3 +1,4 @@
+#jinja2: {"trim_blocks": false, "lstrip_blocks": false}
 {%- from 'openssh/map.jinja' import openssh %}
 
 openssh-package:

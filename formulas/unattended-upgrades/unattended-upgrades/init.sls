@@ -1,3 +1,4 @@
+#jinja2: {"trim_blocks": false, "lstrip_blocks": false}
 {%- from 'unattended-upgrades/map.jinja' import upgrades %}
 
 {%- if grains['os_family'] == 'RedHat' %}

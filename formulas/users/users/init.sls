@@ -1,3 +1,4 @@
+#jinja2: {"trim_blocks": false, "lstrip_blocks": false}
 {%- from 'users/map.jinja' import present, absent, groups %}
 {%- set record = '/etc/localsalt-users' %}
 

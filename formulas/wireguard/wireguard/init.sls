@@ -1,3 +1,4 @@
+#jinja2: {"trim_blocks": false, "lstrip_blocks": false}
 {%- from 'wireguard/map.jinja' import interfaces %}
 
 wireguard-package:
