@@ -6,7 +6,6 @@ import contextlib
 import os
 import pickle
 import signal
-import subprocess
 import sys
 import time
 from collections.abc import Mapping
@@ -29,6 +28,8 @@ class Child:
     def __init__(
         self, module: str, order: Any, timeout: float, env: Mapping[str, str] | None = None
     ) -> None:
+        import subprocess  # children import this module too, and start nothing
+
         self.deadline = time.monotonic() + timeout
         self._mark = os.urandom(8).hex()
         # In memory: the config may hold passwords, and the disk may be full.

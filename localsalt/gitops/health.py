@@ -10,7 +10,6 @@ from localsalt import targeting
 from localsalt.config.settings import parse_duration
 from localsalt.context import Context
 from localsalt.errors import LocalsaltError, UsageError, describe, suggestion
-from localsalt.host import commands
 
 _WITHIN = 5.0
 _SHORTEST_TRY = 10.0  # seconds that one try may take, however little is left of `within`
@@ -81,6 +80,8 @@ def run_checks(ctx: Context, checks: list[Check]) -> Iterator[Checked]:
 
 def _cmd(ctx: Context, command: str) -> Callable[[float], str | None]:
     def probe(seconds: float) -> str | None:
+        from localsalt.host import commands
+
         argv = ["/bin/sh", "-c", command]
         done = commands.run(argv, cwd="/", timeout=seconds, merge_stderr=True, dies_with_us=True)
         if done.timed_out:

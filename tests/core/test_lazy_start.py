@@ -25,6 +25,7 @@ def test_a_poll_that_finds_nothing_loads_no_renderer_state_or_detector(edge, cap
     loaded = imported(capfd.readouterr().err)
     assert "pygit2" in loaded
     assert not loaded & {"yaml", "jinja2", "zmq", "msgpack", "typer", "cryptography", "asyncio"}
+    assert "subprocess" not in loaded
     ours = {"render", "pillar", "decrypt", "states", "modules", "engine.runner", "grains.system"}
     assert not loaded & {f"localsalt.{name}" for name in ours}
 

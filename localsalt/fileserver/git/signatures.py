@@ -9,7 +9,6 @@ from contextlib import contextmanager
 
 from localsalt.config.settings import Settings
 from localsalt.errors import CommandError, TrustError, describe
-from localsalt.host import commands
 
 _SIGNATURE = re.compile(rb"^gpgsig(-sha256)? (.*\n(?: .*\n)*)", re.MULTILINE)
 _TIMEOUT = 30
@@ -71,6 +70,8 @@ def _in_memory(content: bytes) -> Iterator[int]:
 
 
 def _verify_ssh(signature: bytes, payload: bytes, settings: Settings) -> None:
+    from localsalt.host import commands
+
     if not settings.allowed_signers:
         raise TrustError("it is signed with SSH, and allowed_signers is not set")
     # As an editor on Windows may have saved it.
@@ -107,6 +108,7 @@ def _keyring_file(path: str) -> str:
 
 def _verify_openpgp(signature: bytes, payload: bytes, settings: Settings) -> None:
     from localsalt.fileserver.git.scratch import scratch_folder
+    from localsalt.host import commands
 
     if not settings.keyring:
         raise TrustError("it is signed with OpenPGP, and keyring is not set")
