@@ -122,7 +122,10 @@ class Signature:
                 self._add(None, name, annotation, values)
                 if name in ordered:
                     self.positional.append(name.removesuffix("_"))
-        self._required = [key for key in self.parameters if key not in self.defaults]
+
+    @cached_property
+    def _required(self) -> list[str]:
+        return [key for key in self.parameters if key not in self.defaults]
 
     def _add_group(self, name: str, group: Any) -> None:
         self._groups[name] = group
