@@ -101,6 +101,8 @@ class Nat:
         while not self._ended:
             peers = self._peers
             for ready in select.select([*self._listeners, *peers], [], [], 0.05)[0]:
+                if peers is not self._peers:  # they were forgotten during the wait
+                    break
                 if ready in self._listeners:
                     self._accept(ready, peers)
                 elif ready in peers:

@@ -41,7 +41,9 @@ class BareHost(Host):
             pytest.fail(f"no {text!r} in:\n{self.journal()}")
 
     def history(self):
-        return json.loads(self.sh("localsalt history --json"))
+        """The runs that have ended."""
+        runs = json.loads(self.sh("localsalt history --json"))
+        return [run for run in runs if run["outcome"] != "running"]
 
 
 def build(out, *arguments):
