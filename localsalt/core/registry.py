@@ -404,6 +404,18 @@ class Catalog:
         """A user's pillar source; it takes the minion's id, the pillar so far and its arguments."""
         return None
 
+    def plugin(self, ctx: Context, kind: str, name: str) -> Function | None:
+        """A user's function of another kind, such as `"returners", "mine.returner"`.
+
+        None if no file goes by that module's name, or if it lacks the function. Raises if the
+        file is broken or declines to load.
+        """
+        return None
+
+    def plugin_names(self, ctx: Context, kind: str) -> list[str]:
+        """The names of users' modules of such a kind."""
+        return []
+
     def custom_grains(self, ctx: Context) -> Mapping[str, Any]:
         """What users' `_grains` return."""
         return {}

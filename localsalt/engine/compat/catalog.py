@@ -89,6 +89,14 @@ class UserCatalog(Catalog):
         code = self._in_use(ctx)
         return code.loader().ext_pillar(ctx, name) if code.files("pillar") else None
 
+    def plugin(self, ctx: Context, kind: str, name: str) -> Function | None:
+        code = self._opened(ctx)
+        return code.loader().function(ctx, kind, name) if code.files(kind) else None
+
+    def plugin_names(self, ctx: Context, kind: str) -> list[str]:
+        code = self._opened(ctx)
+        return sorted(code.loader().names(ctx, kind)) if code.files(kind) else []
+
     def beacon_names(self, ctx: Context) -> list[str]:
         from localsalt.engine.compat.beacons import UsersBeacons
 
@@ -121,6 +129,12 @@ class UserCatalog(Catalog):
             except LocalsaltError as error:
                 log.debug("no custom grains from Git yet: %s", error)
         return code.loader().grains(ctx) if code.files("grains") else {}
+
+    def _opened(self, ctx: Context) -> _UserCode:
+        """The code in use, once a tree that must be fetched has been."""
+        if _is_fetched(ctx):
+            _ = ctx.sources
+        return self._in_use(ctx)
 
     def _in_use(self, ctx: Context) -> _UserCode:
         is_open = ctx.lazy_sources.loaded and _is_fetched(ctx)

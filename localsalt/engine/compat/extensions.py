@@ -77,6 +77,13 @@ class Extensions:
             raise UserCodeError(reason)
         return None
 
+    def function(self, ctx: Context, kind: str, name: str) -> Function | None:
+        """The function of a dotted name. Raises if its file is broken, or declines to load."""
+        module, _, short = name.partition(".")
+        if self.module(ctx, kind, module) is None:
+            return None
+        return self.functions_of(ctx, kind, module, {}).get(short)
+
     def ext_pillar(self, ctx: Context, name: str) -> Callable[..., Mapping[str, Any]] | None:
         """The `ext_pillar` function of the module `name` in `_pillar`, if there is one."""
         for _, file in self._claiming(ctx, "pillar", name, thorough=False):

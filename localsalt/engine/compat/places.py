@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from localsalt.core.context import Context
@@ -11,13 +11,28 @@ from localsalt.core.context import Context
 if TYPE_CHECKING:
     from localsalt.fileserver.snapshot import Snapshot, SourceFile, Tree
 
+# The option that lists further folders of a kind, where it is not `KIND_dirs`.
+_OPTIONS = {
+    "modules": "module_dirs",
+    "output": "outputter_dirs",
+    "renderers": "render_dirs",
+    "returners": "returner_dirs",
+    "runners": "runner_dirs",
+}
 
-def python_files(ctx: Context, tree: Snapshot | None, kind: str) -> dict[str, SourceFile]:
-    """The Python files of one kind, by dotted name. The first place that has a name serves it."""
+
+def python_files(
+    ctx: Context, tree: Snapshot | None, kind: str, further: Sequence[str] = ()
+) -> dict[str, SourceFile]:
+    """The Python files of one kind, by dotted name. The first place that has a name serves it.
+
+    A kind is the name of a tree's folder less its underscore, such as "modules" or "returners".
+    `further` are folders that hold files of this kind, and they come last.
+    """
     from localsalt.fileserver.snapshot import UnavailableError
 
     found: dict[str, SourceFile] = {}
-    for layer, folder in _places(ctx, tree, kind):
+    for layer, folder in _places(ctx, tree, kind, further):
         try:
             for entry in layer.walk(folder):
                 if entry.path.endswith(".py") and (source := layer.find(entry.path)):
@@ -28,11 +43,13 @@ def python_files(ctx: Context, tree: Snapshot | None, kind: str) -> dict[str, So
     return found
 
 
-def _places(ctx: Context, tree: Snapshot | None, kind: str) -> Iterator[tuple[Tree, str]]:
+def _places(
+    ctx: Context, tree: Snapshot | None, kind: str, further: Sequence[str]
+) -> Iterator[tuple[Tree, str]]:
     from localsalt.core.data import as_list
     from localsalt.fileserver.roots import Folder
 
-    for top in as_list(ctx.config.get("module_dirs" if kind == "modules" else f"{kind}_dirs")):
+    for top in as_list(ctx.config.get(_OPTIONS.get(kind, f"{kind}_dirs"))):
         yield Folder(str(top)), ""
     for top in as_list(ctx.config["module_dirs"]):  # each may also have a folder for every kind
         for folder in (kind, f"_{kind}"):
@@ -41,3 +58,8 @@ def _places(ctx: Context, tree: Snapshot | None, kind: str) -> Iterator[tuple[Tr
         for saltenv in dict.fromkeys([str(ctx.config["saltenv"] or "base"), *tree.saltenvs]):
             for layer in tree.layers(saltenv):
                 yield layer, f"_{kind}"
+    # After the tree: Salt has left copies of the tree's files there, which grow stale.
+    if top := ctx.config.get("extension_modules"):
+        yield Folder(os.path.join(ctx.config["root_dir"], str(top), kind)), ""
+    for top in further:
+        yield Folder(top), ""

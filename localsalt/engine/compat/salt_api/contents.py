@@ -42,7 +42,7 @@ def _calling(module: str, names: str) -> dict[str, Callable[..., Any]]:
 
 
 MODULES: dict[str, dict[str, Any]] = {
-    "exceptions": exceptions.CLASSES,
+    "exceptions": exceptions.CLASSES | _from(exceptions, "get_error_message"),
     "_compat": {"ipaddress": ipaddress},
     "defaults": {"DEFAULT_TARGET_DELIM": ":"},
     "loader": _from(helpers, "matchers"),
