@@ -38,7 +38,7 @@ def mounted(tree: Tree, mountpoint: str) -> Tree:
 
 
 class Without(NamedTuple):
-    """`tree` less some of the folders at its top."""
+    """`tree` less some of its folders."""
 
     tree: Tree
     hidden: Collection[str]
@@ -51,7 +51,10 @@ class Without(NamedTuple):
             yield from (entry for entry in self.tree.walk(folder) if self._shows(entry.path))
 
     def _shows(self, path: str) -> bool:
-        return path.partition("/")[0] not in self.hidden
+        for folder in self.hidden:
+            if path.startswith(folder) and path[len(folder) : len(folder) + 1] in ("", "/"):
+                return False
+        return True
 
 
 class Unavailable(NamedTuple):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -12,6 +13,7 @@ from localsalt.fileserver.snapshot import Tree
 
 NAME = "localsalt.yaml"
 _SECTIONS = {
+    "layout": (dict, "a mapping, such as `{states: [salt], pillar: [pillars]}`"),
     "formulas": (dict, "a mapping of names"),
     "health": (list, "a list of checks"),
     "rollout": (list, "a list of waves"),
@@ -33,6 +35,13 @@ class Formula(NamedTuple):
     path: str = ""  # a folder of that repository; if empty, `repo.formula_tree` finds it
 
 
+class Layout(NamedTuple):
+    """The folders that states and pillar come from, in order. The repository's top is ""."""
+
+    states: tuple[str, ...] | None = None  # None where the usual places hold
+    pillar: tuple[str, ...] | None = None
+
+
 class Manifest(NamedTuple):
     origin: str = NAME
     text: str = ""
@@ -47,6 +56,7 @@ class Manifest(NamedTuple):
     channels: tuple[Any, ...] = ()  # as written
     prune: tuple[Any, ...] = ()  # as written
     report: Mapping[Any, Any] = {}  # as written
+    layout: Layout = Layout()
 
     def error(self, cause: str, *path: Any) -> CompileError:
         from localsalt.core import saltyaml
@@ -86,7 +96,37 @@ def read_manifest(repository: Tree | None) -> Manifest:
         channels=tuple(data.get("channels") or ()),
         prune=tuple(data.get("prune") or ()),
         report=data.get("report") or {},
+        layout=_layout(manifest, data.get("layout") or {}),
     )
+
+
+def _layout(manifest: Manifest, written: Mapping[Any, Any]) -> Layout:
+    for key in written:
+        if key not in Layout._fields:
+            hint = suggestion(str(key), Layout._fields) or "; it takes `states` and `pillar`"
+            raise manifest.error(f"layout has no key {key!r}{hint}", "layout", key)
+    layout = Layout(**{key: _roots(manifest, key, value) for key, value in written.items()})
+    if layout.states == ():
+        raise manifest.error("layout: states must name a folder", "layout", "states")
+    for pillar in layout.pillar or ():
+        if not pillar or any(f"{it}/".startswith(f"{pillar}/") for it in layout.states or ()):
+            cause = f"layout: the pillar's folder {pillar or '.'!r} must not hold the states too"
+            raise manifest.error(cause, "layout", "pillar")
+    return layout
+
+
+def _roots(manifest: Manifest, key: str, written: Any) -> tuple[str, ...]:
+    roots = []
+    for folder in written if isinstance(written, list) else [written]:
+        if not isinstance(folder, str):
+            cause = f"layout: {key} must be a list of folders, such as `[{key}/base]`"
+            raise manifest.error(cause, "layout", key)
+        if not folder or not is_inside(folder) or ".git" in folder.split("/"):
+            cause = f"layout: {folder!r} must be a folder within the repository, named from its top"
+            raise manifest.error(cause, "layout", key)
+        root = posixpath.normpath(folder)
+        roots.append("" if root == "." else root)
+    return tuple(dict.fromkeys(roots))
 
 
 def _formula(manifest: Manifest, name: Any, pin: Any) -> Formula:

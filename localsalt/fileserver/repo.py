@@ -10,6 +10,7 @@ from typing import Protocol
 from localsalt.core.errors import Location, SourceError, suggestion
 from localsalt.core.tuples import NamedTuple
 from localsalt.fileserver.layers import Unavailable, Without
+from localsalt.fileserver.manifest import NAME, Layout, Manifest, read_manifest
 from localsalt.fileserver.roots import Folder
 from localsalt.fileserver.snapshot import Entry, SourceFile, Tree, UnavailableError
 
@@ -135,10 +136,47 @@ def is_plain_folder(path: str) -> bool:
     return os.path.isdir(path) and not bare
 
 
-def state_layers(content: Content, top_file: str) -> list[Tree]:
-    """The folder that holds the top file, then each formula."""
-    root = _state_root(content, top_file.removeprefix("salt://"))
-    layers = [content.tree(root) if root else Without(content.tree(), ["pillar"])]
+def layout_of(content: Content) -> Layout:
+    """The layout of a branch whose localsalt.yaml counts for nothing else."""
+    file = content.tree().find(NAME)
+    if file is None or b"layout" not in file.read():
+        return Layout()
+    manifest = read_manifest(content.tree())
+    require_roots(content, manifest)
+    return manifest.layout
+
+
+def require_roots(content: Content, manifest: Manifest) -> None:
+    """Raise if `layout` names a folder that is not there, which must not pass for an empty one."""
+    for key, roots in manifest.layout._asdict().items():
+        for root in roots or ():
+            if not (content.lacks(root) or content.is_folder(root)):
+                parent, _, name = root.rpartition("/")
+                hint = suggestion(name, content.names_in(parent))
+                raise manifest.error(f"layout: there is no folder {root!r}{hint}", "layout", key)
+
+
+def state_roots(content: Content, top_file: str, layout: Layout) -> tuple[str, ...]:
+    """The folders that `layout` names, or else the one that holds the top file."""
+    return layout.states or (_state_root(content, top_file.removeprefix("salt://")),)
+
+
+def pillar_roots(layout: Layout) -> tuple[str, ...]:
+    return ("pillar",) if layout.pillar is None else layout.pillar
+
+
+def _without_pillar(content: Content, root: str, layout: Layout) -> Tree:
+    prefix = f"{root}/" if root else ""
+    inside = [it for it in {"pillar", *pillar_roots(layout)} if it.startswith(prefix)]
+    tree = content.tree(root)
+    return Without(tree, [it.removeprefix(prefix) for it in inside]) if inside else tree
+
+
+def state_layers(content: Content, top_file: str, layout: Layout | None = None) -> list[Tree]:
+    """The folders of states, then each formula."""
+    layout = layout or layout_of(content)
+    roots = state_roots(content, top_file, layout)
+    layers = [_without_pillar(content, root, layout) for root in roots]
     try:
         formulas = content.names_in("formulas")
     except UnavailableError as error:
@@ -154,11 +192,12 @@ def state_layers(content: Content, top_file: str) -> list[Tree]:
     return layers
 
 
-def served_folders(content: Content, top_file: str) -> list[str]:
+def served_folders(content: Content, top_file: str, layout: Layout | None = None) -> list[str]:
     """The folders that states and pillar come from."""
-    folders = ["formulas", "pillar"]
+    layout = layout or layout_of(content)
+    folders = ["formulas", *pillar_roots(layout)]
     with contextlib.suppress(SourceError):  # raised again when the states are wanted
-        folders.append(_state_root(content, top_file.removeprefix("salt://")))
+        folders += state_roots(content, top_file, layout)
     return folders
 
 
@@ -194,9 +233,10 @@ def _has_states(tree: Tree, name: str) -> bool:
         return False
 
 
-def pillar_layers(content: Content) -> list[Tree]:
+def pillar_layers(content: Content, layout: Layout | None = None) -> list[Tree]:
+    roots = pillar_roots(layout or layout_of(content))
     # `is_folder` raises for a submodule that is missing, which must not pass for an empty pillar.
-    return [content.tree("pillar")] if content.is_folder("pillar") else []
+    return [content.tree(root) for root in roots if content.is_folder(root)]
 
 
 def _state_root(content: Content, top_file: str) -> str:

@@ -11,12 +11,14 @@ from localsalt.core.errors import ConfigError, SourceError
 from localsalt.core.redact import Secrets
 from localsalt.core.tuples import NamedTuple
 from localsalt.fileserver.configured import ConfiguredSources, configured_sources
-from localsalt.fileserver.manifest import Manifest, read_manifest
+from localsalt.fileserver.manifest import Layout, Manifest, read_manifest
 from localsalt.fileserver.repo import (
     Content,
     OnDisk,
     formula_folder,
+    layout_of,
     pillar_layers,
+    require_roots,
     served_folders,
     state_layers,
 )
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from localsalt.bus.master.failover import Masters
     from localsalt.fileserver.git.options import Remote
     from localsalt.fileserver.git.resolver import Choose, Resolver
+    from localsalt.fileserver.git.tree import Commit
     from localsalt.fileserver.salt_master.files import MasterFiles
     from localsalt.fileserver.submodules import Submodules
 
@@ -35,7 +38,7 @@ __all__ = ["Pin", "Sources", "build_sources", "master_sources", "open_resolver",
 
 class Sources(NamedTuple):
     states: Snapshot
-    pillar_roots: Snapshot  # the `repo`'s pillar/ folder, then `pillar_roots`
+    pillar_roots: Snapshot  # the `repo`'s pillar, then `pillar_roots`
     # For the index of a `git` entry in `ext_pillar`, and a pillarenv: its trees, in order. Each
     # has its own top file, in its one environment. Raises if any of them cannot be read.
     git_pillar: Callable[[int, str | None], list[Snapshot]]
@@ -89,13 +92,14 @@ def build_sources(config: Config, plan: ConfiguredSources, revision: Resolver | 
     warnings = list(plan.warnings)
     states, pillars = [], []
     base: Content | None = None
+    manifest = Manifest()
     submodules = None
     if revision:
         from localsalt.fileserver.submodules import Submodules
 
         submodules = Submodules(config, plan.secrets, revision, plan.remotes)
     if plan.repo or plan.folder:
-        base, repo_states, repo_pillar = _repo(config, plan, revision, submodules)
+        base, manifest, repo_states, repo_pillar = _repo(config, plan, revision, submodules)
         states, pillars = [repo_states], [repo_pillar]
     git_pillar: Callable[[int, str | None], list[Snapshot]] = _no_git_pillar
     backends = {"roots": file_roots_snapshot(config)}
@@ -108,8 +112,9 @@ def build_sources(config: Config, plan: ConfiguredSources, revision: Resolver | 
         git_pillar = GitPillar(plan.git_pillar, revision, config, submodules)
         if plan.gitfs and base is None:
             base = commit_for(plan.gitfs[0], "base", revision, submodules)
+            manifest = read_manifest(base.tree() if base else None)
+            warnings += _layout_unused_by(plan.gitfs[0], manifest)
     top = base.tree() if base else None
-    manifest = read_manifest(top)
     others = [backends[name] for name in plan.backends if name in backends]
     if revision and submodules and manifest.formulas:
         own = states or others
@@ -128,6 +133,15 @@ def build_sources(config: Config, plan: ConfiguredSources, revision: Resolver | 
         top=top,
         gaps=[f"the submodule {origin} is left out" for origin, _ in left_out],
     )
+
+
+def _layout_unused_by(gitfs: Remote, manifest: Manifest) -> list[str]:
+    """With gitfs, the host's own options name the roots."""
+    layout = manifest.layout
+    if layout == Layout() or gitfs.root in (layout.states or ()):
+        return []
+    cause = "layout is not used with gitfs_remotes; name the repository as `repo` under localsalt:"
+    return [str(manifest.error(cause, "layout"))]
 
 
 def master_sources(
@@ -188,11 +202,14 @@ def _repo(
     configured: ConfiguredSources,
     revision: Resolver | None,
     submodules: Submodules | None,
-) -> tuple[Content, Snapshot, Snapshot]:
-    """The content of `repo` at its ref, its states and its pillar. Other branches go by name."""
+) -> tuple[Content, Manifest, Snapshot, Snapshot]:
+    """The content of `repo` at its ref, its manifest, states and pillar.
+
+    Other branches go by name, each with its own layout.
+    """
     folder = OnDisk.checkout(configured.folder) if configured.folder else None
 
-    def content(saltenv: str) -> Content | None:
+    def content(saltenv: str) -> Commit | OnDisk | None:
         if not (configured.repo and revision and submodules):
             return folder if saltenv == "base" else None
         ref = configured.repo.base if saltenv == "base" else saltenv
@@ -201,22 +218,31 @@ def _repo(
             raise SourceError(revision.absence(configured.repo, ref))
         if tip is None:
             return None
-        commit = submodules.attach(revision.pin(configured.repo, tip), configured.repo.access)
-        if commit.submodules:
-            submodules.fetch_for(commit, served_folders(commit, config["state_top"]))
-        return commit
-
-    def snapshot(option: str, layers: Callable[[Content], list[Tree]]) -> Snapshot:
-        named = dict.fromkeys(["base", str(config[option] or "base")])
-        return Snapshot(
-            [saltenv for saltenv in named if content(saltenv)],
-            lambda saltenv: layers(found) if (found := content(saltenv)) else [],
-        )
+        return submodules.attach(revision.pin(configured.repo, tip), configured.repo.access)
 
     base = content("base")
     assert base is not None
-    states = snapshot("saltenv", lambda found: state_layers(found, config["state_top"]))
-    return base, states, snapshot("pillarenv", pillar_layers)
+    manifest, top_file = read_manifest(base.tree()), config["state_top"]
+
+    def laid_out(saltenv: str) -> tuple[Content, Layout] | None:
+        found = content(saltenv)
+        if found is None:
+            return None
+        layout = manifest.layout if saltenv == "base" else layout_of(found)
+        if submodules and not isinstance(found, OnDisk) and found.submodules:
+            submodules.fetch_for(found, served_folders(found, top_file, layout))
+        return found, layout
+
+    def snapshot(option: str, layers: Callable[[Content, Layout], list[Tree]]) -> Snapshot:
+        named = dict.fromkeys(["base", str(config[option] or "base")])
+        return Snapshot(
+            [saltenv for saltenv in named if laid_out(saltenv)],
+            lambda saltenv: layers(*found) if (found := laid_out(saltenv)) else [],
+        )
+
+    states = snapshot("saltenv", lambda found, layout: state_layers(found, top_file, layout))
+    require_roots(base, manifest)
+    return base, manifest, states, snapshot("pillarenv", pillar_layers)
 
 
 if not TYPE_CHECKING:  # with it, mypy would let any name pass

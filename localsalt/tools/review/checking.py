@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from localsalt.core.errors import SourceError
-from localsalt.fileserver.repo import pillar_layers, state_layers
+from localsalt.fileserver.manifest import Layout
+from localsalt.fileserver.repo import pillar_layers, state_layers, state_roots
 from localsalt.tools.review.compiling import compile_for
 from localsalt.tools.review.findings import Dependence, Finding, Severity, in_reading_order, merged
 from localsalt.tools.review.repository import Repository, Version
@@ -43,7 +44,7 @@ def check(reviewer: Reviewer, folder: str) -> Checked:
     opened = reviewer.open(Repository.around(folder).on_disk())
     profiles = list(opened.profiles.values()) if opened.has_profiles else [reviewer.this_machine()]
     counts, findings, dependences = {}, list(opened.findings), []
-    unchecked = set(_own_sls_files(opened.version))
+    unchecked = set(_own_sls_files(opened.version, opened.manifest.layout))
     for profile in profiles:
         compiled = compile_for(reviewer, opened, profile)
         counts[profile.id] = len(compiled.states)
@@ -55,10 +56,12 @@ def check(reviewer: Reviewer, folder: str) -> Checked:
     return Checked(counts, findings, merged(dependences), opened.has_profiles, sorted(unchecked))
 
 
-def _own_sls_files(version: Version) -> Iterator[str]:
+def _own_sls_files(version: Version, layout: Layout) -> Iterator[str]:
     """Not those of formulas, of which a host seldom wants all."""
     with contextlib.suppress(SourceError):  # a compile reports it, if it matters to a host
-        for tree in (state_layers(version, "top.sls")[0], *pillar_layers(version)):
+        own = len(state_roots(version, "top.sls", layout))
+        states = state_layers(version, "top.sls", layout)[:own]
+        for tree in (*states, *pillar_layers(version, layout)):
             for entry in tree.walk(""):
                 is_sls = entry.kind == "file" and entry.path.endswith(".sls")
                 file = tree.find(entry.path) if is_sls else None

@@ -112,7 +112,7 @@ class _Compile:
         _ = ctx.sources
         use_placeholders(ctx)
         if opened.lacks_formulas:
-            trace.files_unknown = "a formula could not be read"
+            trace.files_unknown = "a formula or the layout could not be read"
 
     def run(self) -> Compiled:
         ctx, trace = self.ctx, self._trace

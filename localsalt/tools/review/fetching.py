@@ -12,7 +12,7 @@ from localsalt.fileserver.git.address import Access, Address
 from localsalt.fileserver.git.gitmodules import NAME
 from localsalt.fileserver.git.options import RemoteReader
 from localsalt.fileserver.git.tree import Commit
-from localsalt.fileserver.manifest import Formula
+from localsalt.fileserver.manifest import Formula, Layout
 from localsalt.fileserver.pins import pin_all
 from localsalt.fileserver.repo import served_folders
 from localsalt.fileserver.sources import open_resolver
@@ -30,8 +30,11 @@ class Fetcher:
         self._origin = self._origin_of(Repository(version.pin.url))
         self.submodules = Submodules(config, secrets, self._revision, waits=False)
         self.version = self.attach(version)
+
+    def fetch_submodules(self, layout: Layout) -> None:
+        """Those that states and pillar come from."""
         if self.version.submodules:
-            self.submodules.fetch_for(self.version, served_folders(self.version, "top.sls"))
+            self.submodules.fetch_for(self.version, served_folders(self.version, "top.sls", layout))
 
     def formula(self, formula: Formula) -> Commit:
         ways = self._reader.pinned(formula.url, formula.commit, [self._origin])

@@ -189,6 +189,11 @@ def _sections(manifest: Manifest) -> dict[str, Any]:
             it.name: {"url": it.url, "commit": it.commit} | ({"path": it.path} if it.path else {})
             for it in manifest.formulas
         },
+        "layout": {
+            key: [root or "." for root in roots]
+            for key, roots in manifest.layout._asdict().items()
+            if roots is not None
+        },
         "health": list(manifest.health),
         "rollout": list(manifest.rollout),
         "urgent": manifest.urgent,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from localsalt.core.errors import ConfigError, LocalsaltError, Location
 from localsalt.core.redact import Secrets
 from localsalt.fileserver.git.tree import Commit
 from localsalt.fileserver.manifest import NAME, Manifest, read_manifest
-from localsalt.fileserver.repo import formula_folder, pillar_layers, state_layers
+from localsalt.fileserver.repo import formula_folder, pillar_layers, require_roots, state_layers
 from localsalt.fileserver.snapshot import Snapshot, SourceFile, Tree
 from localsalt.fileserver.sources import Sources
 from localsalt.tools.review.fetching import Fetcher
@@ -62,14 +63,17 @@ class Opened(NamedTuple):
 
         def states() -> list[Tree]:
             formulas = [tree for _, tree in self.formulas]
-            return [*state_layers(self.version, config["state_top"]), *formulas]
+            return [
+                *state_layers(self.version, config["state_top"], self.manifest.layout),
+                *formulas,
+            ]
 
         follows = "saltenv" if config["pillarenv_from_saltenv"] else "pillarenv"
         pillar = snapshot("pillarenv" if config["pillarenv"] else follows, self._pillar)
         return Sources(snapshot("saltenv", states), pillar, lambda *_: [], [], self.manifest)
 
     def _pillar(self) -> list[Tree]:
-        return pillar_layers(self.version)
+        return pillar_layers(self.version, self.manifest.layout)
 
 
 class _Watched(Snapshot):
@@ -115,12 +119,15 @@ class Reviewer:
         formulas: list[tuple[Commit, Tree]] = []
         try:
             manifest = read_manifest(version.tree())
+            fetcher.fetch_submodules(manifest.layout)
+            require_roots(version, manifest)
         except LocalsaltError as error:
             findings.append(
                 Finding("error", "manifest", error.location or Location(NAME), error.cause)
             )
             written = version.tree().find(NAME) if error.location and error.location.line else None
-            complete = written is not None and b"formulas" not in written.read()
+            complete = written is not None and not re.search(b"formulas|layout", written.read())
+            fetcher.fetch_submodules(manifest.layout)
         for formula in manifest.formulas:
             try:
                 commit = fetcher.formula(formula)
