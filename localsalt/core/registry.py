@@ -16,7 +16,6 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from localsalt.core.errors import UsageError, suggestion
 from localsalt.core.traits import UNDECLARED, Hook, Traits
-from localsalt.core.unsupported import area_of
 
 if TYPE_CHECKING:
     from typing import Unpack
@@ -380,6 +379,16 @@ def module_names(kind: Kind) -> list[str]:
     return sorted(name.removesuffix(".py") for name in os.listdir(folder) if name[0].isalpha())
 
 
+def why_lacking(kind: Kind, name: str) -> str | None:
+    """The message for a module or a dotted name that Salt has and we lack; None for any other.
+
+    It names the extension that has it, if there is one.
+    """
+    from localsalt.core import unsupported
+
+    return unsupported.explain(kind, name, functions_of(kind, name.partition(".")[0]))
+
+
 class Catalog:
     """The functions that a run can call. This one knows the built-in ones."""
 
@@ -444,8 +453,11 @@ class Catalog:
         """The message for a name that `find` does not know, with a suggestion if there is one."""
         module = name.partition(".")[0]
         siblings = [entry.name for entry in self.functions_of(ctx, kind, module).values()]
-        if not siblings and (area := area_of(kind, module)):
-            return f"{name!r} is not supported: localsalt leaves out {area}"
+        if siblings and name == module:
+            return f"{name!r} is a module; name one of its functions: {', '.join(sorted(siblings))}"
+        is_users_own = siblings and not functions_of(kind, module)
+        if not is_users_own and (message := why_lacking(kind, name)):
+            return message
         if siblings:
             hint = suggestion(name, siblings)
         else:
