@@ -41,7 +41,9 @@ class Worker:
         offers_lull: bool = False,
     ) -> None:
         self._secrets = Secrets()
-        self._runner = JobRunner(config, self._secrets, job.task.trigger, fetch=fetch)
+        self._runner = JobRunner(
+            config, self._secrets, job.task.trigger, fetch=fetch, returning=job.returning
+        )
         self._config = self._runner.config
         self._job = job
         self._may_dial = may_dial

@@ -68,14 +68,19 @@ def announce_return(config: Config, secrets: Secrets, job: JobReturn, **more: An
         client.announce(config, Secrets(), event.tag, event.data)
 
 
-def return_event(config: Config, secrets: Secrets, job: JobReturn, **more: Any) -> Event:
-    """A job has ended. It is masked, and what does not fit a frame is left out."""
+def return_fields(config: Config, job: JobReturn) -> dict[str, Any]:
+    """What Salt tells of a job that has ended. Only arguments with telling names are masked yet."""
     shown = {key: MASK if key in _PRIVATE else value for key, value in job.kwargs.items()}
     arguments = [*job.args, shown] if shown else list(job.args)
+    call = {"id": config.id, "jid": job.jid, "fun": job.function, "fun_args": arguments}
+    return call | {"return": job.value, "retcode": job.retcode, "success": not job.retcode}
+
+
+def return_event(config: Config, secrets: Secrets, job: JobReturn, **more: Any) -> Event:
+    """A job has ended. It is masked, and what does not fit a frame is left out."""
     data = {"cmd": "_return", "id": config.id, "jid": job.jid, "fun": job.function}
-    outcome = {"return": job.value, "retcode": job.retcode, "success": not job.retcode}
     # Masked before it is cut: half of a secret would not be recognised.
-    masked = secrets.mask_data({**data, "fun_args": arguments, **outcome, **more})
+    masked = secrets.mask_data({**data, **return_fields(config, job), **more})
     fitting = next(filter(_fits, _ever_smaller(masked)), data)
     return new_event(f"salt/job/{job.jid}/ret/{config.id}", fitting)
 

@@ -14,7 +14,7 @@ from localsalt.cli.session import Session
 from localsalt.core.config.load import read_mapping
 from localsalt.core.config.settings import files_are_remote
 from localsalt.core.context import Context, Lazy
-from localsalt.core.data import as_mapping
+from localsalt.core.data import as_list, as_mapping, split_commas
 from localsalt.core.errors import (
     ConfigError,
     LocalsaltError,
@@ -24,14 +24,14 @@ from localsalt.core.errors import (
     suggestion,
 )
 from localsalt.core.logs import LEVELS
-from localsalt.core.trigger import Trigger
+from localsalt.core.trigger import Returning, Trigger
 from localsalt.engine.job import Call, parse_call, parse_value
 from localsalt.gitops.runner import JobRunner, MaskedReturn
 
 _UNKNOWN_FUNCTION = 255
 _HELP_WIDTH = 78
 _RETURNS_WITHIN = 10  # seconds
-_UNSUPPORTED = "return proxyid module-executors executor-opts priv resources cachedir"
+_UNSUPPORTED = "proxyid module-executors executor-opts priv resources cachedir"
 # Flags that are config options by another name.
 _OPTIONS = (
     "id",
@@ -83,6 +83,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--metadata", action="store_true", help="show the call beside its return value")
     add("--set-metadata", metavar="DATA", help="more for --metadata to show")
     add("--show-secrets", action="store_true", help="do not mask secrets in the output")
+    add("--return", action="append", metavar="NAME,...", help="send the return to returners too")
     add("--hard-crash", action="store_true", help="show a traceback for an error")
     _add_output_flags(parser)
     add("--no-return-event", action="store_true", default=None, help="tell no bus or master")
@@ -182,11 +183,16 @@ def _call(session: Session, flags: argparse.Namespace) -> int:
     config = session.configure(flags.config_dir, **_overrides(flags))
     if (flags.file_root or flags.pillar_root) and files_are_remote(config):
         raise UsageError("--file-root and --pillar-root need --local: files are the master's")
-    runner = JobRunner(config, session.secrets, Trigger.CALL)
+    returning = _returning(flags)
+    runner = JobRunner(config, session.secrets, Trigger.CALL, returning=returning)
     call = parse_call(flags.words, flags.no_parse.split(","), flags.show_secrets)
     ctx = runner.context()
     if flags.skip_grains:
         ctx = ctx._replace(lazy_grains=Lazy(dict))
+    for name in returning.names:  # a mistyped one is refused before anything is done
+        from localsalt.engine import returners
+
+        returners.find(ctx, name)
     style = output.Style.of(config, flags.force_color, to_terminal=not flags.out_file)
     if style.outputter not in (None, *output.OUTPUTTERS):
         raise UsageError(f"there is no outputter {style.outputter!r}", config.locate("output"))
@@ -206,6 +212,13 @@ def _call(session: Session, flags: argparse.Namespace) -> int:
     if flags.retcode_passthrough:
         return returned.retcode % 256 or int(bool(returned.retcode))
     return int(bool(returned.retcode))
+
+
+def _returning(flags: argparse.Namespace) -> Returning:
+    names = [name for given in as_list(vars(flags)["return"]) for name in split_commas(given)]
+    if flags.set_metadata is None:
+        return Returning(names)
+    return Returning(names, {"metadata": parse_value(flags.set_metadata)})
 
 
 def _tell_master(ctx: Context, call: Call, returned: MaskedReturn) -> None:

@@ -425,6 +425,25 @@ class Catalog:
         """The names of users' modules of such a kind."""
         return []
 
+    def renderer(self, ctx: Context, name: str) -> Callable[..., Any] | None:
+        """A user's renderer. It gives text or data.
+
+        It takes the text or data so far, the file's name for messages, the template's variables,
+        and the words after its name in the shebang as one text.
+        """
+        return None
+
+    def returner(self, ctx: Context, name: str) -> Callable[[dict[str, Any]], Any] | None:
+        """A user's returner; it takes a job's masked return, with `id`, `jid`, `fun` and so on."""
+        return None
+
+    def withholds(self, what: str, code: Mapping[str, str] | None = None) -> bool:
+        """Whether `what`, which would reach this machine, is left undone: only in a review.
+
+        `code` is the text that would have been run, by file.
+        """
+        return False
+
     def custom_grains(self, ctx: Context) -> Mapping[str, Any]:
         """What users' `_grains` return."""
         return {}

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from enum import StrEnum
+from typing import Any
 
 from localsalt.core.tuples import NamedTuple
 
@@ -18,6 +20,14 @@ class Traits(NamedTuple):
     may_unmask: bool = False  # somebody reads its return, which is neither logged nor kept here
     agent_announces: bool = False  # the agent publishes its return, so that the reactor hears it
     for_this_host: bool = True  # this host's holds, waves and history apply to it
+
+
+class Returning(NamedTuple):
+    """The returners that one job asks for, beside those of the `return` option."""
+
+    names: Sequence[str] = ()
+    # More fields for them: `ret_config`, `ret_kwargs`, `schedule` or `metadata`.
+    fields: Mapping[str, Any] | None = None
 
 
 _BY_HAND = Traits(obeys_pause=False, queues=False, may_unmask=True)

@@ -1,7 +1,7 @@
 """The one job runner. Every entry point hands it a call and a trigger, and gets a masked return.
 
 It owns what they would otherwise each do in their own way: `unmask=`, the run lock, the choice of
-sources, SIGTERM, the history and masking.
+sources, SIGTERM, the history, masking and returners.
 """
 
 from __future__ import annotations
@@ -16,8 +16,10 @@ from weakref import WeakSet
 
 from localsalt.core.config import Config
 from localsalt.core.context import Context, Run, log
+from localsalt.core.data import split_commas
+from localsalt.core.errors import describe
 from localsalt.core.redact import Secrets
-from localsalt.core.trigger import Trigger
+from localsalt.core.trigger import Returning, Trigger
 from localsalt.core.tuples import NamedTuple
 from localsalt.engine.job import Call, Return, run_job, take_unmask
 from localsalt.gitops.calls import ORIGIN, run_recorded, waits_for_the_lock
@@ -79,6 +81,7 @@ class JobRunner:
         *,
         fetch: bool | None = None,
         origin: Mapping[str, str] | None = None,
+        returning: Returning | None = None,
     ) -> None:
         self.trigger = Trigger(trigger)  # an older agent hands its children plain text
         self._traits = self.trigger.traits
@@ -88,6 +91,7 @@ class JobRunner:
         self.stopping = False
         self._fetch = self._traits.fetches if fetch is None else fetch
         self._origin = origin or {}
+        self._returning = returning or Returning()
         self._runs: WeakSet[Run] = WeakSet()
         self._stage = Stage.PREPARING
         self._leave: Leave = die_of_sigterm
@@ -102,13 +106,30 @@ class JobRunner:
         unmask = call.shows_secrets and self._may_unmask()
         waits = waits_for_the_lock(self.config, call.function, queueing)
         # The lock comes before the revision, which may be another by the time its turn comes.
-        with self.lock("states") if waits else nullcontext():
-            returned = self._call(ctx or self.context(), call)
-        if unmask:
-            return MaskedReturn(*returned)
+        try:
+            with self.lock("states") if waits else nullcontext():
+                returned = self._call(ctx or self.context(), call)
+        except Exception as error:
+            self._tell_returners(call, describe(error), 1)
+            raise
         given = [*call.args, *call.kwargs.values()]
         value = self.secrets.mask_pillar(call.function, given, returned.value)
+        self._tell_returners(call, value, returned.retcode)
+        if unmask:
+            return MaskedReturn(*returned)
         return MaskedReturn(self.secrets.mask_data(value), returned.retcode, returned.outputter)
+
+    def _tell_returners(self, call: Call, value: Any, retcode: int) -> None:
+        names = [*self._returning.names, *split_commas(self.config.get("return"))]
+        if not (names and self._traits.for_this_host):
+            return
+        from localsalt.bus.standard_events import JobReturn, jid_of, return_fields
+        from localsalt.engine import returners
+
+        ctx = self.latest or new_context(self.config, self.secrets, False)
+        job = JobReturn(jid_of(ctx), call.function, call.args, call.kwargs, value, retcode)
+        fields = return_fields(self.config, job) | dict(self._returning.fields or {})
+        returners.send(ctx, names, fields)
 
     def _may_unmask(self) -> bool:
         """Whether a request to see secrets is obeyed. If not, a warning says so."""
@@ -146,7 +167,13 @@ class JobRunner:
 
         self._begin(Stage.PREPARING)
         ours = request._replace(trigger=self.trigger, arguments=arguments, on_context=on_context)
-        return converge(self.config, self.secrets, ours)
+        report = converge(self.config, self.secrets, ours)
+        call = Call("state.highstate", [], arguments)
+        if report.error:
+            self._tell_returners(call, [report.error], 1)
+        elif not report.skipped:
+            self._tell_returners(call, dict(report.results), 0 if report.succeeded else 2)
+        return report
 
     def context(self, sources: Sources | None = None) -> Context:
         """A context for this job, on `sources` or else on those that its trigger gets."""

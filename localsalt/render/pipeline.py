@@ -12,15 +12,22 @@ from localsalt.core.tuples import NamedTuple
 from localsalt.fileserver.snapshot import SourceFile
 from localsalt.render.runaways import within_memory
 from localsalt.render.syntax import Source, prepare, read_source, without_tags
-from localsalt.render.text import Text, load_json, load_sops, load_yaml
+from localsalt.render.text import Text, load_json, load_sops, load_yaml, without_secrets
 from localsalt.render.untrusted import untrusted_in
 from localsalt.render.variables import common_variables, sls_variables
 from localsalt.secrets.dependants import known_text
 from localsalt.secrets.sops import is_sops
 
-_OLD_NAMES = {"yaml_jinja": "jinja|yaml", "json_jinja": "jinja|json"}
+_OLD_NAMES = {
+    "yaml_jinja": "jinja|yaml",
+    "json_jinja": "jinja|json",
+    "yaml_mako": "mako|yaml",
+    "json_mako": "mako|json",
+}
 _OPENERS = ("_start_string", "_prefix")  # how the names of such Jinja options end
 _CIPHERS = ("gpg", "age")
+_ALWAYS_OURS = ("jinja", "yaml", "json", "py", "stateconf", *_CIPHERS)
+_ENGINES = ("jinja", "mako", "py")
 _NEEDLESS_FLAGS = (["yaml", "-o"], ["jinja", "-s"])  # keep the order; take text: both always hold
 
 
@@ -85,11 +92,25 @@ def _document(
             value = _decrypt(job, name, value)
         elif name == "stateconf":
             value, parsed, written = _stateconf(job, value, words, parsed)
+        elif users_own := _users_renderer(ctx, name):
+            value, parsed = _through(users_own, job, value, words), None
         else:
             parsed = value if name in ("yaml", "json") else None
             value = _STAGES[name](job, _as_text(job, name, value))
     data = value.content if isinstance(value, Text) else value
     return Document(_restored(ctx, data), source.origin, parsed, written)
+
+
+def _users_renderer(ctx: Context, name: str) -> Callable[..., Any] | None:
+    """The tree's own renderer of that name. The common ones are always ours, and cost no search."""
+    return None if name in _ALWAYS_OURS else ctx.catalog.renderer(ctx, name)
+
+
+def _through(renderer: Callable[..., Any], job: _Job, value: Any, words: list[str]) -> Any:
+    origin = job.source.origin
+    given = value.content if isinstance(value, Text) else value
+    result = renderer(given, origin, job.variables, " ".join(words))
+    return Text(result, origin) if isinstance(result, str) else result
 
 
 def _defused(ctx: Context, source: Source, *openers: list[str]) -> Source:
@@ -125,15 +146,15 @@ def render_template(
 
     Binary content comes back unrendered: encode the result with `surrogateescape`.
     """
-    if engine not in ("jinja", "py"):
-        raise UsageError(f"the template engine {engine!r} is not supported: use jinja or py")
+    if engine not in _ENGINES:
+        raise UsageError(f"the template engine {engine!r} is not supported: use jinja, mako or py")
     if isinstance(text, bytes):
-        if engine == "jinja" and _is_binary(text):
+        if engine != "py" and _is_binary(text):
             if text.startswith((b"\xff\xfe", b"\xfe\xff")):
                 ctx.warn(f"{origin} is UTF-16, so it is not rendered; save it as UTF-8")
             return text.decode(errors="surrogateescape")
         # A byte order mark in a managed file is a part of its content.
-        mark = "\ufeff" if engine == "jinja" and text.startswith(b"\xef\xbb\xbf") else ""
+        mark = "\ufeff" if engine != "py" and text.startswith(b"\xef\xbb\xbf") else ""
         text = mark + saltyaml.decode(text, origin)
     source = Source(text, origin, path)
     return known_text(ctx, lambda ctx: _template_text(ctx, source, engine, context or {}))
@@ -178,14 +199,16 @@ def _stages(ctx: Context, source: Source, default: str) -> list[list[str]]:
 
 def _objection(ctx: Context, name: str, words: list[str]) -> str | None:
     known = [*_STAGES, *_CIPHERS, "stateconf"]
-    if name not in known:
+    is_users_own = _users_renderer(ctx, name) is not None
+    if name not in known and not is_users_own:
         hint = suggestion(name, known) or f": use {', '.join(known)}"
         return f"the renderer {name!r} is not supported{hint}"
     if name in ctx.config["renderer_blacklist"]:
         return f"the renderer {name!r} is in renderer_blacklist"
-    if name not in (ctx.config["renderer_whitelist"] or known):
+    if name not in (ctx.config["renderer_whitelist"] or [name]):
         return f"the renderer {name!r} is not in renderer_whitelist"
-    if words and name != "stateconf" and [name, *words] not in _NEEDLESS_FLAGS:
+    takes_words = is_users_own or name == "stateconf"
+    if words and not takes_words and [name, *words] not in _NEEDLESS_FLAGS:
         return f"the renderer {name!r} does not take {' '.join(words)!r}; is a `|` missing?"
     return None
 
@@ -216,12 +239,41 @@ def _json(job: _Job, text: Text) -> Any:
     return load_json(job.ctx, text) if text.content.strip() else {}
 
 
-def _python(job: _Job, text: Text) -> Any:
+def _toml(job: _Job, text: Text) -> Any:
+    import tomllib
+
+    if untrusted_in(job.ctx):
+        raise RenderError("toml cannot keep event data apart; use yaml", Location(text.origin))
+    try:
+        return saltyaml.ordered(tomllib.loads(text.content))
+    except tomllib.TOMLDecodeError as error:
+        cause, _, place = str(error).partition(" (at line ")
+        line = int(place.partition(",")[0]) if place else None
+        cause = without_secrets(job.ctx, f"invalid TOML: {cause}")
+        raise RenderError(cause, text.locate(line)) from None
+
+
+def _mako(job: _Job, text: Text) -> Text:
+    if untrusted_in(job.ctx) and job.is_parsed:
+        raise RenderError("mako cannot keep event data apart; use jinja", Location(text.origin))
+    _refuse_event_data(job, text, "$%<")
+    if job.ctx.catalog.withholds("Python", {text.origin: text.content}):
+        return Text("", text.origin)
+    from localsalt.render.mako import render
+
+    return render(job.ctx, job.source._replace(text=text.content), job.variables)
+
+
+def _refuse_event_data(job: _Job, text: Text, signs_of_code: str) -> None:
     untrusted = untrusted_in(job.ctx)
-    if untrusted and job.source.path is None and untrusted.is_within(text.content, "(\n'\"=;"):
+    if untrusted and job.source.path is None and untrusted.is_within(text.content, signs_of_code):
         raise RenderError(
             "it holds event data, which is never run as Python", Location(text.origin)
         )
+
+
+def _python(job: _Job, text: Text) -> Any:
+    _refuse_event_data(job, text, "(\n'\"=;")
     result = job.ctx.catalog.run_python(job.ctx, text.content, text.origin, job.variables)
     return Text(result, text.origin) if isinstance(result, str) else result
 
@@ -268,6 +320,8 @@ _STAGES: dict[str, Callable[[_Job, Text], Any]] = {
     "jinja": _jinja,
     "yaml": _yaml,
     "json": _json,
+    "toml": _toml,
+    "mako": _mako,
     "py": _python,
 }
 

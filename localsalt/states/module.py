@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from localsalt.core.context import Context
-from localsalt.core.data import as_list, as_mapping
+from localsalt.core.data import as_list, as_mapping, split_commas
 from localsalt.core.errors import UsageError, suggestion
 from localsalt.core.outcome import Applied, Changed, Converged, Failed, Outcome, Pending
 from localsalt.core.registry import Function, on_watch, state
@@ -14,7 +14,6 @@ from localsalt.core.traits import InImage, Undo, nothing
 
 # The state itself takes these, so the old syntax gives them to the function as `m_name` and so on.
 _RESERVED = ("name", "names", "fun", "state", "saltenv")
-_REFUSES = {"returner": "there are no returners"}
 
 
 def _listed(arguments: Mapping[str, Any]) -> dict[str, str]:
@@ -29,26 +28,26 @@ def _called(ctx: Context, name: str, **arguments: Any) -> dict[str, str]:
     return _listed(arguments) or {"name": name}
 
 
-@state(
-    refuses=_REFUSES, manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.COMMAND, calls=_called
-)
+@state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.COMMAND, calls=_called)
 def run(ctx: Context, name: str, **arguments: Any) -> Outcome:
     """Call execution functions, every time.
 
     Either list them, each with its arguments (`- test.echo: [hello]`), or name one as `name` and
     give its arguments beside it, with `m_name` for its own `name` and `kwargs` for extra ones.
+    `returner` names a returner that is sent each function's return, as `ret`.
     """
-    arguments.pop("returner", None)
+    returner = arguments.pop("returner", None)
     if names := _listed(arguments):
         listed = {key: ctx.lookup("modules", called) for key, called in names.items()}
         return Pending(
-            {}, lambda: _call_listed(ctx, listed, arguments), f"call {', '.join(listed)}"
+            {}, lambda: _call_listed(ctx, listed, arguments, returner), f"call {', '.join(listed)}"
         )
     function = ctx.lookup("modules", name)
     args, kwargs = _old_syntax(ctx, function, arguments)
 
     def apply() -> Applied:
         value = function(ctx, *args, **kwargs)
+        _tell(ctx, returner, function, [*args, *kwargs.values()], value)
         if _says_failed(value):
             return Failed(f"{name} reported a failure", {"ret": value})
         return {"ret": value}
@@ -58,7 +57,6 @@ def run(ctx: Context, name: str, **arguments: Any) -> Outcome:
 
 @state(
     aliases=("watch",),
-    refuses=_REFUSES,
     manages=nothing,
     undo=Undo.IMPOSSIBLE,
     in_image=InImage.COMMAND,
@@ -73,7 +71,9 @@ def wait(ctx: Context, name: str, **arguments: Any) -> Outcome:
 on_watch(run, wait)(run)
 
 
-def _call_listed(ctx: Context, listed: dict[str, Function], arguments: dict[str, Any]) -> Applied:
+def _call_listed(
+    ctx: Context, listed: dict[str, Function], arguments: dict[str, Any], returner: Any
+) -> Applied:
     changes, failures = {}, []
     for key, function in listed.items():
         args, kwargs = [], {}
@@ -87,6 +87,7 @@ def _call_listed(ctx: Context, listed: dict[str, Function], arguments: dict[str,
         except UsageError as error:
             failures.append(str(error))
             continue
+        _tell(ctx, returner, function, [*args, *kwargs.values()], value)
         if _says_failed(value):
             failures.append(f"{key} reported a failure: {value}")
         else:
@@ -94,6 +95,17 @@ def _call_listed(ctx: Context, listed: dict[str, Function], arguments: dict[str,
     if failures:
         return Failed("; ".join(failures), changes)
     return Changed(f"Called {', '.join(listed)}", changes)
+
+
+def _tell(ctx: Context, returner: Any, function: Function, given: list[Any], value: Any) -> None:
+    if not returner:
+        return
+    from localsalt.bus.event import new_jid
+    from localsalt.engine import returners
+
+    value = ctx.secrets.mask_pillar(function.name, given, value)
+    fields = {"id": ctx.config.id, "jid": new_jid(), "fun": function.name, "ret": value}
+    returners.send(ctx, split_commas(returner), fields)
 
 
 def _old_syntax(

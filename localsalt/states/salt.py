@@ -37,7 +37,7 @@ class Target(NamedTuple):
         if self.ssh:
             raise UsageError("`ssh` is not supported: only this host can be reached")
         if self.ret:
-            ctx.warn("`ret` is ignored: there are no returners")
+            ctx.warn("`ret` is ignored: use the `return` option")
         return matches(ctx, self.tgt, self.tgt_type)
 
     def may_fail(self, ctx: Context) -> bool:

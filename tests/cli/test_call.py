@@ -114,7 +114,8 @@ def test_localsalt_call_is_salt_call(site):
         (["test.echo"], 1, "test.echo needs the argument 'text'"),
         (["test.echo", "a", "text=b"], 1, "was given 'text' twice"),
         (["test.exception", "boom"], 1, "error: boom"),
-        (["--return=mysql", "test.ping"], 2, "--return is not supported"),
+        (["--proxyid=a", "test.ping"], 2, "--proxyid is not supported"),
+        (["--return=mysql", "test.ping"], 1, "the returner 'mysql' is not supported"),
         ([], 2, "name a function"),
     ],
 )

@@ -82,7 +82,7 @@ LOOP = "{% for n in range(20) %}\nk{{ n }}: 1\n{% endfor %}\n"
         ('#!jinja|json\n{# a\n#}{\n"a": }', "", "init.sls:4: invalid JSON"),
         ('#jinja2: {"trim_blocks": true}\n\n{{ nothing }}', "", "init.sls:3: 'nothing' is"),
         ('#!jinja|yaml\n#jinja2: {"trim_blocks": true}\n\na: b: c', "", "init.sls:4: invalid"),
-        ("#!mako|yaml\n", "", "init.sls:1: the renderer 'mako' is not supported"),
+        ("#!genshi|yaml\n", "", "init.sls:1: the renderer 'genshi' is not supported"),
         ("#!yaml|jinja\na: 1", "", "init.sls:1: the jinja renderer needs text"),
         ("#!py\ndef run():\n    return {}['a']", "", "init.sls:3: KeyError"),
         ("#!py\ndef run(:", "", "init.sls:2: invalid Python"),
@@ -181,8 +181,8 @@ def test_a_file_without_tags_needs_no_jinja(site, monkeypatch):
 
 
 def test_other_template_engines_are_refused_by_name(site):
-    with pytest.raises(UsageError, match="'mako' is not supported"):
-        render_template(site.context(), "", "mako", origin="x")
+    with pytest.raises(UsageError, match="'genshi' is not supported"):
+        render_template(site.context(), "", "genshi", origin="x")
 
 
 def test_imports_nest_deeply(site):

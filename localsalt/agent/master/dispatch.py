@@ -241,8 +241,6 @@ class Dispatcher:
         job = taken.job
         if job.load.get("start_event"):
             self._send("_minion_event", job.start_event(self._hub.config.id))
-        if job.load.get("ret"):
-            log.warning("%s: returners are not supported; only the master is answered", job)
 
     def _finish(self, taken: _Taken, results: list[Result]) -> None:
         config, job = self._hub.config, taken.job

@@ -12,9 +12,10 @@ from localsalt.agent.logs import log, start_logs
 from localsalt.agent.master import allow
 from localsalt.agent.master.publication import Call, Publication, Result, failure
 from localsalt.core.config import Config
+from localsalt.core.data import split_commas
 from localsalt.core.errors import LocalsaltError, UnknownFunctionError, describe
 from localsalt.core.redact import Secrets
-from localsalt.core.trigger import Trigger
+from localsalt.core.trigger import Returning, Trigger
 from localsalt.engine.job import Call as ParsedCall
 from localsalt.engine.job import parse_published
 from localsalt.gitops.runner import JobRunner, Stage
@@ -22,6 +23,15 @@ from localsalt.host import agent_pipe
 from localsalt.modules._jobs import was_signalled
 
 _TERMINATED = 128 + signal.SIGTERM  # no `Exit`, so the agent kills what the job has started
+
+
+def _returning(config: Config, job: Publication) -> Returning:
+    """The returners that the master asks for."""
+    fields = {key: job.load[key] for key in ("ret_config", "ret_kwargs") if job.load.get(key)}
+    if config.settings.master_allow is not None and fields.pop("ret_kwargs", None):
+        # They could name any file to write to.
+        log.warning("%s: master_allow is set, so its return_kwargs are not obeyed", job)
+    return Returning(split_commas(job.load.get("ret") or None), fields)
 
 
 class JobWorker:
@@ -33,7 +43,9 @@ class JobWorker:
         self._behind_poll = behind_poll
         self._secrets = Secrets()
         origin = {"user": job.user, "jid": job.jid}
-        self._runner = JobRunner(config, self._secrets, Trigger.MASTER, origin=origin)
+        self._runner = JobRunner(
+            config, self._secrets, Trigger.MASTER, origin=origin, returning=_returning(config, job)
+        )
         self._function = ""
 
     def answers(self) -> Iterator[dict[str, Any]]:

@@ -13,6 +13,8 @@ def ping_is_built_in(config: Config) -> bool:
     """Whether a child would surely find our own `test.ping`, which never opens a tree in Git."""
     if "test" in config["disable_modules"] or config["module_dirs"]:
         return False
+    if config.get("return"):  # only a child calls returners
+        return False
     if config.get("extension_modules"):
         return False
     roots = (str(root) for roots in config["file_roots"].values() for root in as_list(roots))

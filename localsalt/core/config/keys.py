@@ -135,5 +135,5 @@ OTHER_KEYS = frozenset(
     + ["verify_master_pubkey_sign", "always_verify_signature", "master_sign_key_name"]
     + ["minion_sign_messages", "encryption_algorithm", "signing_algorithm", "zmq_filtering"]
     + ["recon_default", "recon_max", "request_channel_timeout", "request_channel_tries"]
-    + ["process_count_max", "multifunc_ordered"]
+    + ["process_count_max", "multifunc_ordered", "return", "schedule_returner"]
 )

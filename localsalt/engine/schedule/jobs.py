@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from typing import Any, NamedTuple
 
-from localsalt.core.trigger import Trigger
+from localsalt.core.trigger import Returning, Trigger
 from localsalt.engine.schedule.timing import Cron, Every, Limits, Moments
 
 HIGHSTATE = "state.highstate"
@@ -49,6 +49,7 @@ class Job(NamedTuple):
     metadata: Any = None  # for its event
     return_job: bool = True  # its event is for the master too
     private: bool = False  # from the pillar, where even its times may be secret
+    returning: Returning = Returning()
 
     @property
     def takes_commits(self) -> bool:

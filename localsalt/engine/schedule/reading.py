@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from typing import Any, TypeVar
 
 from localsalt.core.config import Config
-from localsalt.core.data import as_list
+from localsalt.core.data import as_list, split_commas
 from localsalt.core.errors import ConfigError, describe, suggestion
-from localsalt.core.trigger import Trigger
+from localsalt.core.trigger import Returning, Trigger
 from localsalt.engine.schedule.jobs import HIGHSTATE, Job, Task, new_task
 from localsalt.engine.schedule.moments import Moment, parse_moment, parse_usual_moment
 from localsalt.engine.schedule.timing import (
@@ -37,9 +37,9 @@ _OPTIONS = (
     *(*_FUNCTION_KEYS, "args", "kwargs", *UNITS, *CALENDARS, "once_fmt", *_INHERITED),
     *("range", "after", "until", "run_after_skip_range", "maxrunning", "run_on_start"),
     *("enabled", "dry_run", "name", "metadata", "jid_include", "return_job"),
+    *("returner", "return_config", "return_kwargs"),
 )
 _REFUSED = {
-    **dict.fromkeys(("returner", "return_config", "return_kwargs"), "results go to the log"),
     "run_explicit": "add a job with `when`",
     "skip_explicit": "use skip_during_range",
     "skip_function": "add a job with `range`",
@@ -210,7 +210,26 @@ def _job(entry: Any, block: _Block, shared: _Block, phrases: Phrases) -> Job:
         ),
         metadata=block.options.get("metadata"),
         return_job=block.get("return_job", _flag, True),
+        returning=_returning(entry, block),
     )
+
+
+def _returning(entry: Any, block: _Block) -> Returning:
+    own: list[str] = block.get("returner", _names, [])
+    names = own + split_commas(block.config.get("schedule_returner"))
+    fields = {
+        "schedule": str(entry),
+        "metadata": block.options.get("metadata"),
+        "ret_config": block.get("return_config", str, None),
+        "ret_kwargs": block.get("return_kwargs", _keywords, None),
+    }
+    return Returning(names, {key: value for key, value in fields.items() if value is not None})
+
+
+def _names(value: Any) -> list[str]:
+    if not all(isinstance(name, str) for name in as_list(value)):
+        raise ValueError(f"expected a name or a list of names, not {value!r}")
+    return split_commas(value)
 
 
 def _check_keys(block: _Block) -> None:

@@ -59,6 +59,11 @@ class SealedCatalog(Catalog):
         self._trace.unread[origin] = text
         return {} if "tplpath" in variables else ""  # an SLS, or else a template
 
+    def withholds(self, what: str, code: Mapping[str, str] | None = None) -> bool:
+        self._trace.ask(what, blind=True)
+        self._trace.unread.update(code or {})
+        return True
+
     def filters(self, usual: Filters) -> Filters:
         self._filters = self._filters or _SealedFilters(usual, self._filter)
         return self._filters
