@@ -65,6 +65,35 @@ def test_a_script_leaves_nothing_behind(site):
     assert site.listing() == {}
 
 
+@pytest.mark.parametrize("start", ["#!/bin/sh -e\r\n", "\ufeff#!/usr/bin/env sh\r\n", ""])
+def test_a_script_saved_on_windows(site, start):
+    site.write("states/a.sh", f"{start}if true; then\r\n  echo one\r\nfi\r\necho two\r\n")
+    assert site.state("cmd.script", "salt://a.sh")["changes"]["stdout"] == "one\ntwo"
+
+
+def test_a_unix_script_keeps_the_line_ends_of_its_data(site):
+    site.write("states/a.sh", "#!/bin/sh\ncat <<END\none\r\ntwo\nEND\n")
+    assert site.state("cmd.script", "salt://a.sh")["changes"]["stdout"] == "one\r\ntwo"
+
+
+def test_a_missing_interpreter_is_named(site):
+    site.write("states/a.sh", "#!/no/such/shell\n")
+    assert "cannot run /no/such/shell" in site.state("cmd.script", "salt://a.sh")["comment"]
+
+
+def test_scripts_and_programs_run_where_nothing_may_be_executed(shared_host):
+    shared_host.write("/srv/salt/where.sh", '#!/bin/sh\ndirname "$0"\n')
+    shared_host.sh("""
+        cp /bin/echo /srv/salt/program
+        mkdir /hardened; mount -t tmpfs -o noexec tmpfs /hardened
+    """)
+    for runas in ("root", "daemon"):
+        options = {"cwd": "/hardened", "runas": runas}
+        script = shared_host.state("cmd.script", "salt://where.sh", **options)
+        program = shared_host.state("cmd.script", "salt://program", args="ran", **options)
+        assert (script["changes"]["stdout"], program["changes"]["stdout"]) == ("/hardened", "ran")
+
+
 def test_runas_brings_the_login_environment_and_groups(shared_host):
     shared_host.sh("useradd -m -G adm ann; echo 'export TOOL=from-profile' >>/home/ann/.profile")
     shared_host.write("/srv/salt/id.sh", "#!/bin/sh\nid -un\n")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -36,12 +37,36 @@ def run_script(ctx: Context, script: Sourced[Text], args: Any, options: Options)
     from localsalt.modules._sources import decoded, in_saltenv
 
     ctx = in_saltenv(ctx, options.saltenv)
-    content = decoded(script.get(ctx)).encode(errors="surrogateescape")
-    # Without a `#!` line the kernel cannot start it; a shell would fall back to itself.
-    runs_alone = content.startswith((b"#!", b"\x7fELF"))
-    interpreter = [] if runs_alone else [options.shell or default_shell()]
+    content = _as_for_unix(decoded(script.get(ctx)).encode(errors="surrogateescape"))
+    interpreter = _interpreter(content, options)
     suffix = os.path.splitext(str(as_list(script.source)[0]).partition("?")[0])[1]
     return run_text(ctx, content, interpreter, args, options._replace(template=None), suffix)
+
+
+def _as_for_unix(content: bytes) -> bytes:
+    """A script without the byte order mark and line ends that Windows gave it.
+
+    Only the first line is asked, since an installer may carry binary data further down.
+    """
+    content = content.removeprefix(codecs.BOM_UTF8)
+    first_line = content.partition(b"\n")[0]
+    if first_line.endswith(b"\r") and b"\0" not in content:
+        return content.replace(b"\r\n", b"\n")
+    return content
+
+
+def _interpreter(content: bytes, options: Options) -> list[str]:
+    """The words that go before the script's path; none for a compiled program.
+
+    We read the `#!` line, and not the kernel, which would refuse a file in a noexec folder.
+    """
+    if content.startswith(b"\x7fELF"):
+        return []
+    first_line = content.partition(b"\n")[0]
+    named = first_line[2:].strip() if first_line.startswith(b"#!") else b""
+    # As in the kernel, all that follows the program is one argument.
+    words = [os.fsdecode(word) for word in named.split(maxsplit=1)]
+    return words or [options.shell or default_shell()]
 
 
 def run_text(
@@ -53,25 +78,39 @@ def run_text(
     suffix: str = "",
 ) -> dict[str, Any]:
     words = split_words(args) if isinstance(args, str) else as_list(args)
-    with _script_file(ctx, content, options, suffix) as (path, fds):
+    # In memory if it holds a secret, or must outlive this call without being left behind.
+    in_memory = options.bg or ctx.secrets.found_in(content)
+    if in_memory or (not interpreter and _is_noexec(options.cwd)):
+        place = _in_memory(content)
+    else:
+        place = _on_disk(ctx, content, options, suffix)
+    with place as (path, fds):
         return execute(ctx, [*interpreter, path, *words], options, fds=fds)
 
 
+def _is_noexec(cwd: str | None) -> bool:
+    """Whether the folder that would hold the script allows no programs."""
+    import tempfile
+
+    return bool(os.statvfs(cwd or tempfile.gettempdir()).f_flag & os.ST_NOEXEC)
+
+
 @contextmanager
-def _script_file(
+def _in_memory(content: bytes) -> Iterator[tuple[str, list[int]]]:
+    with open(os.memfd_create("script"), "wb") as stream:
+        stream.write(content)
+        stream.flush()
+        yield f"/proc/self/fd/{stream.fileno()}", [stream.fileno()]
+
+
+@contextmanager
+def _on_disk(
     ctx: Context, content: bytes, options: Options, suffix: str
 ) -> Iterator[tuple[str, list[int]]]:
-    # In memory if it holds a secret, or must outlive this call without being left behind.
-    if options.bg or ctx.secrets.found_in(content):
-        with open(os.memfd_create("script"), "wb") as stream:
-            stream.write(content)
-            stream.flush()
-            yield f"/proc/self/fd/{stream.fileno()}", [stream.fileno()]
-        return
     import tempfile
 
     runas = options.runas or ctx.runas
-    # In `cwd` if there is one, since /tmp may not allow programs to run.
+    # In `cwd` if there is one, as in Salt: a script may look for files beside itself.
     descriptor, path = tempfile.mkstemp(suffix, "localsalt-", options.cwd)
     try:
         with open(descriptor, "wb") as stream:
