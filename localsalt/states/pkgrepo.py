@@ -28,7 +28,7 @@ def _its_file(ctx: Context, name: str, definition: Definition) -> list[Managed]:
 def managed(ctx: Context, name: str, *, definition: Definition, **settings: Any) -> Outcome:
     """Add a repository, or bring one into line. `enabled` or `disabled` switches it.
 
-    On apt, `name` is a line for sources.list, and `humanname` only a label.
+    On apt, `name` is a line for sources.list, which may be wrapped, and `humanname` only a label.
 
     file: where a new or changed source goes; a name in `.sources` gets the deb822 form.
         With `clean_file`, no other source stays in it.

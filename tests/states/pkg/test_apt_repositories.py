@@ -158,6 +158,14 @@ def test_ppa(apt):
     assert sources(apt)() == ""
 
 
+def test_a_name_may_be_wrapped(apt):
+    name = f"deb [trusted=yes]\n  {URL} \\\nstable main\n"
+    apt.three_step("pkgrepo.managed", name, refresh=False, probe=sources(apt))
+    assert sources(apt)() == f"sources.list:deb [trusted=yes] {URL} stable main\n"
+    apt.three_step("pkgrepo.absent", name, probe=sources(apt))
+    assert sources(apt)() == ""
+
+
 def test_bad_definitions_write_nothing(apt):
     line = f"deb {URL} stable main"
     cases = {

@@ -137,7 +137,7 @@ class AptRepositories:
             raise UsageError("keyid_ppa needs a PPA")
         sources = _Sources()
         # A name that is no source line is a label, for a state that only removes a key.
-        if ppa or sourcelists.parse_line(name):
+        if ppa or sourcelists.parse_name(name):
             wanted = self._wanted(name, definition)
             _take_out(sources, wanted._replace(types=["deb", "deb-src"]) if ppa else wanted)
         elif not definition.keyid:
@@ -160,7 +160,7 @@ class AptRepositories:
     def _wanted(self, name: str, definition: Definition) -> Source:
         ppa = _ppa(name, definition)
         line = self._ppa_line(*ppa, definition.ppa_auth) if ppa else name
-        source = sourcelists.parse_line(line)
+        source = sourcelists.parse_name(line)
         if source is None:
             shown = without_credentials(name)
             raise UsageError(

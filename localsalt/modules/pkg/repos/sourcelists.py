@@ -109,6 +109,15 @@ def parse_line(line: str) -> Source | None:
     )
 
 
+def parse_name(name: str) -> Source | None:
+    """The source in a state's name, which may go on over several lines; None if there are two."""
+    lines = [line.strip().removesuffix("\\") for line in name.strip().splitlines()]
+    # Joined, a second source would become components, and a comment would swallow what follows.
+    if any(map(parse_line, lines[1:])) or any("#" in line[1:] for line in lines[:-1]):
+        return None
+    return parse_line(" ".join(lines))
+
+
 def read_all() -> dict[str, list[Block]]:
     return {path: read(path) for path in [MAIN, *files_in(FOLDER, ".list", ".sources")]}
 
