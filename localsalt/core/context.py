@@ -92,6 +92,7 @@ class Modes:
         self.other_placeholders = False  # unlike the usual ones, for a run that is compared
         self.decrypt_on_demand = False  # a secret is decrypted only when it is read
         self.pillar_overridden = False  # by `pillar=`, so no other run would have this pillar
+        self.may_lack_database = False  # in an image: a server's silence defers this state
         self.untrusted: Untrusted | None = None  # text from outside, which must stay text
         self.unknowns: Unknowns | None = None  # in a bake: what depends on unread secrets
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 
+from localsalt.core.config.liveness import is_bake
 from localsalt.core.context import Context
 from localsalt.core.registry import traits_by_name
 from localsalt.core.traits import InImage
@@ -19,6 +20,11 @@ from localsalt.secrets.dependants import SecretNeeded, unknowns_of
 from localsalt.secrets.placeholders import find_tokens
 
 _SECRET = "it needs a secret"
+_DATABASE_FUNCTIONS = ("mysql.", "postgres.")
+
+
+class DatabaseNeeded(BaseException):
+    """No server answers. Not an `Exception`, or a function would go on with an empty answer."""
 
 
 class Deferrals:
@@ -42,7 +48,7 @@ class Deferrals:
         if self._in_image(chunk) is InImage.NEEDS_LIVE:
             return "it needs a running system"
         for name in functions_called(self._ctx, chunk).values():
-            if traits_by_name("modules", name).needs_live:
+            if traits_by_name("modules", name).needs_live and not _asks_first(name):
                 return f"{name} needs a running system"
         for earlier, kinds in step.needs.items():
             result = results.get(earlier.chunk.tag, {})
@@ -69,6 +75,8 @@ class Deferrals:
         """Do the work of one state, which is deferred if it turns out to read a secret."""
         if self._unknowns:
             ctx = ctx._replace(lazy_pillar=self._unknowns.guarded)
+        modes = ctx.run.modes
+        modes.may_lack_database = any(map(_asks_first, functions_called(ctx, chunk).values()))
         try:
             with ExitStack() as stack:
                 for path in _files_written(ctx, chunk):
@@ -76,6 +84,15 @@ class Deferrals:
                 return work(ctx)
         except SecretNeeded:
             return _held(chunk, _SECRET)
+        except DatabaseNeeded as cause:
+            return _held(chunk, f"the database server does not answer ({cause})")
+        finally:
+            modes.may_lack_database = False
+
+
+def _asks_first(function: str) -> bool:
+    """Whether a function is tried before it is deferred: a build may have started its server."""
+    return function.startswith(_DATABASE_FUNCTIONS) and not is_bake()
 
 
 def unheard_changes(graph: Graph, results: Mapping[str, Result]) -> Iterator[str]:

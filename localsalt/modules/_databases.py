@@ -18,6 +18,19 @@ class UnreachableError(CommandError):
     """There is no client, or it cannot connect. An earlier state may be about to mend that."""
 
 
+class DeniedError(UnreachableError):
+    """The server is there, and turns the connection down."""
+
+
+def no_answer(ctx: Context, cause: str) -> BaseException:
+    """What to raise when there is no client, or no server for it to talk to."""
+    if ctx.run.modes.may_lack_database:
+        from localsalt.engine.deferral import DatabaseNeeded
+
+        return DatabaseNeeded(cause)
+    return UnreachableError(cause)
+
+
 def or_else(ctx: Context, ask: Callable[[], T], nothing: T) -> T:
     """An answer from a server, or a warning: templates ask before a state has started it."""
     try:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Protocol
 
+from localsalt.core.config.liveness import is_bake
 from localsalt.core.context import Context
 from localsalt.core.outcome import Changes, Converged, Deferred, Failed, Outcome, Pending
-from localsalt.modules._databases import UnreachableError
+from localsalt.modules._databases import DeniedError, UnreachableError
 
 
 class Server(Protocol):
@@ -17,11 +18,13 @@ class Server(Protocol):
 
 def unavailable(ctx: Context, server: Server) -> Outcome | None:
     """The outcome of any state whose server cannot be asked; None if it can."""
-    if not ctx.live:
+    if is_bake():
         return Deferred("the database server is not running")
     try:
         server.server_version(ctx)
     except UnreachableError as error:
+        if not ctx.live and not isinstance(error, DeniedError):
+            return Deferred(f"the database server does not answer ({error})")
         failure = Failed(str(error))
         return Pending({}, lambda: failure, f"ask the server, once it answers ({error})")
     return None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from localsalt.core.config.liveness import is_bake
 from localsalt.core.context import Context
 from localsalt.core.outcome import Applied, Converged, Outcome, Pending
 from localsalt.core.registry import state
@@ -31,7 +32,7 @@ def present(
     denied, `password` is tried, so that a state can set root's first password.
     """
     credentials.check(host)
-    if ctx.live:
+    if not is_bake():
         connection = users.after_own_change(ctx, connection, name, credentials.password)
     if waiting := unavailable(ctx, connection):
         return waiting

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.host import wait_for
+from tests.support.host import outcomes_in_a_container, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -42,6 +42,24 @@ class Server:
 @pytest.fixture(scope="module")
 def db(shared_host):
     return Server(shared_host)
+
+
+def test_a_container_build_defers_only_if_no_server_answers(db):
+    states = """
+        built: mysql_database.present
+        called: {module.run: [mysql.db_create: [called]]}
+        silent: {mysql_database.present: [connection_unix_socket: /tmp/none.sock]}
+        silent-read: {module.run: [mysql.db_list: [connection_unix_socket: /tmp/none.sock]]}
+        denied: {mysql_database.present: [connection_user: stranger, connection_pass: wrong]}
+    """
+    assert outcomes_in_a_container(db.host, states) == {
+        "built": True,
+        "called": True,
+        "silent": "deferred",
+        "silent-read": "deferred",
+        "denied": False,
+    }
+    db.sql("DROP DATABASE built; DROP DATABASE called")  # an error, unless both were made
 
 
 def test_a_missing_server_fails_only_a_real_run(db):

@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from tests.support.host import wait_for
+from tests.support.host import outcomes_in_a_container, wait_for
 
 pytestmark = pytest.mark.slow
 
@@ -69,6 +69,24 @@ def test_a_missing_server_fails_only_a_real_run(pg):
     asked = pg.host.call("postgres.db_exists", "shop", "port=1")
     assert asked.data is False
     assert ".s.PGSQL.1" in asked.stderr
+
+
+def test_a_container_build_defers_only_if_no_server_answers(pg):
+    states = """
+        built: postgres_user.present
+        called: {module.run: [postgres.user_create: [called]]}
+        silent: {postgres_user.present: [db_port: 1]}
+        silent-read: {module.run: [postgres.db_exists: [shop, port: 1]]}
+        denied: {postgres_user.present: [db_user: stranger]}
+    """
+    assert outcomes_in_a_container(pg.host, states) == {
+        "built": True,
+        "called": True,
+        "silent": "deferred",
+        "silent-read": "deferred",
+        "denied": False,
+    }
+    pg.sql("DROP USER built; DROP USER called")  # an error, unless both were made
 
 
 def test_groups_and_users(pg):

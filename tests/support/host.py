@@ -92,6 +92,14 @@ class Host(Target):
         return self.run("salt-call", "--local", *args, check=False)
 
 
+def outcomes_in_a_container(host, sls):
+    """Each state's result, or "deferred", when the host is told that it is being built."""
+    host.write_state_file("main.sls", sls)
+    call = ["salt-call", "--local", "--out=json", "state.apply", "main"]
+    states = host.run("env", "LOCALSALT_LIVE=0", *call, check=False).states
+    return {id_: "deferred" if it.get("deferred") else it["result"] for id_, it in states.items()}
+
+
 def wait_for(condition, seconds=60):
     """The first true value of `condition`. The limit only keeps a broken test from hanging."""
     deadline = time.monotonic() + seconds

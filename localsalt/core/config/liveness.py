@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from localsalt.core.config import Config
 
 VARIABLE = "LOCALSALT_LIVE"
+BAKE_VARIABLE = "LOCALSALT_BAKE"
 _MACHINES_OWN_PROCESSES = "pid:[4026531836]"  # the kernel gives the first namespace this number
 # No build has one of these as its process 1. WSL's is named `init(Ubuntu)`.
 _INITS = """systemd init openrc-init dinit finit procd shepherd supervisord runit runsvdir s6-svscan
@@ -28,6 +29,11 @@ def is_live(config: Config) -> bool:
     if _in_chroot():
         return _is_the_agents_root(config)
     return not _in_bare_container() or _agents_pid(config) is not None
+
+
+def is_bake() -> bool:
+    """Whether this runs inside `localsalt bake`, where a server that answers is the builder's."""
+    return BAKE_VARIABLE in os.environ
 
 
 def _agents_pid(config: Config) -> int | None:

@@ -12,7 +12,14 @@ from localsalt.core.errors import CommandError, UsageError
 from localsalt.core.redact import MASK
 from localsalt.host import commands, files
 from localsalt.modules import config
-from localsalt.modules._databases import UnreachableError, file_in_memory, or_else, sql_text
+from localsalt.modules._databases import (
+    DeniedError,
+    UnreachableError,
+    file_in_memory,
+    no_answer,
+    or_else,
+    sql_text,
+)
 
 Row = dict[str, Any]  # of text, or None for NULL
 
@@ -118,7 +125,7 @@ def send(ctx: Context, connection: Connection, script: str, client_flags: Any = 
         raise UsageError(f"connection_charset can be {', '.join(_CODECS)}, not {charset!r}")
     arguments = _arguments(settings, charset, client_flags)
     if (program := commands.which("mariadb") or commands.which("mysql")) is None:
-        raise UnreachableError("neither the mariadb nor the mysql client is installed")
+        raise no_answer(ctx, "neither the mariadb nor the mysql client is installed")
     try:
         stdin = script.encode(codec, commands.ERRORS)
     except UnicodeEncodeError:
@@ -128,17 +135,20 @@ def send(ctx: Context, connection: Connection, script: str, client_flags: Any = 
             [program, f"--defaults-file={path}", *arguments], stdin=stdin, pass_fds=[descriptor]
         )
     if done.retcode:
-        raise _failure(done.stderr)
+        raise _failure(ctx, done.stderr)
     return _parsed(done.stdout.encode(errors=commands.ERRORS).decode(codec, commands.ERRORS))
 
 
-def _failure(stderr: str) -> CommandError:
+def _failure(ctx: Context, stderr: str) -> BaseException:
     # Before the error, the client may repeat the statement.
     *_, said = re.split(r"(?m)^(?=ERROR\b)", stderr)
     # A syntax error quotes the SQL, which may go on to a password.
     said = re.sub(r"(?is)(\b(?:IDENTIFIED|PASSWORD)\b(?!:))[^']*'.*", rf"\1 {MASK}", said, count=1)
-    in_statement = re.match(r"ERROR[^:]* at line \d+", said)
-    return (CommandError if in_statement else UnreachableError)(f"MySQL: {said.strip()}")
+    cause = f"MySQL: {said.strip()}"
+    if re.match(r"ERROR[^:]* at line \d+", said):
+        return CommandError(cause)
+    # The server numbers its errors from 1000, and the client its own from 2000.
+    return DeniedError(cause) if re.match(r"ERROR 1\d{3}\b", said) else no_answer(ctx, cause)
 
 
 def _parsed(output: str) -> Answer:

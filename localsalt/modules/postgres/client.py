@@ -13,13 +13,14 @@ from localsalt.core.errors import CommandError, UsageError
 from localsalt.core.registry import function
 from localsalt.host import accounts, commands
 from localsalt.modules import config
-from localsalt.modules._databases import UnreachableError, or_else, sql_text
+from localsalt.modules._databases import DeniedError, no_answer, or_else, sql_text
 
 Row = dict[str, str]
 
 SYSTEM_USER = "postgres"
 _LONGEST_NAME = 63  # bytes; the server cuts a longer one short, so it would never be found again
 _NO_CONNECTION = 2  # psql's exit status
+_DENIAL = re.compile(r"FATAL: |no password supplied")  # only a server that answers leads to these
 _QUOTED_SQL = re.compile(r"^LINE \d+:.*\n *\^\n?", re.MULTILINE)  # it may show a password's hash
 
 
@@ -100,9 +101,9 @@ def _send(ctx: Context, connection: Connection, script: str) -> str:
     is_local = env.get("PGHOST", "/").startswith("/")
     runas = connection.runas or (SYSTEM_USER if is_local else None)
     if (psql := program(ctx, "psql")) is None:
-        raise UnreachableError("psql is not installed, or not in postgres.bins_dir")
+        raise no_answer(ctx, "psql is not installed, or not in postgres.bins_dir")
     if runas and accounts.find_uid(runas) is None:
-        raise UnreachableError(f"there is no user {runas!r} to run psql")
+        raise no_answer(ctx, f"there is no user {runas!r} to run psql")
     argv = [psql, "--no-psqlrc", "--no-password", "--quiet", "--set=ON_ERROR_STOP=1"]
     limit = timeout(ctx)
     done = commands.run(
@@ -110,11 +111,13 @@ def _send(ctx: Context, connection: Connection, script: str) -> str:
     )
     if done.timed_out:
         raise CommandError(f"psql did not finish in {limit:g} s (postgres.timeout)")
-    if done.retcode:
-        # Debian's wrapper exits with 1 while it has no client to start.
-        kind = UnreachableError if done.retcode in (1, _NO_CONNECTION) else CommandError
-        raise kind(f"PostgreSQL: {_QUOTED_SQL.sub('', done.stderr).strip()}")
-    return done.stdout
+    if not done.retcode:
+        return done.stdout
+    cause = f"PostgreSQL: {_QUOTED_SQL.sub('', done.stderr).strip()}"
+    # Debian's wrapper exits with 1 while it has no client to start.
+    if done.retcode not in (1, _NO_CONNECTION):
+        raise CommandError(cause)
+    raise DeniedError(cause) if _DENIAL.search(cause) else no_answer(ctx, cause)
 
 
 def execute(ctx: Context, connection: Connection, *statements: str, atomic: bool = True) -> bool:

@@ -17,6 +17,7 @@ import sys
 from collections.abc import Iterable
 
 import localsalt
+from localsalt.core.config.liveness import BAKE_VARIABLE
 from localsalt.host import files
 from localsalt.tools.bake import kernel
 from localsalt.tools.bake.root import STAGE, resolve
@@ -28,7 +29,7 @@ _UNUSED_EXTENSIONS = re.compile(r"_?(test|xx|tkinter|curses|readline|g?dbm|nis|c
 _PASSED_ON = re.compile(r"(?i)(https?|ftp|all|no)_proxy|TERM|NO_COLOR|COLUMNS|SOURCE_DATE_EPOCH")
 _ENVIRONMENT = {"PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"}
 _ENVIRONMENT |= {"HOME": "/root", "USER": "root", "LOGNAME": "root", "LANG": "C.UTF-8"}
-_ENVIRONMENT |= {"LOCALSALT_LIVE": "0", "SYSTEMD_OFFLINE": "1"}
+_ENVIRONMENT |= {"LOCALSALT_LIVE": "0", BAKE_VARIABLE: "1", "SYSTEMD_OFFLINE": "1"}
 
 
 def inside(path: str) -> str:

@@ -176,6 +176,16 @@ def test_salt_call_defers_in_a_chroot_and_in_a_container(bakery):
     assert not re.findall("policy-rc|minion_id|history.sql", " ".join(bakery.changed_files()))
 
 
+def test_a_bake_asks_no_database_since_it_would_be_the_builders(bakery):
+    bakery.states("""
+        /usr/local/bin/psql: {file.managed: [{contents: "#!/bin/sh\\ntouch /asked"}, {mode: 755}]}
+        shop: {postgres_user.present: [{user: root}]}
+        listing: {module.run: [{postgres.db_list: [{runas: root}]}]}
+    """)
+    assert deferred(bakery.bake()) == {"shop", "listing"}
+    assert bakery.read("/asked") is None
+
+
 def test_what_follows_a_mount_or_a_labelled_call_of_a_daemon_waits(bakery):
     bakery.states("""
         /data: {mount.mounted: [{device: tmpfs}, {fstype: tmpfs}, {mkmnt: true}]}
