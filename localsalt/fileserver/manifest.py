@@ -9,7 +9,7 @@ from typing import Any
 
 from localsalt.core.errors import CompileError, Location, suggestion
 from localsalt.core.tuples import NamedTuple
-from localsalt.fileserver.snapshot import Tree
+from localsalt.fileserver.snapshot import PackageList, Tree
 
 NAME = "localsalt.yaml"
 _SECTIONS = {
@@ -24,6 +24,7 @@ _SECTIONS = {
     "reboot": (dict, "a mapping, such as `{when: required}`"),
     "channels": (list, "a list of entries, each with a match and a ref"),
     "prune": (list, "a list of kinds, such as `[files, services]`"),
+    "python": (str, "the path of a requirements file, such as `requirements.txt`"),
     "report": (dict, "a mapping, such as `{grains: [region]}`"),
 }
 
@@ -57,6 +58,14 @@ class Manifest(NamedTuple):
     prune: tuple[Any, ...] = ()  # as written
     report: Mapping[Any, Any] = {}  # as written
     layout: Layout = Layout()
+    python: str = ""  # the path of a requirements file
+
+    def packages(self, top: Tree | None, commit: str = "") -> PackageList | None:
+        """What `python` names in the repository `top`, if anything."""
+        if not (self.python and top):
+            return None
+        where = self.error("", "python").location or Location(self.origin)
+        return PackageList(top, self.python, where, commit)
 
     def error(self, cause: str, *path: Any) -> CompileError:
         from localsalt.core import saltyaml
@@ -95,6 +104,7 @@ def read_manifest(repository: Tree | None) -> Manifest:
         reboot=data.get("reboot"),
         channels=tuple(data.get("channels") or ()),
         prune=tuple(data.get("prune") or ()),
+        python=data.get("python") or "",
         report=data.get("report") or {},
         layout=_layout(manifest, data.get("layout") or {}),
     )

@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, Protocol, runtime_checkable
 
-from localsalt.core.errors import SourceError
+from localsalt.core.errors import Location, SourceError
 from localsalt.core.tuples import NamedTuple
 
 
@@ -70,8 +70,19 @@ class Awaited(Protocol):
         """Try to get the files. Raises an `UnavailableError` if they cannot be had."""
 
 
+class PackageList(NamedTuple):
+    """The requirements file that `python:` in localsalt.yaml names."""
+
+    top: Tree  # the whole repository
+    path: str
+    named_at: Location
+    commit: str = ""  # empty for a folder
+
+
 class Snapshot:
     """The first layer that has a path serves it."""
+
+    packages: PackageList | None = None  # what a state tree's own Python may import
 
     def __init__(self, saltenvs: Sequence[str], layers: Callable[[str], Sequence[Tree]]) -> None:
         self.saltenvs = list(saltenvs)  # the configured ones; others may be asked for by name

@@ -123,8 +123,11 @@ def build_sources(config: Config, plan: ConfiguredSources, revision: Resolver | 
     left_out = submodules.left_out() if submodules else []
     for origin, problem in left_out:
         warnings.append(f"{origin}: this submodule is left out: {problem}")
+    tree = stacked([*states, *others])
+    pin = getattr(base, "pin", None)  # a folder has none
+    tree.packages = manifest.packages(top, pin.commit if pin else "")
     return Sources(
-        stacked([*states, *others]),
+        tree,
         stacked([*pillars, roots_snapshot(config["pillar_roots"])]),
         git_pillar,
         revision.pins if revision else [],

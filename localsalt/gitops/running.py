@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import sys
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -100,6 +101,7 @@ class RevisionRun:
         ctx = self.ctx
         report = Report(warnings=ctx.run.warnings, events=ctx.run.events)
         try:
+            self._take_packages()
             self._checks, self.terms = checks_of(ctx), terms_of(ctx)
             _check_prune(ctx)
             with around or nullcontext():
@@ -114,6 +116,17 @@ class RevisionRun:
         if not (report.error or self._request.test):
             baked.forget_changes(ctx.config)
         return report._replace(revision=pins_of(ctx.sources.revision))
+
+    def _take_packages(self) -> None:
+        """Have the revision's own Python packages, and none of a revision that ran before it."""
+        listed, request = self.ctx.sources.states.packages, self._request
+        if listed or "localsalt.engine.compat.packages.using" in sys.modules:
+            from localsalt.engine.compat.packages.using import use_no_packages, use_packages
+
+            if listed:
+                use_packages(self.ctx, listed, at_once=request.retry or not request.is_automatic)
+            else:
+                use_no_packages()
 
     def _highstate(self) -> Results:
         from localsalt.modules.state.applying import run_highstate

@@ -229,13 +229,18 @@ class _Https(_NextAddress, urllib.request.HTTPSHandler):
     pass
 
 
+def proxy_url(config: Config) -> str:
+    """The URL of `proxy_host`, with any login."""
+    address = f"{config['proxy_host']}:{config.get('proxy_port') or 80}"
+    if user := config.get("proxy_username"):
+        password = quote(str(config.get("proxy_password") or ""), safe="")
+        address = f"{quote(str(user), safe='')}:{password}@{address}"
+    return f"http://{address}"
+
+
 class _ConfiguredProxy(urllib.request.ProxyHandler):
     def __init__(self, config: Config) -> None:
-        address = f"{config['proxy_host']}:{config.get('proxy_port') or 80}"
-        if user := config.get("proxy_username"):
-            password = quote(str(config.get("proxy_password") or ""), safe="")
-            address = f"{quote(str(user), safe='')}:{password}@{address}"
-        super().__init__(dict.fromkeys(("http", "https", "ftp"), f"http://{address}"))
+        super().__init__(dict.fromkeys(("http", "https", "ftp"), proxy_url(config)))
         self._direct = [str(host).lstrip(".") for host in as_list(config.get("no_proxy"))]
 
     def proxy_open(self, req: urllib.request.Request, proxy: str, type: str) -> Any:

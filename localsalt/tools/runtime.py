@@ -19,14 +19,14 @@ import sys
 import tarfile
 import tempfile
 import time
-import tomllib
 from collections.abc import Iterator, Mapping
-from importlib import metadata, util
+from importlib import util
 from pathlib import Path
 from typing import NamedTuple
 
 import localsalt
 from localsalt.core.errors import HostError
+from localsalt.host.distributions import shipped
 
 COMMANDS = ("localsalt", "salt-call")
 MANIFEST = "runtime.json"
@@ -160,7 +160,7 @@ def _installed_files() -> Files:
         return dict(_walk(_PACKAGE.parent))
     # Our own files are taken from the folder, since an editable install does not list them.
     files = {f"localsalt/{name}": path for name, path in _walk(_PACKAGE)}
-    for name, distribution in _distributions().items():
+    for name, distribution in shipped().items():
         if distribution.files is None:
             raise HostError(f"{name} does not list its files; install localsalt with pip in a venv")
         for file in distribution.files:
@@ -169,34 +169,6 @@ def _installed_files() -> Files:
             if file.name != "direct_url.json":
                 files[str(file)] = Path(str(file.locate()))
     return files
-
-
-def _distributions() -> dict[str, metadata.Distribution]:
-    """Ours, and all that it requires. One that only some platforms need counts if it is here."""
-    found: dict[str, metadata.Distribution] = {}
-    wanted = ["localsalt", *_requirements_of_checkout()]
-    while wanted:
-        requirement, _, marker = wanted.pop().partition(";")
-        name = re.sub(r"[-_.]+", "-", re.split(r"[^\w.-]", requirement)[0]).lower()
-        if name in found or "extra" in marker:
-            continue
-        try:
-            found[name] = metadata.distribution(name)
-        except metadata.PackageNotFoundError:
-            if not marker:
-                raise HostError(f"{name} is not installed, so it cannot be copied") from None
-        else:
-            wanted += found[name].requires or []
-    return found
-
-
-def _requirements_of_checkout() -> list[str]:
-    """An editable install knows only those of the day that it was made."""
-    try:
-        project = tomllib.loads(_PACKAGE.with_name("pyproject.toml").read_text())["project"]
-        return list(project["dependencies"]) if project["name"] == "localsalt" else []
-    except (OSError, ValueError, KeyError):
-        return []
 
 
 def _walk(folder: Path) -> Iterator[tuple[str, Path]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import hashlib
+import os
 from functools import cache, cached_property, partial
 from types import ModuleType
 from typing import Any
@@ -12,7 +13,7 @@ from localsalt.core.context import Context
 from localsalt.core.errors import Location, UsageError
 from localsalt.engine.compat.dunders import running
 from localsalt.engine.compat.extensions import Extensions
-from localsalt.engine.compat.places import python_files
+from localsalt.engine.compat.places import packages_folder, python_files
 
 
 class MissingBeaconError(UsageError):
@@ -23,13 +24,14 @@ class UsersBeacons:
     """Lists, loads and validates the beacons in `_beacons`."""
 
     def __init__(self, ctx: Context) -> None:
+        self._packages = packages_folder(ctx, ctx.sources.states) or ""
         self._files = cache(partial(python_files, ctx, ctx.sources.states))
         self._extensions = Extensions(self._files)
 
     @cached_property
     def digest(self) -> bytes:
         """A hash of the beacons' files and of what they may import."""
-        digest = hashlib.sha256()
+        digest = hashlib.sha256(os.fsencode(self._packages))
         for kind in ("beacons", "utils"):
             for name, file in sorted(self._files(kind).items()):
                 digest.update(f"\0{kind}.{name}\0".encode(errors="replace") + file.read())

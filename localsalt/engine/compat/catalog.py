@@ -10,7 +10,7 @@ from localsalt.core.config.settings import files_are_remote
 from localsalt.core.context import Context, log
 from localsalt.core.errors import LocalsaltError
 from localsalt.core.registry import Catalog, Function, Kind
-from localsalt.engine.compat.places import python_files
+from localsalt.engine.compat.places import packages_folder, python_files
 from localsalt.fileserver.bundles import holds_a_bundle
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class _UserCode:
     """What one state tree, and the configured folders, hold."""
 
     def __init__(self, ctx: Context, tree: Snapshot | None) -> None:
+        packages_folder(ctx, tree)
         self.files = cache(partial(python_files, ctx, tree))
         self.extensions: Extensions | None = None
 
@@ -139,6 +140,7 @@ class UserCatalog(Catalog):
     def _in_use(self, ctx: Context) -> _UserCode:
         is_open = ctx.lazy_sources.loaded and _is_fetched(ctx)
         key = (ctx.sources.states if is_open else None, ctx.config["saltenv"])
+        packages_folder(ctx, key[0])  # each time: this process may have run another revision
         if key not in self._code:
             from localsalt.fileserver.roots import file_roots_snapshot
 

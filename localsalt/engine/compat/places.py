@@ -21,6 +21,18 @@ _OPTIONS = {
 }
 
 
+def packages_folder(ctx: Context, tree: Snapshot | None) -> str | None:
+    """The folder of the packages that the tree's `python:` names; None if it names none.
+
+    They can be imported from now on. Raises a `CompileError` if they cannot be installed.
+    """
+    if tree is None or tree.packages is None:
+        return None
+    from localsalt.engine.compat.packages.using import use_packages
+
+    return use_packages(ctx, tree.packages)
+
+
 def python_files(
     ctx: Context, tree: Snapshot | None, kind: str, further: Sequence[str] = ()
 ) -> dict[str, SourceFile]:

@@ -339,7 +339,9 @@ class Recorder:
             UndoJournal(self._config).drop()
         try:
             held = controls.read_hold(self._config)
-            archive.keep_only(self._config, [ledger.applied, held, *ledger.healthy])
+            kept = [ledger.applied, held, *ledger.healthy]
+            archive.keep_only(self._config, kept)
+            archive.keep_only_their_packages(self._config, kept, report.wanted, bool(report.error))
         except (OSError, LocalsaltError) as error:
             log.warning("old revisions are not removed: %s", describe(error))
         disk_reserve.refill(self._config)

@@ -155,6 +155,24 @@ def keep_only(config: Config, revisions: Iterable[Pins]) -> None:
             log.debug("%s is not copied again: %s", name_of(pins), describe(error))
 
 
+def keep_only_their_packages(
+    config: Config, kept: list[Pins], wanted: Pins, has_failed: bool
+) -> None:
+    """Remove the Python packages that neither a kept revision nor the `wanted` one names.
+
+    A folder's packages stay if this run has used them, or has failed before it could tell.
+    """
+    if not os.path.isdir(os.path.join(config.state_dir, "python")):
+        return
+    from localsalt.engine.compat.packages.store import NO_COMMIT, Store
+    from localsalt.engine.compat.packages.using import is_using_packages
+
+    commits = {pin.commit for pins in (wanted, *kept, *saved_revisions(config)) for pin in pins}
+    if has_failed or (not wanted and is_using_packages()):
+        commits.add(NO_COMMIT)
+    Store(config).keep_only(commits)
+
+
 def open_saved(config: Config, plan: ConfiguredSources, pins: Pins) -> tuple[Sources, Resolver]:
     """Open a kept revision, and check its signatures again: a revoked key takes it along."""
 

@@ -1,0 +1,56 @@
+"""Spaces out the downloads of a list that keeps failing, for the sake of a metered line."""
+
+from __future__ import annotations
+
+import hashlib
+import time
+from functools import partial
+from typing import NamedTuple
+
+from localsalt.core.back_off import doubled
+from localsalt.core.config import Config
+from localsalt.core.errors import CommandError
+from localsalt.host.records import known, read_note, remove_note, write_note
+
+_NOTE = "failure.json"
+_HOUR = 3600
+_LONGEST_WAIT = 6 * _HOUR
+_LONGEST_COSTLY_WAIT = 7 * 24 * _HOUR
+
+
+class _Failure(NamedTuple):
+    places: str = ""  # a digest, since they may hold a password
+    in_a_row: int = 0
+    at: float = 0
+    wait: float = 0
+    cause: str = ""
+
+
+class Retries:
+    """The failures in a row of one list. A change to where pip looks starts them afresh."""
+
+    def __init__(self, config: Config, folder: str, places: list[str]) -> None:
+        self._poll = config.settings.poll
+        self._folder = folder
+        self._places = hashlib.sha256(repr(places).encode()).hexdigest()
+        last = read_note(folder, _NOTE, partial(known, _Failure))
+        self._last = last if last and last.places == self._places else _Failure()
+
+    def refuse_if_early(self) -> None:
+        """Raise the last failure again, unless its wait is over or the clock has been put back."""
+        if 0 <= time.time() - self._last.at < self._last.wait:
+            raise CommandError(self._last.cause)
+
+    def failed(self, cause: str, is_costly: bool = False) -> None:
+        """Note how this try ends. One that `is_costly` would pay for the same bytes again."""
+        earlier = self._last.in_a_row
+        if is_costly:
+            wait = doubled(_HOUR, earlier, _LONGEST_COSTLY_WAIT)
+        else:
+            wait = doubled(self._poll, earlier - 1, _LONGEST_WAIT) if earlier else 0
+        failure = _Failure(self._places, earlier + 1, time.time(), wait, cause)
+        write_note(self._folder, _NOTE, failure._asdict())
+
+    def succeeded(self) -> None:
+        self._last = _Failure()
+        remove_note(self._folder, _NOTE)
