@@ -230,6 +230,8 @@ def _as_text(key: str, value: Any) -> Any:
     if isinstance(value, list | dict):
         kind = "list" if isinstance(value, list) else "mapping"
         raise TypeError(f"needs text for {key!r}, not a {kind}")
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     # Booleans stay: trees write `user: False` to mean "not set".
     return str(value) if type(value) in (int, float) else value
 
@@ -420,6 +422,10 @@ class Catalog:
         file is broken or declines to load.
         """
         return None
+
+    def plugin_functions(self, ctx: Context, kind: str) -> dict[str, Function]:
+        """All users' functions of such a kind, by dotted name."""
+        return {}
 
     def plugin_names(self, ctx: Context, kind: str) -> list[str]:
         """The names of users' modules of such a kind."""

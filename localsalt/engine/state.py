@@ -73,7 +73,11 @@ def run_chunk(ctx: Context, chunk: Chunk, react: bool = False, only_react: bool 
 
 def run_function(ctx: Context, name: str, arguments: Mapping[str, Any]) -> Result:
     """Run a state function by itself, for a user's state that builds on it."""
-    function = ctx.lookup("states", name)
+    return run_alone(ctx, ctx.lookup("states", name), arguments)
+
+
+def run_alone(ctx: Context, function: Function, arguments: Mapping[str, Any]) -> Result:
+    """As `run_function`, for a function that has been found already."""
     return _settle(ctx, arguments.get("name"), function.call_ignoring_unknown(ctx, (), arguments))
 
 

@@ -17,7 +17,9 @@ _RUNNERS = {
     "state.orch": ORCHESTRATE,
     "state.sls": ORCHESTRATE,
     "test.arg": "test.arg",
+    "mine.get": "mine.get",
 }
+BUILT_IN_RUNNERS = (*_RUNNERS, "event.send", "salt.cmd")
 _KEYWORD = re.compile(r"([^\d\W][\w.-]*)=(?!=)(.*)", re.DOTALL)
 
 
@@ -32,8 +34,10 @@ def runner_call(
         given = dict(zip(("tag", "data"), args, strict=False)) | kwargs
         return "event.fire", [], given | {"data": given.get("data") or {}}
     if name not in _RUNNERS:
-        known = ", ".join([*_RUNNERS, "event.send", "salt.cmd"])
-        raise UsageError(f"the runner {name} needs a Salt master; these work here: {known}")
+        known = ", ".join(BUILT_IN_RUNNERS)
+        raise UsageError(
+            f"the runner {name} needs a Salt master; these work here: {known}, and any in _runners"
+        )
     if _RUNNERS[name] == ORCHESTRATE:
         order = ("mods", "saltenv", "test", "exclude", "pillar", "pillarenv")
         args, kwargs = [], dict(zip(order, args, strict=False)) | kwargs

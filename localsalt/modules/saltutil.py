@@ -14,9 +14,12 @@ from localsalt.core.registry import function
 from localsalt.host import agent_pipe
 from localsalt.modules import _jobs
 
-_KINDS = ("modules", "states", "grains", "pillar", "utils", "beacons")
-_UNUSED_KINDS = ("renderers", "returners", "output", "engines", "matchers", "serializers", "sdb")
-SYNC_FUNCTIONS = tuple(f"sync_{kind}" for kind in _KINDS)
+_KINDS = ("modules", "states", "grains", "pillar", "utils", "beacons", "renderers", "returners")
+# Salt has these kinds of module too. None is ever loaded here.
+_UNUSED_KINDS = """clouds engines executors log_handlers matchers output proxymodules resources sdb
+    serializers thorium tops wrapper""".split()  # noqa: SIM905
+_OTHER_SYNCS = (*(f"sync_{kind}" for kind in _UNUSED_KINDS), "sync_outputters")
+SYNC_FUNCTIONS = (*(f"sync_{kind}" for kind in _KINDS), *_OTHER_SYNCS)
 
 
 @function(aliases=("pillar_refresh",), lenient=True)
@@ -66,7 +69,7 @@ def refresh_grains(
     return True
 
 
-@function(lenient=True)
+@function(aliases=("refresh_matchers",), lenient=True)
 def refresh_modules(ctx: Context) -> bool:
     """Load users' own modules again."""
     ctx.catalog.reload()
@@ -74,20 +77,69 @@ def refresh_modules(ctx: Context) -> bool:
 
 
 @function(
-    aliases=(*SYNC_FUNCTIONS[1:-1], *(f"sync_{kind}" for kind in _UNUSED_KINDS)), lenient=True
+    aliases=[name for name in SYNC_FUNCTIONS if name not in ("sync_modules", "sync_beacons")],
+    lenient=True,
 )
 def sync_modules(ctx: Context, saltenv: Any = None, refresh: bool = True) -> list[str]:
     """Load users' own modules again. None is ever copied, so the list of changes is empty."""
     if refresh:
         ctx.catalog.reload()
+    _warn_of_unused_folders(ctx)
     return []
+
+
+def _warn_of_unused_folders(ctx: Context) -> None:
+    if not ctx.lazy_sources.loaded:  # a sync is no reason to fetch
+        return
+    for kind in _UNUSED_KINDS:
+        entries = ctx.sources.states.walk(f"_{kind}", ctx.saltenv)
+        if any(entry.path.endswith(".py") for entry in entries):
+            ctx.warn(f"the tree's _{kind} is not loaded: localsalt has no such kind of module")
 
 
 @function(lenient=True)
 def sync_all(ctx: Context, saltenv: Any = None, refresh: bool = True) -> dict[str, list[str]]:
     """As `saltutil.sync_modules`, for every kind of module."""
     sync_beacons(ctx, saltenv, refresh)
-    return {kind: sync_modules(ctx, saltenv, refresh) for kind in _KINDS}
+    sync_modules(ctx, saltenv, refresh)
+    return {kind: [] for kind in sorted([*_KINDS, *_UNUSED_KINDS])}
+
+
+@function
+def list_extmods(ctx: Context) -> dict[str, list[str]]:
+    """The names of users' own modules that load, by kind."""
+    names = {kind: ctx.catalog.plugin_names(ctx, kind) for kind in (*_KINDS, "runners")}
+    return {kind: found for kind, found in names.items() if found}
+
+
+@function
+def runner(
+    ctx: Context,
+    name: str,
+    arg: Any = None,
+    kwarg: Any = None,
+    full_return: bool = False,
+    saltenv: str = "base",
+    **arguments: Any,
+) -> Any:
+    """Call a runner on this host, with the list `arg` and the keywords in `kwarg` or beside it.
+
+    It is one in the tree's `_runners` or in `runner_dirs`, or one of Salt's that needs no master:
+    `state.orchestrate`, `event.send`, `mine.get`, `salt.cmd` or `test.arg`. A runner that takes
+    `saltenv` is given it. With `full_return`, the answer is under `return` in a mapping.
+    """
+    from localsalt.modules import _runners
+
+    if not isinstance(kwarg, dict | None):
+        raise UsageError("`kwarg` must be a mapping")
+    keywords = {**(kwarg or {}), **arguments}
+    own = _runners.own_runner(ctx, name)
+    args = list(arg) if isinstance(arg, tuple) else as_list(arg)
+    takes_saltenv = own and "saltenv" in own.signature.positional[len(args) :]
+    if takes_saltenv or (own is None and saltenv != "base"):
+        keywords.setdefault("saltenv", saltenv)
+    value = _runners.run(ctx, name, args, keywords)
+    return {"fun": f"runner.{name}", "return": value, "success": True} if full_return else value
 
 
 @function(lenient=True)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -101,3 +102,30 @@ def reload_modules(ctx: Context) -> bool:
     """Load users' own modules again."""
     ctx.catalog.reload()
     return True
+
+
+def _chosen(names: Iterable[str], patterns: tuple[Any, ...]) -> list[str]:
+    """Those of the dotted `names` that a pattern matches, as a whole or by their module."""
+    globs = [glob for pattern in patterns or ("*",) for glob in (str(pattern), f"{pattern}.*")]
+    return sorted({name for name in names if any(fnmatchcase(name, glob) for glob in globs)})
+
+
+@function
+def list_runner_functions(ctx: Context, *patterns: Any) -> list[str]:
+    """The names of the runners that work with no master, by module, name or glob."""
+    from localsalt.modules._publishing import BUILT_IN_RUNNERS
+
+    return _chosen([*BUILT_IN_RUNNERS, *ctx.catalog.plugin_functions(ctx, "runners")], patterns)
+
+
+@function
+def list_runners(ctx: Context, *patterns: Any) -> list[str]:
+    """The names of the modules that `sys.list_runner_functions` finds."""
+    return sorted({name.partition(".")[0] for name in list_runner_functions(ctx, *patterns)})
+
+
+@function
+def runner_doc(ctx: Context, *patterns: Any) -> dict[str, str]:
+    """The manual of users' own runners, by module, name or glob."""
+    found = ctx.catalog.plugin_functions(ctx, "runners")
+    return {name: _doc(found[name]) for name in _chosen(found, patterns)}

@@ -49,7 +49,7 @@ class Functions(Mapping[str, Callable[..., Any]]):
         if found is None:
             raise MissingFunctionError(ctx.catalog.explain_missing(ctx, self._kind, str(name)))
         # A closure, where a partial would show the context to the template.
-        return lambda *args, **kwargs: _call(ctx, found, args, kwargs)
+        return lambda *args, **kwargs: call_for_user(ctx, found, args, kwargs)
 
     def __contains__(self, name: object) -> bool:
         return self._ctx.catalog.find(self._ctx, self._kind, str(name)) is not None
@@ -75,7 +75,10 @@ class Functions(Mapping[str, Callable[..., Any]]):
         return True
 
 
-def _call(ctx: Context, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_for_user(
+    ctx: Context, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Call a function for a template or a user's Python."""
     if untrusted := untrusted_in(ctx):  # the text of a `set` block may hold tokens
         args = tuple(untrusted.as_text(arg) if isinstance(arg, str) else arg for arg in args)
         kwargs = {k: untrusted.as_text(v) if isinstance(v, str) else v for k, v in kwargs.items()}

@@ -15,7 +15,8 @@ from localsalt.core.outcome import Changed, Converged, Deferred, Failed, Outcome
 from localsalt.core.targeting import matches
 from localsalt.core.traits import InImage, Undo, nothing
 from localsalt.modules._orchestration import current
-from localsalt.modules._publishing import published_arguments, runner_call
+from localsalt.modules._publishing import published_arguments
+from localsalt.modules._runners import as_function_call
 
 _REFUSES = {"roster": "only this host can be reached"}
 
@@ -162,8 +163,8 @@ def function(
 def runner(
     ctx: Context, name: str, arg: Any = None, kwarg: Any = None, **arguments: Any
 ) -> Outcome:
-    """Call a runner that needs no master: `state.orchestrate`, `event.send` or `salt.cmd`."""
-    local = runner_call(name, as_list(arg), {**(kwarg or {}), **arguments})
+    """Call a runner that needs no master: see `saltutil.runner`."""
+    local = as_function_call(ctx, name, as_list(arg), {**(kwarg or {}), **arguments})
 
     def call() -> Changed | Failed:
         value, failed = _called(ctx, *local)

@@ -14,7 +14,8 @@ from localsalt.core.targeting import matches
 from localsalt.engine.reactor.files import find_reactions
 from localsalt.engine.reactor.rules import Files
 from localsalt.fileserver.snapshot import SourceFile
-from localsalt.modules._publishing import published_arguments, runner_call
+from localsalt.modules._publishing import published_arguments
+from localsalt.modules._runners import as_function_call
 from localsalt.render.pipeline import render_sls
 
 _KINDS = ("local", "caller", "runner", "wheel", "cmd")
@@ -120,7 +121,9 @@ def _call(
     if kind == "runner":
         args, kwargs = _arguments(options)
         loose = {key: value for key, value in options.items() if key not in _COMMON}
-        return runner_call(function, args, kwargs if "args" in options else loose | kwargs)
+        return as_function_call(
+            ctx, function, args, kwargs if "args" in options else loose | kwargs
+        )
     known = (*_COMMON, *_PUBLISHING)
     for key in options:
         if key not in known:

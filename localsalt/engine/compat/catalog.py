@@ -10,24 +10,12 @@ from localsalt.core.config.settings import files_are_remote
 from localsalt.core.context import Context, log
 from localsalt.core.errors import LocalsaltError
 from localsalt.core.registry import Catalog, Function, Kind
-from localsalt.engine.compat.places import packages_folder, python_files
+from localsalt.engine.compat.places import SALT_FILES, packages_folder, python_files
 from localsalt.fileserver.bundles import holds_a_bundle
 
 if TYPE_CHECKING:
     from localsalt.engine.compat.extensions import Extensions
     from localsalt.fileserver.snapshot import Snapshot
-
-# Salt's options name a module by its file.
-_SALT_FILES = {
-    "cmdmod": "cmd",
-    "aptpkg": "pkg",
-    "yumpkg": "pkg",
-    "systemd_service": "service",
-    "useradd": "user",
-    "groupadd": "group",
-    "pip_state": "pip",
-    "sysmod": "sys",
-}
 
 
 class _UserCode:
@@ -93,6 +81,11 @@ class UserCatalog(Catalog):
     def plugin(self, ctx: Context, kind: str, name: str) -> Function | None:
         code = self._opened(ctx)
         return code.loader().function(ctx, kind, name) if code.files(kind) else None
+
+    def plugin_functions(self, ctx: Context, kind: str) -> dict[str, Function]:
+        loader = self._opened(ctx).loader()
+        modules = (loader.functions_of(ctx, kind, it, {}) for it in self.plugin_names(ctx, kind))
+        return {entry.name: entry for module in modules for entry in module.values()}
 
     def plugin_names(self, ctx: Context, kind: str) -> list[str]:
         code = self._opened(ctx)
@@ -164,7 +157,7 @@ def _switched_off_by(ctx: Context, kind: Kind, module: str) -> str | None:
 
 
 def _lists(names: list[Any], module: str) -> bool:
-    return any(_SALT_FILES.get(name, name) == module for name in map(str, names))
+    return any(SALT_FILES.get(name, name) == module for name in map(str, names))
 
 
 def _is_fetched(ctx: Context) -> bool:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import copy
+import os
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from typing import Any, NamedTuple
 
@@ -18,8 +19,9 @@ from localsalt.core.errors import (
     UsageError,
     describe,
 )
+from localsalt.core.registry import Function
 from localsalt.engine.compat.salt_api import exceptions
-from localsalt.render.variables import Functions, Options
+from localsalt.render.variables import Functions, Options, call_for_user
 
 # In the globals of every user's module, so that a traceback can tell its frames from ours.
 MARKER = "__localsalt_user__"
@@ -92,50 +94,95 @@ def _explained(error: BaseException, origin: str) -> UserCodeError:
     return UserCodeError(str(error) if is_message else describe(error), where)
 
 
+@contextmanager
+def _raising_as_salt() -> Iterator[None]:
+    """Turn our errors into those that users' code expects to catch."""
+    try:
+        yield
+    except (PillarError, ConfigError):
+        raise
+    except UsageError as error:
+        raise exceptions.SaltInvocationError(str(error)) from error
+    except LocalsaltError as error:
+        if isinstance(error, UserCodeError) and isinstance(error.__cause__, Exception):
+            raise error.__cause__ from None  # one user's module may catch another's
+        raise exceptions.CommandExecutionError(str(error)) from error
+
+
+def _with_paths_as_text(
+    function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> tuple[Sequence[Any], Mapping[str, Any]]:
+    """The arguments, with text for each `pathlib.Path` unless `function` is a user's own."""
+
+    def as_text(value: Any) -> Any:
+        if isinstance(value, list | tuple) and any(isinstance(it, os.PathLike) for it in value):
+            return [as_text(item) for item in value]
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+    if type(function) is not Function:
+        return args, kwargs
+    return [as_text(arg) for arg in args], {key: as_text(kwargs[key]) for key in kwargs}
+
+
+def call_function(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    """Call an execution function for a user's code."""
+    args, kwargs = _with_paths_as_text(function, args, kwargs)
+    with _raising_as_salt():
+        return call_for_user(current().ctx, function, tuple(args), dict(kwargs))
+
+
+def call_state(
+    function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Call a state for a user's code, and return a result in Salt's shape."""
+    from localsalt.engine.state import new_result, run_alone
+
+    # Users set `__opts__["test"]` for a while to ask what a state would do.
+    ctx = current().ctx._replace(test=bool(current().options["test"]))
+    args, kwargs = _with_paths_as_text(function, args, kwargs)
+    positional = function.signature.positional
+    if len(args) > len(positional):
+        raise TypeError(f"{function.name} takes at most {len(positional)} unnamed arguments")
+    arguments = dict(zip(positional, args, strict=False)) | dict(kwargs)
+    try:
+        return run_alone(ctx, function, arguments)
+    except (LocalsaltError, OSError) as error:
+        return new_result(arguments.get("name"), False, describe(error))
+
+
 class _UsersFunctions(Functions):
-    """`__salt__`: the execution functions, raising what users' code expects to catch."""
+    """`__salt__`: the execution functions."""
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
-        run = super().__getitem__(name)
-
-        def call(*args: Any, **kwargs: Any) -> Any:
-            try:
-                return run(*args, **kwargs)
-            except (PillarError, ConfigError):
-                raise
-            except UsageError as error:
-                raise exceptions.SaltInvocationError(str(error)) from error
-            except LocalsaltError as error:
-                if isinstance(error, UserCodeError) and isinstance(error.__cause__, Exception):
-                    raise error.__cause__ from None  # one user's module may catch another's
-                raise exceptions.CommandExecutionError(str(error)) from error
-
-        return call
+        super().__getitem__(name)  # raises if there is none
+        function = self._ctx.lookup("modules", name)
+        return lambda *args, **kwargs: call_function(function, args, kwargs)
 
 
 class _States(Functions):
-    """`__states__`: the state functions, each returning a result in Salt's shape."""
+    """`__states__`: the state functions."""
 
     _kind = "states"
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
-        super().__getitem__(name)
+        super().__getitem__(name)  # raises if there is none
+        function = self._ctx.lookup("states", name)
+        return lambda *args, **kwargs: call_state(function, args, kwargs)
 
-        def call(*args: Any, **kwargs: Any) -> dict[str, Any]:
-            from localsalt.engine.state import new_result, run_function
 
-            # Users set `__opts__["test"]` for a while to ask what a state would do.
-            ctx = current().ctx._replace(test=bool(current().options["test"]))
-            positional = ctx.lookup("states", name).signature.positional
-            if len(args) > len(positional):
-                raise TypeError(f"{name} takes at most {len(positional)} unnamed arguments")
-            arguments = dict(zip(positional, args, strict=False)) | kwargs
-            try:
-                return run_function(ctx, name, arguments)
-            except (LocalsaltError, OSError) as error:
-                return new_result(arguments.get("name"), False, describe(error))
+class _Runners:
+    """A runner's `__salt__`, which holds runners. `salt.cmd` calls an execution function."""
+
+    def __getitem__(self, name: str) -> Callable[..., Any]:
+        def call(*args: Any, **kwargs: Any) -> Any:
+            with _raising_as_salt():
+                return current().ctx.call("saltutil.runner", name, list(args), kwargs)
 
         return call
+
+    def __contains__(self, name: str) -> bool:
+        ctx = current().ctx
+        return name in ctx.call("sys.list_runner_functions", name)
 
 
 class View(MutableMapping[str, Any]):
@@ -202,3 +249,4 @@ DUNDERS: Mapping[str, Any] = {
     "__proxy__": {},
     "__salt_system_encoding__": "utf-8",
 }
+RUNNERS = View(_Runners)

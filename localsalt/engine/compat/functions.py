@@ -13,6 +13,7 @@ from localsalt.core.errors import UsageError
 from localsalt.core.outcome import Failed, Outcome, Reported
 from localsalt.core.registry import Function, Kind, Signature, functions_of
 from localsalt.engine.compat.dunders import running, shared_context, without_views
+from localsalt.engine.compat.salt_api.decorators import replacements
 
 _HOOKS = ("mod_watch", "mod_init", "mod_aggregate", "mod_beacon")
 _STARTED = Key[set[str]]("modules whose mod_init has run")
@@ -21,12 +22,14 @@ _STARTED = Key[set[str]]("modules whose mod_init has run")
 def public_functions(module: ModuleType) -> dict[str, Callable[..., Any]]:
     """The functions that a module offers, by the names that `__func_alias__` gives them.
 
-    What the module imports is left out.
+    What the module imports is left out, and so is a function whose `depends` is not met.
     """
     aliases = vars(module).get("__func_alias__", {})
     listed = vars(module).get("__load__") or sorted(vars(module))
     found = {name: vars(module).get(name) for name in listed if not name.startswith("_")}
-    return {aliases.get(name, name): run for name, run in found.items() if _is_own(run, module)}  # type: ignore[misc]
+    own = {name: run for name, run in found.items() if _is_own(run, module)}
+    own |= {name: run for name, run in replacements(vars(module)).items() if name in own}
+    return {aliases.get(name, name): run for name, run in own.items() if run is not None}
 
 
 def _is_own(run: Any, module: ModuleType) -> bool:

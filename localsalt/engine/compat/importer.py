@@ -15,7 +15,7 @@ from types import ModuleType
 from typing import Any
 
 from localsalt.engine.compat import salt_api
-from localsalt.engine.compat.dunders import DUNDERS, MARKER, View
+from localsalt.engine.compat.dunders import DUNDERS, MARKER, RUNNERS, View
 from localsalt.fileserver.snapshot import SourceFile
 from localsalt.host import memory
 
@@ -52,6 +52,8 @@ class Importer:
         own_builtins = vars(builtins) | {"__import__": partial(self._import, kind)}
         vars(module).update(DUNDERS, __builtins__=own_builtins, __file__=origin, **{MARKER: True})
         vars(module)["__utils__"] = View(self._utilities)
+        if kind == "runners":
+            vars(module)["__salt__"] = RUNNERS
         is_package = origin.endswith("/__init__.py")
         module.__package__ = module.__name__ if is_package else module.__name__.rpartition(".")[0]
         sys.modules[module.__name__] = module  # dataclasses and pickle look there

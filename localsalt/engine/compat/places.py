@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from localsalt.core.context import Context
 
@@ -18,6 +18,32 @@ _OPTIONS = {
     "renderers": "render_dirs",
     "returners": "returner_dirs",
     "runners": "runner_dirs",
+}
+# Salt's options and imports name a module by its file, which often has another name.
+SALT_FILES = {
+    "aptpkg": "pkg",
+    "cmdmod": "cmd",
+    "debconfmod": "debconf",
+    "dpkg_lowpkg": "lowpkg",
+    "groupadd": "group",
+    "ini_manage": "ini",
+    "kernelpkg_linux_apt": "kernelpkg",
+    "kernelpkg_linux_yum": "kernelpkg",
+    "linux_acl": "acl",
+    "linux_shadow": "shadow",
+    "linux_sysctl": "sysctl",
+    "localemod": "locale",
+    "logmod": "log",
+    "mod_random": "random",
+    "pip_state": "pip",
+    "rpm_lowpkg": "lowpkg",
+    "saltmod": "salt",
+    "slack_notify": "slack",
+    "sysmod": "sys",
+    "systemd_service": "service",
+    "useradd": "user",
+    "virtualenv_mod": "virtualenv",
+    "yumpkg": "pkg",
 }
 
 
@@ -66,12 +92,37 @@ def _places(
     for top in as_list(ctx.config["module_dirs"]):  # each may also have a folder for every kind
         for folder in (kind, f"_{kind}"):
             yield Folder(os.path.join(str(top), folder)), ""
+    if kind == "runners":
+        yield from ((Folder(top), "") for top in _masters_runner_folders(ctx))
     if tree is not None:
         for saltenv in dict.fromkeys([str(ctx.config["saltenv"] or "base"), *tree.saltenvs]):
             for layer in tree.layers(saltenv):
                 yield layer, f"_{kind}"
     # After the tree: Salt has left copies of the tree's files there, which grow stale.
     if top := ctx.config.get("extension_modules"):
-        yield Folder(os.path.join(ctx.config["root_dir"], str(top), kind)), ""
+        yield Folder(os.path.join(_below_root(ctx, str(top)), kind)), ""
     for top in further:
         yield Folder(top), ""
+
+
+def _masters_runner_folders(ctx: Context) -> list[str]:
+    """Those that a file `master` beside the config names: Salt looks there even with no master."""
+    import glob
+
+    from localsalt.core.config.load import read_mapping
+    from localsalt.core.data import as_list
+
+    file = os.path.join(ctx.config.folder, "master")
+    options: dict[str, Any] = {}
+    for path in (file, *sorted(glob.glob(f"{glob.escape(file)}.d/*.conf"))):
+        options |= read_mapping(path)
+    folders = [str(top) for top in as_list(options.get("runner_dirs"))]
+    if top := options.get("extension_modules"):
+        folders.append(os.path.join(_below_root(ctx, str(top)), "runners"))
+    return folders
+
+
+def _below_root(ctx: Context, path: str) -> str:
+    """`path` below `root_dir`, unless it is there already."""
+    root = os.path.join(ctx.config["root_dir"], "")
+    return path if path.startswith(root) else ctx.config.under_root(path)

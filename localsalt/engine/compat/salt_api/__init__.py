@@ -44,8 +44,13 @@ def import_module(name: str, fromlist: Sequence[str]) -> ModuleType:
 
 @cache
 def _module(name: str) -> ModuleType | None:
+    from localsalt.engine.compat.salt_api import built_in
     from localsalt.engine.compat.salt_api.contents import MODULES
 
+    if (ours := built_in.contents(name)) is not None:
+        module = _Module(name)
+        vars(module).update(ours)
+        return module
     if not any(f"salt.{known}.".startswith(f"{name}.") for known in MODULES):
         return None
     module = _Module(name)

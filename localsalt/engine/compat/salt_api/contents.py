@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import ipaddress
 import json
 import os
@@ -15,7 +14,7 @@ import yaml
 
 from localsalt.core import data
 from localsalt.engine.compat.dunders import DUNDERS
-from localsalt.engine.compat.salt_api import beacons, exceptions, extras, helpers
+from localsalt.engine.compat.salt_api import beacons, decorators, exceptions, extras, helpers
 from localsalt.engine.keywords import GLOBAL
 from localsalt.host import accounts, files
 from localsalt.render.filters import formats, hashes, lists, mappings, network, strings, system
@@ -35,7 +34,7 @@ def _calling(module: str, names: str) -> dict[str, Callable[..., Any]]:
     """For each of `names`, a function that calls the execution function of that name."""
 
     def caller(name: str) -> Callable[..., Any]:
-        target = f"{module}.{name.lstrip('_').removesuffix('_quiet')}"
+        target = f"{module}.{name}"
         return lambda *args, **kwargs: DUNDERS["__salt__"][target](*args, **kwargs)
 
     return {name: caller(name) for name in names.split()}
@@ -51,10 +50,6 @@ MODULES: dict[str, dict[str, Any]] = {
     "version": _from(extras, "SaltStackVersion __saltstack_version__=VERSION")
     | {"__version__": str(extras.VERSION), "__version_info__": extras.VERSION.info},
     "state": {"STATE_INTERNAL_KEYWORDS": frozenset({*GLOBAL, "__id__", "__sls__", "__env__"})},
-    # Custom grains have no `__salt__` in Salt, so they import this.
-    "modules.cmdmod": _calling(
-        "cmd", "run run_all run_stdout retcode shell _run_quiet _run_all_quiet _retcode_quiet"
-    ),
     "utils.args": _from(helpers, "clean_kwargs invalid_kwargs")
     | {"shlex_split": shlex.split, "split_input": data.split_commas},
     "utils.atomicfile": _from(helpers, "atomic_open"),
@@ -65,7 +60,8 @@ MODULES: dict[str, dict[str, Any]] = {
     | _from(lists, "compare_lists is_list is_iter flatten sorted_ignorecase")
     | _from(lists, "exactly_n=exactly_n_true exactly_one=exactly_one_true"),
     "utils.dateutils": _from(strings, "strftime"),
-    "utils.decorators": _from(helpers, "depends") | {"memoize": functools.cache},
+    "utils.decorators": _from(decorators, "depends Depends=depends memoize timing ignores_kwargs")
+    | _from(decorators, "require_one_of allow_one_of ensure_unicode_args"),
     "utils.decorators.path": _from(helpers, "which=needs_program which_bin=needs_program"),
     "utils.dictdiffer": _from(extras, "DictDiffer diff=DictDiffer deep_diff")
     | _from(extras, "RecursiveDictDiffer recursive_diff=RecursiveDictDiffer"),

@@ -66,9 +66,9 @@ def set_umask(mask: int) -> Iterator[None]:
         os.umask(previous)
 
 
-def which_bin(programs: list[str]) -> str | None:
+def which_bin(programs: Any) -> str | None:
     """The path of the first of `programs` that is installed."""
-    return next(filter(None, map(commands.which, programs)), None)
+    return next(filter(None, (commands.which(str(name)) for name in data.as_list(programs))), None)
 
 
 def to_str(value: Any, encoding: str | None = None, errors: str = "strict") -> str:
@@ -183,16 +183,6 @@ def needs_program(*programs: Any) -> Callable[[Any], Any]:
             return run(*args, **kwargs)
 
         return checked
-
-    return decorate
-
-
-def depends(*needs: Any, fallback_function: Any = None) -> Callable[[Any], Any]:
-    """A decorator that drops a function unless each condition holds and each module is imported."""
-
-    def decorate(run: Any) -> Any:
-        met = (need in run.__globals__ if isinstance(need, str) else need for need in needs)
-        return run if all(met) else fallback_function
 
     return decorate
 
