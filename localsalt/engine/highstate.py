@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
 
 from localsalt.core.context import Context, Key
@@ -14,7 +15,9 @@ from localsalt.engine.requisites import Result
 from localsalt.engine.resolve import resolve
 from localsalt.engine.runner import Runner
 from localsalt.engine.top import top_matches
+from localsalt.fileserver.snapshot import SourceFile, parse_url
 from localsalt.host.run_marker import running_states
+from localsalt.render.caches import Expected, expecting
 from localsalt.render.topfile import top_path
 
 STATE_FAILED = 2
@@ -29,10 +32,17 @@ class NoStatesError(CompileError):
 def collect(ctx: Context, wanted: list[Wanted]) -> High:
     """Render the wanted SLS files, and their includes, into high data."""
     _ = ctx.pillar  # fail closed, even if no template reads it
-    high = Collector(ctx).add_all(wanted)
+    with expecting(ctx, Expected(lambda: _sls_files(ctx, wanted), are_sls=True)):
+        high = Collector(ctx).add_all(wanted)
     high.is_from_tree = True
     high.is_whole = wanted == ctx.run.cache.get(_TOP)
     return high
+
+
+def _sls_files(ctx: Context, wanted: list[Wanted]) -> Iterator[tuple[str, SourceFile]]:
+    for entry in wanted:
+        if found := ctx.files.find_sls(entry.pattern, entry.saltenv):
+            yield found
 
 
 def wanted_by_top(ctx: Context) -> list[Wanted]:
@@ -71,7 +81,8 @@ def execute(ctx: Context, graph: Graph, steps: list[Step] | None = None) -> dict
     """Run the graph, or some of its steps, and set the run's retcode."""
     runner = Runner(ctx, graph, steps)
     ctx.once(GRAPHS_RUN, list).append(graph)
-    with running_states(ctx.config), _in_an_image(ctx):
+    templates = Expected(lambda: _templates(ctx, steps or graph.steps), are_sls=False)
+    with running_states(ctx.config), _in_an_image(ctx), expecting(ctx, templates):
         if _is_watched(ctx):
             from localsalt.engine.drift.recorder import recording
 
@@ -80,6 +91,16 @@ def execute(ctx: Context, graph: Graph, steps: list[Step] | None = None) -> dict
             results = runner.run()
     ctx.run.retcode = 0 if runner.succeeded() else STATE_FAILED
     return results
+
+
+def _templates(ctx: Context, steps: list[Step]) -> Iterator[tuple[str, SourceFile]]:
+    """The files of the tree that these states name as their Jinja `source`."""
+    for chunk in (step.chunk for step in steps):
+        source = chunk.arguments.get("source")
+        if chunk.arguments.get("template") == "jinja" and str(source).startswith("salt://"):
+            path, saltenv = parse_url(str(source), chunk.declaration.saltenv)
+            if file := ctx.files.find(path, saltenv):
+                yield path, file
 
 
 def _in_an_image(ctx: Context) -> AbstractContextManager[None]:

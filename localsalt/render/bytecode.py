@@ -15,12 +15,13 @@ import jinja2
 
 from localsalt import __version__
 from localsalt.core.context import Context, Key
-from localsalt.render.caches import COMPILED_TEMPLATES, templates_folder
+from localsalt.render.caches import COMPILED_TEMPLATES, EXPECTED, templates_folder
 from localsalt.render.syntax import JinjaOptions, Source
 
 MAX_BYTES = 64 << 20
 MAX_FILES = 10_000
 _MOST_IN_MEMORY = 64
+_MISSES_OF_A_COLD_CACHE = 5  # an ordinary commit brings fewer
 # Raise the last part when `language.py` starts to generate other code.
 _COMPILER = str((sys.version, jinja2.__version__, __version__, 2))
 _FOLDER = Key[str]("the folder of compiled templates")
@@ -40,10 +41,21 @@ def compiled(
             code = compile_text(source.text)
             if path and not ctx.secrets.found_in(source.text):
                 _write(ctx, path, code)
+                _count_miss(ctx)
     known[key] = code  # last, as the most recently used
     if len(known) > _MOST_IN_MEMORY:
         del known[next(iter(known))]
     return code
+
+
+def _count_miss(ctx: Context) -> None:
+    """Once the cache has proved to be cold, have the expected templates compiled ahead."""
+    if expected := ctx.run.cache.get(EXPECTED):
+        expected.misses += 1
+        if expected.misses == _MISSES_OF_A_COLD_CACHE:
+            from localsalt.render import ahead
+
+            expected.child = ahead.start(ctx, expected)
 
 
 def _cache_path(ctx: Context, source: Source, options: JinjaOptions) -> str | None:

@@ -61,7 +61,7 @@ class Rendering:
         self.at: tuple[Environment, int, bool]  # set by the compiled templates
         self.printer: Printer | None = None
         self._options = options
-        self._shared = _environment(options, bool(ctx.config["allow_undefined"]))
+        self._shared = environment_for(ctx, options)
         self._variables = {**self._shared.globals, **variables}
         self._imported: dict[str, jinja2.Template] = {}
         # To Salt, `./` is the folder of whichever file it last loaded by a full path.
@@ -202,6 +202,11 @@ class Environment(SandboxedEnvironment):
             return holder.__getattr__(name) if is_module else holder[name]
         except (AttributeError, TypeError) as error:
             return self.undefined(hint=str(error))
+
+
+def environment_for(ctx: Context, options: JinjaOptions) -> Environment:
+    """The environment that all templates with these options share."""
+    return _environment(options, bool(ctx.config["allow_undefined"]))
 
 
 @cache
