@@ -6,7 +6,7 @@ import fcntl
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 from localsalt.core.config import Config
 from localsalt.core.errors import HostError, LockedError
@@ -29,6 +29,15 @@ def locked(path: str, purpose: str, wait: float | None = 0) -> Iterator[None]:
         yield
     finally:
         os.close(descriptor)
+
+
+@contextmanager
+def locked_if_possible(path: str, purpose: str) -> Iterator[None]:
+    """Wait for `path` and hold it, or go on without it if it cannot be made, as on a full disk."""
+    with ExitStack() as stack:
+        with suppress(OSError, HostError):
+            stack.enter_context(locked(path, purpose, wait=None))
+        yield
 
 
 @contextmanager

@@ -40,7 +40,7 @@ from localsalt.gitops.revisions.ledger import Pins, read_ledger
 from localsalt.gitops.revisions.rollout.queue import RolloutQueue, read_queue
 from localsalt.gitops.revisions.rollout.waves import grains_named, layout_of
 from localsalt.host.grains import load_grains
-from localsalt.host.locks import locked
+from localsalt.host.locks import locked_if_possible
 
 if TYPE_CHECKING:
     from localsalt.gitops.fleet.facts import Gathered
@@ -105,10 +105,8 @@ def publish(
 
 @contextlib.contextmanager
 def _telling(config: Config, secrets: Secrets) -> Iterator[_Publisher]:
-    with contextlib.ExitStack() as stack:
-        with contextlib.suppress(OSError, LocalsaltError):  # a full disk must not silence the host
-            path = os.path.join(config.state_dir, "report.lock")
-            stack.enter_context(locked(path, "a report", wait=None))
+    # A full disk must not silence the host.
+    with locked_if_possible(os.path.join(config.state_dir, "report.lock"), "a report"):
         publisher = _Publisher(config, secrets)
         try:
             yield publisher

@@ -11,7 +11,7 @@ import time
 from collections.abc import Sequence
 
 from localsalt.core.config import Config
-from localsalt.core.errors import HostError, LocalsaltError, SourceError
+from localsalt.core.errors import LocalsaltError, SourceError
 from localsalt.fileserver.configured import ConfiguredSources
 from localsalt.fileserver.git.options import Remote
 from localsalt.fileserver.git.resolver import Tip
@@ -28,7 +28,7 @@ from localsalt.gitops.revisions.channels.record import ChannelRecord, read_chann
 from localsalt.gitops.revisions.ledger import Ledger, pins_of
 from localsalt.gitops.revisions.occasion import Occasion
 from localsalt.gitops.revisions.trust import TrustCheck
-from localsalt.host.locks import locked
+from localsalt.host.locks import locked_if_possible
 
 
 def with_watched_refs(config: Config, configured: ConfiguredSources) -> ConfiguredSources:
@@ -53,9 +53,8 @@ def choose(
     records = occasion.record and occasion.fetch
     with contextlib.ExitStack() as stack:
         if records:
-            with contextlib.suppress(OSError, HostError):  # the write will say so
-                path = os.path.join(config.state_dir, "channel.lock")
-                stack.enter_context(locked(path, "choosing a channel", wait=None))
+            path = os.path.join(config.state_dir, "channel.lock")
+            stack.enter_context(locked_if_possible(path, "choosing a channel"))
         before = read_channels(config)
         record = before if before.is_for(configured) else ChannelRecord(main.url, main.base)
         choice = _Choice(config, configured, main, tips, ledger, occasion, record)

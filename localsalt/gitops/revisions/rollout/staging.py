@@ -12,7 +12,7 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from localsalt.core.config import Config
-from localsalt.core.errors import CompileError, HostError, LocalsaltError
+from localsalt.core.errors import CompileError, LocalsaltError
 from localsalt.fileserver.configured import ConfiguredSources
 from localsalt.gitops.revisions.candidate import Candidate
 from localsalt.gitops.revisions.ledger import Ledger, Pins
@@ -31,7 +31,7 @@ from localsalt.gitops.revisions.rollout.queue import (
     write_queue,
 )
 from localsalt.gitops.revisions.rollout.waves import Waves, layout_of, wave_by_id, wave_of, waves_of
-from localsalt.host.locks import locked
+from localsalt.host.locks import locked_if_possible
 
 if TYPE_CHECKING:
     from localsalt.core.context import Context
@@ -58,9 +58,8 @@ def stage(
         return Past(config, plan, tips, fetch=False).open_applied(taken) if stays else tips
     with contextlib.ExitStack() as stack:
         if occasion.record:
-            with contextlib.suppress(OSError, HostError):  # the write will say so
-                path = os.path.join(config.state_dir, "rollout.lock")
-                stack.enter_context(locked(path, "choosing a revision", wait=None))
+            path = os.path.join(config.state_dir, "rollout.lock")
+            stack.enter_context(locked_if_possible(path, "choosing a revision"))
         if waves:
             return _Staging(config, plan, tips, ledger, occasion).run(waves)
         if occasion.record:
