@@ -7,6 +7,7 @@ no recursion, and with a count of what aliases would expand to.
 from __future__ import annotations
 
 import codecs
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -33,6 +34,7 @@ _FLOAT = re.compile(
     r"|[-+]?[0-9][0-9_]*(:[0-5]?[0-9])+\.[0-9_]*|[-+]?\.(inf|Inf|INF)|\.(nan|NaN|NAN)"
 )
 # As pasted from a web page: YAML takes it for a letter, in indentation or after `-` or `key:`.
+_ESCAPE = r"(\\u(?i:d[89ab][0-9a-f]{2})\\u(?i:d[c-f][0-9a-f]{2}))|\\."  # a pair, or any other
 _ODD_SPACE = re.compile(r"[ -]*(?:[^\s:#]+:)?\xa0")
 ODD_SPACE = "a no-break space (U+00A0) stands where a plain space is needed"
 _NO_KEY: Any = object()
@@ -76,6 +78,8 @@ def load(text: str, file: str = "<yaml>") -> Any:
     try:
         return _Builder(file).build(text)
     except yaml.MarkedYAMLError as error:
+        if "Unicode character escape" in str(error.problem) and (joined := _joined_pairs(text)):
+            return load(joined, file)
         raise _syntax_error(error, text, file) from None
     except yaml.reader.ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
@@ -84,15 +88,41 @@ def load(text: str, file: str = "<yaml>") -> Any:
         raise RenderError("invalid YAML: the text is not Unicode", Location(file)) from None
 
 
+def _joined_pairs(text: str) -> str | None:
+    """`text` with one escape for each pair by which JSON writes an emoji; None if it has no pair.
+
+    Only between double quotes is such a pair an escape. Each line keeps its number.
+    """
+    import json
+
+    def one_escape(escape: re.Match[str]) -> str:
+        character = json.loads(f'"{escape[0]}"') if escape[1] else None
+        return f"\\U{ord(character):08x}" if character else escape[0]
+
+    pieces, done = [], 0
+    with contextlib.suppress(yaml.YAMLError):  # `load` reports what else is wrong
+        for token in yaml.scan(text, Loader=yaml.SafeLoader):  # unlike libyaml, it takes a pair
+            if isinstance(token, yaml.ScalarToken) and token.style == '"':
+                start, end = token.start_mark.index, token.end_mark.index
+                pieces += [text[done:start], re.sub(_ESCAPE, one_escape, text[start:end])]
+                done = end
+    joined = "".join(pieces) + text[done:]
+    return joined if joined != text else None
+
+
 def load_as_text(text: str) -> Any:
     """The data of a document that `load` has read, with each unquoted value as it was typed."""
-    return _Builder("<yaml>", plain=str).build(text)
+    return _Builder("<yaml>", plain=str).build(_readable(text))
+
+
+def _readable(text: str) -> str:
+    return (_joined_pairs(text) or text) if "\\ud" in text.lower() else text
 
 
 def line_of(text: str, path: Sequence[Any]) -> int | None:
     """The line of the key or list item at `path`, or of the nearest parent that exists."""
     try:
-        node = yaml.compose(text, Loader=_Parser)
+        node = yaml.compose(_readable(text), Loader=_Parser)
     except yaml.YAMLError:
         return None
     line = None

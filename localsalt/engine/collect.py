@@ -88,8 +88,8 @@ class Collector:
         for entry in wanted:
             ctx = self._ctx._replace(saltenv=entry.saltenv)
             for sls in topfile.expand(ctx, entry.pattern):
-                if (entry.saltenv, sls) not in self._seen:
-                    self._seen.add((entry.saltenv, sls))
+                if (entry.saltenv, dotted(sls)) not in self._seen:
+                    self._seen.add((entry.saltenv, dotted(sls)))
                     with ctx.attempt(sls):
                         self._add_file(ctx, sls, entry, includers)
         return self.high
@@ -105,7 +105,7 @@ class Collector:
             hint = _DOTTED if sls in names else suggestion(sls, names)
             raise entry.error(f"there is no SLS {sls!r} in the environment {ctx.saltenv!r}{hint}")
         path, source = found
-        self.high.sls_names.add(sls)
+        self.high.sls_names.add(dotted(sls))
         self.high.files.append(f"{ctx.saltenv}:{sls}")
         document = render_sls(ctx, source, path, sls)
         self.add_data(ctx, document.data, document, sls, path, includers)
@@ -120,7 +120,7 @@ class Collector:
         includers: tuple[str, ...] = (),
     ) -> High:
         """Add a rendered SLS, whose file is at `path` in the tree."""
-        self.high.sls_names.add(sls)
+        self.high.sls_names.add(dotted(sls))
         if not isinstance(data or {}, dict):
             raise CompileError("an SLS must map IDs to states", locator.locate())
         data = dict(data or {})
@@ -139,7 +139,7 @@ class Collector:
         for index, item in enumerate(includes):
             with ctx.attempt():
                 place = Wanted(ctx.saltenv, "", locator, ("include", index))
-                wanted.append(_included(item, place, path))
+                wanted.append(_included(ctx, item, place, sls, path))
         self.add_all(wanted, (*includers, sls))
         if ctx.config["state_auto_order"]:  # after the includes, which therefore run first
             self._number(own)
@@ -161,7 +161,7 @@ def _section(data: dict[Any, Any], key: str, locator: Locator) -> Any:
     return value or kind()
 
 
-def _included(item: Any, place: Wanted, path: str) -> Wanted:
+def _included(ctx: Context, item: Any, place: Wanted, sls: str, path: str) -> Wanted:
     saltenv, name = place.saltenv, item
     if isinstance(item, dict) and len(item) == 1:
         ((saltenv, name),) = item.items()
@@ -172,5 +172,32 @@ def _included(item: Any, place: Wanted, path: str) -> Wanted:
         parts = path.split("/")
         if levels > len(parts):
             raise place.error(f"the include {name!r} leads out of the tree")
-        name = ".".join([*parts[:-levels], name[levels:]]).rstrip(".")
+        relative, name = name, ".".join([*parts[:-levels], name[levels:]]).rstrip(".")
+        if "/" in sls:
+            name = _by_salts_rule(ctx._replace(saltenv=str(saltenv)), relative, sls, path, name)
     return place._replace(saltenv=str(saltenv), pattern=name)
+
+
+def _by_salts_rule(ctx: Context, relative: str, sls: str, path: str, beside: str) -> str:
+    """The name that Salt gives a relative include in an SLS whose own name has slashes.
+
+    It counts only the dots of that name as folders, so it may look elsewhere than `beside` the
+    file. Where it would find nothing, `beside` is taken.
+    """
+    levels = len(relative) - len(relative.lstrip("."))
+    steps = sls.split(".")
+    if path.endswith("/init.sls") and not dotted(sls).endswith(".init"):
+        steps.append("init")
+    name = ".".join([*steps[:-levels], relative[levels:]]).rstrip(".")
+    if dotted(name) == beside:
+        return beside if topfile.is_glob(name) else name
+    if levels > len(steps) or not ctx.files.find_sls(name, ctx.saltenv):
+        return beside
+    if ctx.files.find_sls(beside, ctx.saltenv):
+        ctx.warn(f"{path}: {relative!r} means {name} here, as in Salt, and not {beside}")
+    return name
+
+
+def dotted(sls: str) -> str:
+    """The one spelling by which SLS names are compared: `roles/web` is `roles.web`."""
+    return sls.replace("/", ".").rstrip(".")

@@ -11,7 +11,7 @@ from typing import Any
 from localsalt.core.context import Attempt, fail_at_once
 from localsalt.core.errors import CompileError, suggestion
 from localsalt.engine.chunks import Chunk
-from localsalt.engine.collect import High
+from localsalt.engine.collect import High, dotted
 from localsalt.engine.keywords import REQUISITES
 from localsalt.engine.resolve import described
 from localsalt.render.topfile import is_glob
@@ -70,7 +70,8 @@ class Graph:
             keys = [
                 (kind, name) for kind in (chunk.module, "id") for name in (chunk.id, chunk.name)
             ]
-            for kind, name in [*keys, *(("sls", sls) for sls in (state.sls, *state.included_from))]:
+            keys += [("sls", dotted(sls)) for sls in (state.sls, *state.included_from)]
+            for kind, name in keys:
                 self._index.setdefault(kind, {}).setdefault(str(name), {})[step] = None
         for step in list(self._steps):
             self._link(step)
@@ -81,6 +82,7 @@ class Graph:
         kind, name = split_target(target)
         if name is None:
             return []
+        name = dotted(name) if kind == "sls" else name
         known = self._index.get(kind, {})
         if not is_glob(name):
             return list(known[name]) if name in known else None

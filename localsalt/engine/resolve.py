@@ -10,7 +10,7 @@ from typing import Any
 from localsalt.core.context import Context
 from localsalt.core.data import as_list
 from localsalt.core.errors import suggestion
-from localsalt.engine.collect import High
+from localsalt.engine.collect import High, dotted
 from localsalt.engine.declarations import Declaration, malformed_target
 from localsalt.engine.keywords import REVERSED
 from localsalt.render.topfile import is_glob
@@ -27,7 +27,7 @@ _NOT_INHERITED = frozenset(
 def resolve(ctx: Context, high: High) -> list[Declaration]:
     """The declarations that will run, each with its final arguments. Changes `high`."""
     for extension in high.extensions:
-        if extension.sls not in _excluded(high, "sls"):
+        if dotted(extension.sls) not in map(dotted, _excluded(high, "sls")):
             with ctx.attempt():
                 _apply_extension(high, extension)
     finder = _Finder(high)
@@ -73,7 +73,7 @@ def _excluded(high: High, kind: str) -> list[str]:
 def _is_excluded(high: High, state: Declaration) -> bool:
     return bool(high.exclusions) and (
         state.id in _excluded(high, "id")
-        or any(fnmatchcase(state.sls, pattern) for pattern in _excluded(high, "sls"))
+        or any(fnmatchcase(dotted(state.sls), dotted(it)) for it in _excluded(high, "sls"))
     )
 
 
@@ -113,7 +113,7 @@ def _targets(ctx: Context, finder: _Finder, state: Declaration, key: str) -> Ite
             found = finder.find(kind, name or "")
             if not found and finder.high.is_excerpt:
                 continue
-            if not found and not (kind == "sls" and name in finder.high.sls_names):
+            if not found and not (kind == "sls" and dotted(str(name)) in finder.high.sls_names):
                 error = state.error(f"{key}: there is no {described(kind, name)}", key, index)
                 if kind not in (None, "sls") and key in REVERSED:
                     raise error
@@ -152,7 +152,7 @@ class _Finder:
     def find(self, kind: str | None, name: str) -> list[Declaration]:
         """The states of module `kind` with that ID or name; with no `kind`, of any module."""
         if kind == "sls":
-            return [state for state in self.high if fnmatchcase(state.sls, name)]
+            return [state for state in self.high if fnmatchcase(dotted(state.sls), dotted(name))]
         modules = self.high.states.get(name, {})
         if kind in (None, "id"):
             return list(modules.values())[:1] or self._named.get(name, [])[:1]

@@ -103,6 +103,11 @@ class _Filtered(NamedTuple):
         return any(pattern.search(path) for pattern in self.ignored)
 
 
+def is_root(layer: object) -> bool:
+    """Whether a layer is a folder of `file_roots` or `pillar_roots`, and no part of a revision."""
+    return isinstance(layer, Folder | _Filtered)
+
+
 def folders_for(roots: Mapping[str, Any], saltenv: str) -> list[Folder]:
     """The layers of one environment; `__env__` stands for any that is not listed."""
     listed = {str(name): folders for name, folders in roots.items()}

@@ -177,6 +177,8 @@ def normalise(path: str) -> str:
 
 
 def parse_url(url: str, saltenv: str) -> tuple[str, str]:
-    """The path and environment of `salt://path?saltenv=name`."""
+    """The path and environment of `salt://path?saltenv=name`. `salt://|path` means the same."""
     path, _, named = url.removeprefix("salt://").partition("?saltenv=")
+    if url.startswith("salt://|"):  # it keeps Salt from taking a `?` in the name for a query
+        path = path[1:]
     return path, named or saltenv

@@ -9,6 +9,7 @@ from localsalt.core.context import Context
 from localsalt.core.errors import UsageError
 from localsalt.core.registry import function
 from localsalt.render.pipeline import render_template
+from localsalt.render.variables import sls_variables
 
 
 @function(pure=True)
@@ -33,4 +34,6 @@ def import_json(ctx: Context, path: str) -> Any:
 
 def _imported(ctx: Context, tag: str, path: str) -> Any:
     text = f"{{% {tag.replace('path', json.dumps(path), 1)} %}}{{{{ loaded | tojson }}}}"
-    return json.loads(render_template(ctx, text, origin=f"import of {path}"))
+    # An import `with context` sees these in place of its own, as it would an SLS's beside it.
+    beside = sls_variables(path.rpartition(".")[0].replace("/", "."), path, path)
+    return json.loads(render_template(ctx, text, origin=f"import of {path}", context=beside))

@@ -84,9 +84,7 @@ def _file_tree_folders(ctx: Context, root_dir: str) -> list[str]:
         if not bases:
             raise PillarError("a relative root_dir needs a pillarenv that pillar_roots has")
         roots = [os.path.join(base, root_dir) for base in data.as_list(bases)]
-    groups = [
-        name for name in ctx.config["nodegroups"] if targeting.matches(ctx, name, "nodegroup")
-    ]
+    groups = _own_nodegroups(ctx)
     below = [*(f"nodegroups/{name}" for name in groups), f"hosts/{ctx.config.id}"]
     return [os.path.join(root, folder) for root in roots for folder in below]
 
@@ -106,6 +104,20 @@ def _file_value(
     return value
 
 
+def _stack(ctx: Context, *always: Any, **chosen: Any) -> Mapping[Any, Any]:
+    from localsalt.pillar.stack import stacked_pillar
+
+    return stacked_pillar(ctx, *always, **chosen)
+
+
+def _nodegroups(ctx: Context, pillar_name: str | None = None) -> Mapping[Any, Any]:
+    return {pillar_name or "nodegroups": _own_nodegroups(ctx)}
+
+
+def _own_nodegroups(ctx: Context) -> list[str]:
+    return [name for name in ctx.config["nodegroups"] if targeting.matches(ctx, name, "nodegroup")]
+
+
 def _gpg(ctx: Context, *ignored: Any) -> Mapping[Any, Any]:
     """Salt's way to decrypt the sources before it; here the whole pillar always is."""
     return {}
@@ -116,4 +128,6 @@ _SOURCES: dict[str, Any] = {
     "cmd_json": _cmd_json,
     "file_tree": _file_tree,
     "gpg": _gpg,
+    "nodegroups": _nodegroups,
+    "stack": _stack,
 }

@@ -15,6 +15,7 @@ from jinja2.sandbox import SandboxedEnvironment
 
 from localsalt.core.context import Context
 from localsalt.core.errors import ConfigError, Location, PillarError, RenderError, describe
+from localsalt.fileserver.roots import DiskFile, disk_file
 from localsalt.fileserver.snapshot import SourceFile
 from localsalt.host import memory
 from localsalt.render import bytecode
@@ -102,6 +103,7 @@ class Rendering:
             found = self._find(path)
             if found is None:
                 cause = f"there is no template {name!r} in the environment {self.ctx.saltenv!r}"
+                cause += ", nor on this host" if name.startswith("/") else ""
                 raise jinja2.TemplateNotFound(name, cause)
             own = file_variables(path)
             if relative and self._last_folder:
@@ -113,8 +115,23 @@ class Rendering:
         return self._imported[path]
 
     def _find(self, path: str) -> SourceFile | None:
+        if path.startswith("/"):
+            return self._find_by_path_on_disk(path)
         leaves_tree = posixpath.normpath(path).partition("/")[0] == ".."
         return None if leaves_tree else self.ctx.files.find(path, self.ctx.saltenv)
+
+    def _find_by_path_on_disk(self, path: str) -> SourceFile | None:
+        from localsalt.fileserver.by_path import in_revision
+
+        ctx = self.ctx
+        if place := in_revision(ctx, path):
+            return place.file
+        # `/app/map.jinja` is also a way to write `app/map.jinja`.
+        if in_tree := ctx.files.find(posixpath.normpath(path), ctx.saltenv):
+            return in_tree
+        if ctx.catalog.withholds(f"the file {path}"):
+            return _Unread(path)
+        return disk_file(path)
 
     def _resolve(self, name: str, importer: Source) -> str:
         """Where Salt would look; failing that, beside the importing file."""
@@ -128,6 +145,16 @@ class Rendering:
                 f"and not {existing[1]}; write the full path"
             )
         return existing[0] if existing else "../"
+
+
+class _Unread(DiskFile):
+    """Stands for a file of the host in a review, which must not read this machine's."""
+
+    def __new__(cls, path: str) -> _Unread:
+        return super().__new__(cls, path, 0, 0)
+
+    def read(self) -> bytes:
+        return b"{}"
 
 
 class Module(TemplateModule):

@@ -20,6 +20,7 @@ OUTPUTTERS = (
     "quiet",
     "raw",
     "pprint",
+    "table",
     "newline_values_only",
 )
 STATE_MODES = ("full", "terse", "mixed", "changes", "filter")
@@ -44,6 +45,10 @@ def format_return(value: Any, outputter: str, style: Style, host: str = "local")
         return "\n".join(f"{host}: {line}" for line in lines)
     if outputter == "newline_values_only":
         return "\n".join(map(str, value if isinstance(value, list) else [value]))
+    if outputter == "table":
+        from localsalt.cli.output.table import table_lines
+
+        return "\n".join(table_lines({host: value}, style))
     if outputter == "pprint":
         import pprint
 

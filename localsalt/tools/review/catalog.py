@@ -51,7 +51,7 @@ class SealedCatalog(Catalog):
             self._trace.ask(f"ext_pillar {name}", blind=True)
             return {}
 
-        return None if name == "gpg" else nothing
+        return None if name in ("gpg", "nodegroups", "stack") else nothing
 
     def run_python(self, ctx: Context, text: str, origin: str, variables: Mapping[str, Any]) -> Any:
         usercode.parse(text, origin)
