@@ -14,6 +14,7 @@ from localsalt.core.errors import LocalsaltError, UsageError, describe, suggesti
 from localsalt.render.serialize import to_json
 
 Returner = Callable[[dict[str, Any]], Any]
+_OPTIONS = {"filename", "level", "facility", "options", "tag"}
 
 
 def find(ctx: Context, name: str) -> Returner:
@@ -43,8 +44,8 @@ def _options(
 ) -> dict[str, Any]:
     """The returner's options: the job's own, else `PROFILE.NAME.KEY`, else `NAME.KEY`."""
     own = data.as_mapping(returned.pop("ret_kwargs", None))
-    for key in own.keys() - defaults.keys():
-        raise UsageError(f"it has no option {key!r}{suggestion(str(key), defaults)}")
+    for key in own.keys() - _OPTIONS:  # one of them may be meant for the job's other returner
+        ctx.warn(f"the returner {name} has no option {key!r}{suggestion(str(key), defaults)}")
     places: list[Mapping[str, Any]] = [ctx.config]
     with contextlib.suppress(LocalsaltError):  # that the pillar is broken is worth sending
         places += [ctx.grains, ctx.pillar]

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from localsalt.core.context import Context
 from localsalt.core.tuples import NamedTuple
 from localsalt.fileserver.roots import disk_file, is_root
-from localsalt.fileserver.snapshot import SourceFile, Tree
+from localsalt.fileserver.snapshot import Snapshot, SourceFile, Tree
 
 
 class Place(NamedTuple):
@@ -47,11 +47,17 @@ def _first(candidates: Iterator[tuple[Tree, str]]) -> Place | None:
 
 
 def _in_salts_roots(ctx: Context, path: str) -> Iterator[tuple[Tree, str]]:
-    sources = ctx.sources
-    for root, snapshot in (("/srv/salt/", sources.states), ("/srv/pillar/", sources.pillar_roots)):
-        if path.startswith(root):
+    for root, snapshots in (("/srv/salt/", [ctx.sources.states]), ("/srv/pillar/", _pillars(ctx))):
+        for snapshot in snapshots if path.startswith(root) else ():
             layers = snapshot.layers(ctx.saltenv) or snapshot.layers("base")
             yield from ((it, path.removeprefix(root)) for it in layers if not is_root(it))
+
+
+def _pillars(ctx: Context) -> Iterator[Snapshot]:
+    yield ctx.sources.pillar_roots
+    pillarenv = ctx.config["pillarenv"] and str(ctx.config["pillarenv"])
+    for index in range(len(ctx.config["ext_pillar"])):
+        yield from ctx.sources.git_pillar(index, pillarenv)
 
 
 def _in_checkout(ctx: Context, path: str) -> Iterator[tuple[Tree, str]]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import posixpath
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
@@ -31,6 +32,15 @@ def stacked_pillar(ctx: Context, *always: Any, **chosen: Any) -> dict[Any, Any]:
         if place := _find_config(ctx, name):
             stack = _Reader(ctx, name, place).read(stack)
     return stack
+
+
+def folders_of(ctx: Context, argument: Any) -> Iterator[Tree]:
+    """The folder of each config file that an entry of `ext_pillar` names, for whichever host."""
+    for name in data.leaves(data.as_list(argument)):
+        for environment in ctx.sources.states.saltenvs if "__env__" in str(name) else [""]:
+            with contextlib.suppress(PillarError):  # raised again for a host that needs it
+                if place := _find_config(ctx, str(name).replace("__env__", environment)):
+                    yield _Below(place.tree, posixpath.dirname(place.path))
 
 
 def _picked(ctx: Context, chosen: Mapping[str, Any]) -> Iterator[str]:

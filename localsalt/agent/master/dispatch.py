@@ -120,7 +120,8 @@ class Dispatcher:
         """Answer or queue a job that is known to be for this host."""
         calls = taken.job.calls
         at_once = [result for call in calls if (result := self._answer_at_once(call))]
-        if len(at_once) == len(calls):
+        # Only a child calls returners.
+        if len(at_once) == len(calls) and not taken.job.load.get("ret"):
             if not all(result.refused for result in at_once):
                 self._tell_of_start(taken)
             self._finish(taken, at_once)

@@ -45,10 +45,9 @@ def _drawn(rows: list[list[Any]], style: Style) -> Iterator[str]:
     rule = "-" * (sum(widths) + 3 * len(widths) + 1)
     yield rule
     for row in cells:
-        for texts in zip_longest(*row, fillvalue=""):
-            padded = (
-                text.center(width) for text, width in zip_longest(texts, widths, fillvalue="")
-            )
+        full_row = row + [[""]] * (len(widths) - len(row))
+        for texts in zip_longest(*full_row, fillvalue=""):
+            padded = map(str.center, texts, widths)
             yield style.paint("bold", f"| {' | '.join(padded)} |")
         yield rule
 

@@ -102,6 +102,19 @@ def _pillar_layers(ctx: Context, saltenvs: Sequence[str]) -> Iterator[Tree]:
         for wanted in dict.fromkeys([None, pillarenv]):
             for snapshot in sources.git_pillar(index, wanted):
                 yield from snapshot.layers(snapshot.saltenvs[0])
+    yield from _stack_folders(ctx)
+
+
+def _stack_folders(ctx: Context) -> Iterator[Tree]:
+    """PillarStack's folders, but for one that holds the state tree too."""
+    from localsalt.pillar.stack import folders_of
+
+    top = ctx.sources.states.find(ctx.config["state_top"].removeprefix("salt://"), "base")
+    for entry in ctx.config["ext_pillar"]:
+        for folder in folders_of(ctx, entry.get("stack") if isinstance(entry, dict) else None):
+            files = filter(None, (folder.find(it.path) for it in folder.walk("")))
+            if not (top and any(file.origin == top.origin for file in files)):
+                yield folder
 
 
 def _own_files(config: Config) -> Iterator[str]:
