@@ -85,3 +85,14 @@ class _Handler(BaseHTTPRequestHandler):
 
     def log_message(self, *_):
         pass
+
+
+def tree_with_a_wheel():
+    """The files of a repository whose `shop.version` answers from a committed wheel."""
+    till = wheel("till")
+    return {
+        "localsalt.yaml": "python: requirements.txt",
+        "requirements.txt": f"--no-index\n--find-links wheels\n{till.pin}",
+        f"wheels/{till.file_name}": till.content,
+        "_modules/shop.py": "import till\n\ndef version():\n    return till.VERSION\n",
+    }

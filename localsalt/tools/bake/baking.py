@@ -56,7 +56,7 @@ def bake(
     os.mkdir(resolve(root, _OWN), 0o700)
     identity.check(root, options.keep_identity)
     outside = _with_files_staged(config, options)
-    verified = _open(outside, secrets, None).revision
+    verified = _fetch(outside, secrets)
     keys = filter(None, (options.identity, config.settings.age_identity, default_identity_file()))
     enrolling = Enrolling(options, keys) if options.enroll else None
     config, shown = _as_seen_inside(outside, secrets)
@@ -127,6 +127,16 @@ def _as_seen_inside(config: Config, secrets: Secrets) -> tuple[Config, list[str]
         for key in ROOTS
     }
     return config.overridden(localsalt=block, root_dir=_OWN, **roots), shown
+
+
+def _fetch(config: Config, secrets: Secrets) -> list[Pin]:
+    """Fetch the tips and install their Python packages, while this machine's pip is at hand."""
+    sources = _open(config, secrets, None)
+    if sources.states.packages:
+        from localsalt.engine.compat.packages.using import installed
+
+        installed(config, secrets, sources.states.packages)
+    return sources.revision
 
 
 def _open(config: Config, secrets: Secrets, verified: list[Pin] | None) -> Sources:

@@ -192,6 +192,9 @@ def _copy_cache(baking: Config) -> Iterator[str]:
     if os.path.isdir(f"{baking.cache_dir}/git"):
         _replace(f"{baking.cache_dir}/git", f"{image.cache_dir}/git")
         yield f"Filled {image.cache_dir}/git"
+    if os.path.isdir(f"{baking.state_dir}/python"):
+        _replace(f"{baking.state_dir}/python", f"{image.state_dir}/python")
+        yield f"Filled {image.state_dir}/python"
     if os.path.exists(floor := f"{baking.state_dir}/trust.json"):
         files.copy(floor, f"{image.state_dir}/trust.json")
     hostname = (files.read_text("/etc/hostname") or "").strip()

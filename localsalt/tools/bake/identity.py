@@ -21,7 +21,9 @@ _PATTERNS = (
     *("/var/lib/systemd/random-seed", "/var/lib/systemd/credential.secret"),
     *(_SSH_KEYS, f"{_SSH_KEYS}.pub"),
 )
-_OF_EVERY_CLONE = [f"{_STATE}/{name}" for name in ("trust.json", baked.RECORD, baked.CHANGES)]
+_OF_EVERY_CLONE = [
+    f"{_STATE}/{name}" for name in ("trust.json", "python", baked.RECORD, baked.CHANGES)
+]
 _SSH_UNIT = "localsalt-ssh-keys.service"
 _SSH_UNIT_TEXT = """\
 [Unit]

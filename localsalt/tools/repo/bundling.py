@@ -21,7 +21,7 @@ from localsalt.fileserver.git.packing import objects_of, write_sharing
 from localsalt.fileserver.git.refs import Refs
 from localsalt.fileserver.git.resolver import Resolver
 from localsalt.fileserver.git.store import Store
-from localsalt.fileserver.snapshot import Pin
+from localsalt.fileserver.snapshot import PackageList, Pin
 from localsalt.fileserver.sources import build_sources
 from localsalt.tools.enroll.probe import leaving_no_trace
 from localsalt.tools.review.repository import Repository, common_folder
@@ -83,7 +83,23 @@ def _pin_all(
         sources.pillar_roots.layers(other.name)
     for warning in sources.warnings:
         log.warning("%s", secrets.mask(warning))
+    if sources.states.packages:
+        _warn_of_missing_wheels(sources.states.packages, secrets)
     return revision
+
+
+def _warn_of_missing_wheels(listed: PackageList, secrets: Secrets) -> None:
+    """It is no error: the site may have an index of its own, or its hosts have the packages."""
+    from localsalt.engine.compat.packages.requirements import Requirements
+    from localsalt.engine.compat.packages.wheels import not_committed
+
+    if missing := not_committed(Requirements(listed, secrets)):
+        log.warning(
+            "the bundle has no wheel of %s, so a host that lacks one must download it; "
+            "commit the wheels, and name their folder with --find-links in %s",
+            ", ".join(package.pin for package in missing),
+            listed.path,
+        )
 
 
 def has_uncommitted_changes(folder: str) -> bool:

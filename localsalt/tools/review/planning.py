@@ -170,6 +170,10 @@ def _hides_states(finding: Finding) -> bool:
 
 def _settings(base: Opened, head: Opened) -> Iterator[Diff]:
     old, new = _sections(base.manifest), _sections(head.manifest)
+    if base.packages or head.packages:
+        from localsalt.tools.review.packages import pins_in
+
+        old["python"], new["python"] = pins_in(base.packages), pins_in(head.packages)
     for key in old if head.manifest.text or not _is_broken(head) else ():
         if old[key] != new[key]:
             sides = ({key: side[key]} if side[key] else {} for side in (old, new))

@@ -14,7 +14,7 @@ from localsalt.core.redact import Secrets
 from localsalt.fileserver.git.tree import Commit
 from localsalt.fileserver.manifest import NAME, Manifest, read_manifest
 from localsalt.fileserver.repo import formula_folder, pillar_layers, require_roots, state_layers
-from localsalt.fileserver.snapshot import Snapshot, SourceFile, Tree
+from localsalt.fileserver.snapshot import PackageList, Snapshot, SourceFile, Tree
 from localsalt.fileserver.sources import Sources
 from localsalt.tools.review.fetching import Fetcher
 from localsalt.tools.review.findings import Finding
@@ -54,6 +54,10 @@ class Opened(NamedTuple):
     def pinned(self) -> tuple[str, ...]:
         return tuple(commit.origin("") for commit, _ in self.formulas)
 
+    @property
+    def packages(self) -> PackageList | None:
+        return self.manifest.packages(self.version.tree())
+
     def sources(self, config: Config, survey: Trace) -> Sources:
         """This version stands for `base`, and for the environment that the host follows."""
 
@@ -70,7 +74,9 @@ class Opened(NamedTuple):
 
         follows = "saltenv" if config["pillarenv_from_saltenv"] else "pillarenv"
         pillar = snapshot("pillarenv" if config["pillarenv"] else follows, self._pillar)
-        return Sources(snapshot("saltenv", states), pillar, lambda *_: [], [], self.manifest)
+        tree = snapshot("saltenv", states)
+        tree.packages = self.packages
+        return Sources(tree, pillar, lambda *_: [], [], self.manifest)
 
     def _pillar(self) -> list[Tree]:
         return pillar_layers(self.version, self.manifest.layout)
@@ -139,6 +145,10 @@ class Reviewer:
                 cause = error.cause.removeprefix("repo: ") if type(error) is ConfigError else error
                 findings.append(Finding("error", "manifest", where, f"{formula.name}: {cause}"))
                 complete = False
+        if listed := manifest.packages(version.tree()):
+            from localsalt.tools.review.packages import findings_in
+
+            findings += findings_in(listed, self.secrets)
         for origin, problem in fetcher.submodules.left_out():
             cause = f"this submodule is left out: {problem}"
             findings.append(Finding("warning", "compile", Location(origin), cause))

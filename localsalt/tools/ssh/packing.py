@@ -12,8 +12,8 @@ from localsalt.core.config import Config
 from localsalt.core.context import Context
 from localsalt.core.errors import SourceError
 from localsalt.fileserver.roots import DiskFile
-from localsalt.fileserver.snapshot import Snapshot, SourceFile, Tree
-from localsalt.tools.ssh.payload import Item
+from localsalt.fileserver.snapshot import PackageList, Snapshot, SourceFile, Tree
+from localsalt.tools.ssh.payload import Item, SentTree
 
 LARGEST_TREE = 512 << 20
 
@@ -38,7 +38,19 @@ def pack_states(ctx: Context, wanted: Iterable[str], keys: Iterable[str]) -> byt
     if left_out:
         more = f" and {len(left_out) - 1} more" if left_out[1:] else ""
         ctx.warn(f"hosts are not sent what is also pillar, config or a key: {left_out[0]}{more}")
-    return zlib.compress(pickle.dumps((states.saltenvs, trees), 4), 1)
+    packages = states.packages and _with_only_its_files(ctx, states.packages, LARGEST_TREE - size)
+    return zlib.compress(pickle.dumps((states.saltenvs, trees, packages), 4), 1)
+
+
+def _with_only_its_files(ctx: Context, listed: PackageList, room: int) -> PackageList:
+    """The list of Python packages, with its requirements files and the committed wheels."""
+    from localsalt.engine.compat.packages.requirements import Requirements
+
+    requirements, items = Requirements(listed, ctx.secrets), {}
+    for path, file in (requirements.files | requirements.committed_wheels()).items():
+        items[path] = _item("file", None, file, room)
+        room -= len(items[path].content)
+    return listed._replace(top=SentTree(items), commit="")
 
 
 def _item(kind: str, link: str | None, file: SourceFile | None, room: int) -> Item:

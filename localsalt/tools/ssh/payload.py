@@ -55,7 +55,9 @@ class Item(NamedTuple):
         yield self.read()
 
 
-class _Tree:
+class SentTree:
+    """Files by their path, in memory."""
+
     def __init__(self, items: Mapping[str, Item]) -> None:
         self._items = items
 
@@ -71,5 +73,7 @@ class _Tree:
 
 
 def unpack_states(packed: bytes) -> Snapshot:
-    saltenvs, trees = pickle.loads(zlib.decompress(packed))
-    return Snapshot(saltenvs, lambda saltenv: [_Tree(trees[saltenv])] if saltenv in trees else [])
+    saltenvs, trees, packages = pickle.loads(zlib.decompress(packed))
+    states = Snapshot(saltenvs, lambda name: [SentTree(trees[name])] if name in trees else [])
+    states.packages = packages
+    return states

@@ -6,8 +6,10 @@ import os
 
 from localsalt.core.config import Config
 from localsalt.core.config.settings import files_are_remote
-from localsalt.core.errors import Location, UsageError
+from localsalt.core.context import Context
+from localsalt.core.errors import CompileError, Location, UsageError
 from localsalt.core.trigger import Trigger
+from localsalt.engine.compat.places import packages_folder
 from localsalt.engine.job import Call
 from localsalt.gitops.runner import JobRunner
 from localsalt.host import commands
@@ -35,10 +37,20 @@ def prepared(mission: SshJob, entries: list[Entry], keys: list[str], tarball: st
         ctx = JobRunner(config, mission.secrets, Trigger.SSH).context()
         saltenvs = [str(host_options(mission, entry).get("saltenv") or "base") for entry in entries]
         states = pack_states(ctx, saltenvs, [*keys, default_identity_file()])
+        _take_packages_for_the_pillar(ctx)
         mission = mission._replace(config=config, sources=ctx.sources, states=states)
     if isinstance(mission.task, str):
         return mission
     return mission._replace(shipment=tarball_to_send(mission.config, tarball))
+
+
+def _take_packages_for_the_pillar(ctx: Context) -> None:
+    """The pillar is compiled here, where wheels that were pinned for the hosts may not fit."""
+    try:
+        packages_folder(ctx, ctx.sources.states)
+    except CompileError as error:
+        ctx.warn(f"the pillar is compiled without the tree's Python packages: {error}")
+        ctx.sources.states.packages = None
 
 
 def _with_own_key(config: Config) -> Config:

@@ -2,10 +2,18 @@
 
 import os
 import signal
+import subprocess
 import threading
 
 import pytest
 
+from localsalt.core.errors import CompileError, Location
+from localsalt.core.redact import Secrets
+from localsalt.engine.compat.packages.requirements import Requirements
+from localsalt.engine.compat.packages.store import Store
+from localsalt.fileserver.roots import Folder
+from localsalt.fileserver.snapshot import PackageList
+from tests.support.target import BIN
 from tests.support.wheels import Index, wheel
 
 MODULE = "import till\n\ndef version():\n    return till.VERSION\n"
@@ -95,3 +103,107 @@ def test_a_kill_leaves_nothing_half_installed(edge, index):
     assert installs(edge) == []
     assert (edge.outcome(), used(edge)) == ((0, "one"), "v1.0")
     assert not (edge.state_dir / "python/scratch").exists()
+
+
+def in_a_folder(edge, *wheels, more=""):
+    """A working tree whose wheels are committed. Returns its path."""
+    listed = "--no-index\n--find-links wheels\n" + "".join(one.pin for one in wheels) + more
+    commit(edge, "one", listed)
+    edge.repo.commit({f"wheels/{one.file_name}": one.content for one in wheels})
+    return edge.repo.work
+
+
+def test_a_bundle_brings_committed_wheels_and_nothing_shadows_what_we_ship(edge, index):
+    rogue = "raise SystemExit('shadowed')"
+    sources = {
+        "till.py": "import croniter, iniconfig, wave\nVERSION = iniconfig.WHOSE",
+        "iniconfig.py": "WHOSE = 'pinned'",  # pytest has one, which is not ours
+        "croniter.py": rogue,
+        "wave.py": rogue,
+    }
+    never = wheel("Salt", "3007.1").pin + wheel("Jinja2", "2.0").pin
+    clone = in_a_folder(edge, wheel("till", files=sources, requires=["scales"]), more=never)
+    bundle = edge.site.top / "site.bundle"
+    made = edge.site.localsalt("bundle", "-C", clone, "-o", bundle)
+    assert made.status == 0 and "no wheel" not in made.output
+    edge.repo.path.rename(edge.site.top / "gone")
+
+    command = [BIN / "localsalt", "-c", edge.site.etc, "apply", bundle]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert (used(edge), installs(edge), index.asked) == ("vpinned", ["till-1.0.dist-info"], [])
+    assert "jinja2==2.0 is not installed: localsalt brings its own" in done.stderr
+    assert "till needs scales, which is not listed" in done.stdout + done.stderr
+
+
+def test_a_bundle_warns_of_what_it_does_not_carry(edge):
+    commit(edge, "one", wheel("till").pin)
+    made = edge.site.localsalt("bundle", "-C", edge.repo.work, "-o", edge.site.top / "site.bundle")
+    assert "the bundle has no wheel of till==1.0" in made.output
+
+
+def test_a_folder_outlasts_another_python_and_its_packages_go_with_the_list(edge, index):
+    folder = in_a_folder(edge, wheel("till"))
+    assert (edge.outcome(folder), used(edge)) == ((0, "one"), "v1.0")
+
+    (installed,) = edge.state_dir.glob("python/lists/*/cpython-*")
+    installed.rename(installed.with_name("cpython-39-of-yesterday"))
+    (folder / "requirements.txt").write_text(wheel("till").pin)
+    assert (edge.outcome(folder), installed.is_dir(), index.asked) == ((0, "one"), True, [])
+
+    edge.commit("two", files={"states/_modules/shop.py": None})
+    assert (edge.outcome(folder), installs(edge)) == ((0, "two"), [])
+
+
+def test_a_list_stays_while_a_kept_commit_names_it_or_a_process_uses_it(site):
+    store = Store(site.context().config)
+    for key, named_by in [("a", "first"), ("a", "second"), ("b", "third")]:
+        os.close(store.claim(key, named_by))
+    in_use = store.claim("c", "fourth")
+    store.keep_only(["second"])
+    assert sorted(os.listdir(f"{store.top}/lists")) == ["a", "c"]
+    os.close(in_use)
+    store.keep_only([])
+    assert os.listdir(f"{store.top}/lists") == []
+
+
+def read(tmp_path, content):
+    (tmp_path / "r.txt").write_bytes(content)
+    listed = PackageList(Folder(str(tmp_path)), "r.txt", Location("localsalt.yaml", 1))
+    return Requirements(listed, Secrets())
+
+
+def test_the_key_is_the_same_however_the_file_is_saved(tmp_path):
+    clean = wheel("a").pin + wheel("b-c").pin
+    (tmp_path / "more.txt").write_text(wheel("a").pin + "    # via b-c\n")
+    saved = "--require-hashes\n-r more.txt\nsalt>=3006\n" + wheel("b-c").pin.replace(
+        "b-c", "B_C[x]"
+    )
+    keys = {
+        read(tmp_path, saved.replace("\n", "\r\n").encode(encoding)).key
+        for encoding in ("utf-8-sig", "utf-16")
+    }
+    assert keys == {read(tmp_path, clean.encode()).key}
+    assert read(tmp_path, wheel("a").pin.encode()).key not in keys
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("till==1.0", "till needs `--hash=sha256:`"),
+        ("till==1.0 --hash=sha256:abc", "and 64 digits"),
+        ("till>=1.0", "'till>=1.0' must be pinned"),
+        ("saltext-ufw", "must be pinned"),
+        ("git+https://me:s3cret@localhost/till", "must be pinned"),
+        ("-e .", "-e is not supported"),
+        ("-r ../r.txt", "must be a path within the repository"),
+        ("-r none.txt", "has no requirements file 'none.txt'"),
+        ("-f wheels", "has no folder 'wheels'"),
+        ("./till-1.0-py3-none-any.whl", "has no file"),
+        ("--hash=sha256:abc", "this hash has no package"),
+    ],
+)
+def test_a_mistake_is_named_with_its_line(tmp_path, line, cause):
+    with pytest.raises(CompileError) as raised:
+        read(tmp_path, f"# first\n{line}\n".encode())
+    assert "r.txt:2: " in str(raised.value) and cause in str(raised.value)
+    assert "s3cret" not in str(raised.value)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.keys import age_encrypt, block, new_age_key
+from tests.support.wheels import tree_with_a_wheel
 
 # Each clone is an overlay of the image, in a container where the repository is out of reach.
 CLONE = """
@@ -32,6 +33,18 @@ def test_a_clone_prunes_what_the_bake_made(bakery):
         localsalt apply; test ! -e /srv/baked
     """
     assert "prune /srv/baked" in in_clone(bakery, "cc", script)
+
+
+def test_an_image_has_the_trees_packages(bakery):
+    state = "/srv/v: {file.managed: [contents: 'v{{ salt.shop.version() }}']}"
+    bakery.states(state, files=tree_with_a_wheel())
+    bakery.bake("--enroll", "--id", "web")
+    assert bakery.read("/srv/v") == "v1.0\n"
+    script = """
+        rm /srv/v /srv/localsalt/wheels/* /var/lib/localsalt/python/lists/*/wheels/*
+        touch /srv/localsalt/wheels/README; localsalt first-boot; localsalt apply; cat /srv/v
+    """
+    assert in_clone(bakery, "dd", script).endswith("v1.0\n")
 
 
 def test_clones_converge_offline_with_identities_of_their_own(bakery, tmp_path):

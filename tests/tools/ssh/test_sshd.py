@@ -20,6 +20,7 @@ from tests.support.keys import age_encrypt, block, new_age_key, new_ssh_key
 from tests.support.needs import need_program
 from tests.support.site import Site
 from tests.support.target import REPO, Result
+from tests.support.wheels import tree_with_a_wheel
 
 pytestmark = pytest.mark.slow
 SECRET, OTHERS_SECRET, OTHERS_PLAIN = "s3cret-of-web1", "s3cret-of-db1", "plain-pillar-of-db1"
@@ -168,6 +169,16 @@ def test_a_state_with_a_secret_is_applied_and_an_unreachable_host_stops_no_other
 def test_a_host_knows_the_repositorys_windows(laptop):
     result = laptop.call("web1", "window.is_open", "always", "--out=json")
     assert json.loads(result.stdout) == {"web1": True}, result.output
+
+
+def test_a_host_without_pip_installs_the_trees_packages(laptop):
+    assert laptop.host.run("/usr/bin/python3", "-m", "pip", check=False).status
+    for path, content in tree_with_a_wheel().items():
+        laptop.write(f"with-packages/{path}", content)
+    result = laptop.ssh(
+        "--repo", laptop.top / "with-packages", "web1", "shop.version", "--out=json"
+    )
+    assert json.loads(result.stdout) == {"web1": "1.0"}, result.output
 
 
 def test_each_host_that_cannot_be_used_says_why(laptop):

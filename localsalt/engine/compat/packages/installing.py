@@ -89,7 +89,7 @@ class _Gathering:
                     stream.writelines(self._committed[path].chunks())
                 return self._keep(copy)
         if paths:
-            raise CompileError(f"{paths[0]} has none of the hashes of {package.pin}", package.where)
+            raise wheels.wrong_hash(package, paths[0])
         return None
 
     def _downloaded(self, package: Package, retries: Retries, at_once: bool) -> str:

@@ -38,6 +38,17 @@ def overruled(requirements: Requirements) -> Iterator[CompileError]:
             yield CompileError(cause, package.where)
 
 
+def not_committed(requirements: Requirements) -> list[Package]:
+    """The packages that some host may need, and of which the repository has no wheel at all."""
+    paths, ours = requirements.committed_wheels(), shipped()
+    wanted = (it for it in requirements.packages if it.name not in ours and _applies(it))
+    return [it for it in wanted if not any(is_named_for(it, path) for path in paths)]
+
+
+def wrong_hash(package: Package, path: str) -> CompileError:
+    return CompileError(f"{path} has none of the hashes of {package.pin}", package.where)
+
+
 def is_named_for(package: Package, path: str) -> bool:
     """Whether a file's name is that of a wheel of this package, for any host."""
     try:
