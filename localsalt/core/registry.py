@@ -439,8 +439,13 @@ class Catalog:
         """
         return None
 
-    def returner(self, ctx: Context, name: str) -> Callable[[dict[str, Any]], Any] | None:
-        """A user's returner; it takes a job's masked return, with `id`, `jid`, `fun` and so on."""
+    def returner(
+        self, ctx: Context, name: str, fetch: bool = True
+    ) -> Callable[[dict[str, Any]], Any] | None:
+        """A user's returner; it takes a job's masked return, with `id`, `jid`, `fun` and so on.
+
+        Without `fetch`, a tree in Git counts only if this run has opened it.
+        """
         return None
 
     def withholds(self, what: str, code: Mapping[str, str] | None = None) -> bool:

@@ -19,12 +19,13 @@ _OPTIONS = {"filename", "level", "facility", "options", "tag"}
 
 def find(ctx: Context, name: str) -> Returner:
     """The returner of that name. Raises `UsageError` if there is none."""
-    if users_own := ctx.catalog.returner(ctx, name):
+    # A built-in one needs no fetch, so it can also report that the fetch has failed.
+    if users_own := ctx.catalog.returner(ctx, name, fetch=name not in BUILT_IN):
         return users_own
-    if name not in _BUILT_IN:
-        hint = suggestion(name, _BUILT_IN) or f": use {', '.join(_BUILT_IN)} or one in _returners"
+    if name not in BUILT_IN:
+        hint = suggestion(name, BUILT_IN) or f": use {', '.join(BUILT_IN)} or one in _returners"
         raise UsageError(f"the returner {name!r} is not supported{hint}")
-    return partial(_BUILT_IN[name], ctx)
+    return partial(BUILT_IN[name], ctx)
 
 
 def send(ctx: Context, names: list[str], returned: Mapping[str, Any]) -> None:
@@ -98,4 +99,4 @@ def _syslog(ctx: Context, returned: dict[str, Any]) -> None:
         syslog.closelog()
 
 
-_BUILT_IN = {"syslog": _syslog, "rawfile_json": _rawfile_json}
+BUILT_IN = {"syslog": _syslog, "rawfile_json": _rawfile_json}

@@ -129,3 +129,26 @@ def runner_doc(ctx: Context, *patterns: Any) -> dict[str, str]:
     """The manual of users' own runners, by module, name or glob."""
     found = ctx.catalog.plugin_functions(ctx, "runners")
     return {name: _doc(found[name]) for name in _chosen(found, patterns)}
+
+
+@function
+def list_renderers(ctx: Context, *patterns: Any) -> list[str]:
+    """The names of renderers, by name or glob."""
+    from localsalt.render.pipeline import built_in_renderers
+
+    return _chosen([*built_in_renderers(), *ctx.catalog.plugin_names(ctx, "renderers")], patterns)
+
+
+@function
+def list_returner_functions(ctx: Context, *patterns: Any) -> list[str]:
+    """The names of returners' functions, by module, name or glob."""
+    from localsalt.engine.returners import BUILT_IN
+
+    ours = [f"{name}.returner" for name in BUILT_IN]
+    return _chosen([*ours, *ctx.catalog.plugin_functions(ctx, "returners")], patterns)
+
+
+@function
+def list_returners(ctx: Context, *patterns: Any) -> list[str]:
+    """The names of returners, by name or glob."""
+    return sorted({name.partition(".")[0] for name in list_returner_functions(ctx, *patterns)})

@@ -198,7 +198,7 @@ def _stages(ctx: Context, source: Source, default: str) -> list[list[str]]:
 
 
 def _objection(ctx: Context, name: str, words: list[str]) -> str | None:
-    known = [*_STAGES, *_CIPHERS, "stateconf"]
+    known = built_in_renderers()
     is_users_own = _users_renderer(ctx, name) is not None
     if name not in known and not is_users_own:
         hint = suggestion(name, known) or f": use {', '.join(known)}"
@@ -335,3 +335,8 @@ def check_syntax(ctx: Context, file: SourceFile, path: str) -> None:
 
         source, options = prepare(ctx, source, is_sls=True)
         Rendering(ctx, options, {}).template(source, {})
+
+
+def built_in_renderers() -> list[str]:
+    """The names that a shebang can give, besides those of a tree's own renderers."""
+    return [*_STAGES, *_CIPHERS, "stateconf"]

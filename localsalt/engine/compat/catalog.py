@@ -91,6 +91,21 @@ class UserCatalog(Catalog):
         code = self._opened(ctx)
         return sorted(code.loader().names(ctx, kind)) if code.files(kind) else []
 
+    def renderer(self, ctx: Context, name: str) -> Callable[..., Any] | None:
+        if not (found := self.plugin(ctx, "renderers", f"{name}.render")):
+            return None
+        from localsalt.engine.compat.functions import render_with
+
+        return partial(render_with, ctx, found)
+
+    def returner(
+        self, ctx: Context, name: str, fetch: bool = True
+    ) -> Callable[[dict[str, Any]], Any] | None:
+        if not fetch and not self._in_use(ctx).files("returners"):
+            return None
+        found = self.plugin(ctx, "returners", f"{name}.returner")
+        return partial(found, ctx) if found else None
+
     def beacon_names(self, ctx: Context) -> list[str]:
         from localsalt.engine.compat.beacons import UsersBeacons
 

@@ -95,7 +95,7 @@ def _explained(error: BaseException, origin: str) -> UserCodeError:
 
 
 @contextmanager
-def _raising_as_salt() -> Iterator[None]:
+def raising_as_salt() -> Iterator[None]:
     """Turn our errors into those that users' code expects to catch."""
     try:
         yield
@@ -127,7 +127,7 @@ def _with_paths_as_text(
 def call_function(function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """Call an execution function for a user's code."""
     args, kwargs = _with_paths_as_text(function, args, kwargs)
-    with _raising_as_salt():
+    with raising_as_salt():
         return call_for_user(current().ctx, function, tuple(args), dict(kwargs))
 
 
@@ -175,7 +175,7 @@ class _Runners:
 
     def __getitem__(self, name: str) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
-            with _raising_as_salt():
+            with raising_as_salt():
                 return current().ctx.call("saltutil.runner", name, list(args), kwargs)
 
         return call

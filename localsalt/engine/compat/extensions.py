@@ -33,6 +33,7 @@ class Extensions:
 
     def __init__(self, files: Callable[[str], Mapping[str, SourceFile]]) -> None:
         self._importer = Importer(files)
+        self._importer.find_utility = self._utility
         self._loaded: dict[tuple[str, str], _Loaded] = {}
         self._entries: dict[tuple[str, str], dict[str, Function]] = {}
         self._quoted: dict[tuple[str, str], set[str]] = {}
@@ -129,6 +130,14 @@ class Extensions:
             raise RenderError(error.cause, error.location) from None
         raise RenderError("a Python file must define run()", Location(origin))
 
+    def _utility(self, name: str) -> Callable[..., Any] | None:
+        ctx, (module, _, short) = current().ctx, name.partition(".")
+        files = self._claiming(ctx, "utils", module, thorough=False)
+        if not any(file.module for _, file in files):
+            return None
+        found = self.functions_of(ctx, "utils", module, {}).get(short)
+        return found.run if found else None
+
     def _stems(self, kind: str) -> list[str]:
         names = self._importer.files(kind)
         return sorted(name for name in names if "." not in name and not name.startswith("_"))
@@ -213,7 +222,7 @@ def _skip_grains(ctx: Context, error: UserCodeError) -> None:
 
     Salt goes on without grains that fail. Those that would work there must not go missing.
     """
-    if isinstance(error.__cause__, NotProvidedError):
+    if isinstance(error.__cause__, NotProvidedError) and error.__cause__.is_in_salt:
         raise error
     ctx.warn(f"some custom grains are missing: {error}")
     ctx.run.gaps.append("some custom grains are missing")

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import inspect
+import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
 from types import ModuleType
 from typing import Any, cast
 
 from localsalt.core.context import Context, Key
-from localsalt.core.errors import UsageError
+from localsalt.core.errors import Location, RenderError, UsageError
 from localsalt.core.outcome import Failed, Outcome, Reported
 from localsalt.core.registry import Function, Kind, Signature, functions_of
-from localsalt.engine.compat.dunders import running, shared_context, without_views
+from localsalt.engine.compat.dunders import UserCodeError, running, shared_context, without_views
 from localsalt.engine.compat.salt_api.decorators import replacements
 
 _HOOKS = ("mod_watch", "mod_init", "mod_aggregate", "mod_beacon")
@@ -132,6 +133,29 @@ class _Watcher(UserState):
     ) -> Any:
         watching = {"sfun": self.name.partition(".")[2]}
         return super().call_ignoring_unknown(ctx, args, {**kwargs, **watching})
+
+
+def render_with(
+    ctx: Context,
+    render: Function,
+    given: Any,
+    origin: str,
+    variables: Mapping[str, Any],
+    argline: str,
+) -> Any:
+    """Call a user's renderer as Salt does, where text goes in and may come out as a stream."""
+    from localsalt.engine.compat.salt_api.loaders import RENDERERS
+
+    data = io.StringIO(given) if isinstance(given, str) else given
+    args = [data, ctx.saltenv, variables.get("sls", "")]
+    options: dict[str, Any] = {"tmplpath": origin, "renderers": RENDERERS}
+    if argline:
+        options["argline"] = argline
+    try:
+        result = render.call_ignoring_unknown(ctx, args, options)
+    except (UserCodeError, UsageError) as error:
+        raise RenderError(f"{render.name} failed: {error}", Location(origin)) from None
+    return result.getvalue() if isinstance(result, io.StringIO) else result
 
 
 def entries(kind: str, name: str, module: ModuleType) -> dict[str, Function]:

@@ -28,6 +28,8 @@ class Importer:
     def __init__(self, files: Callable[[str], Mapping[str, SourceFile]]) -> None:
         self.files = files  # for a kind such as "modules", its files by dotted name
         self._modules: dict[str, ModuleType] = {}
+        # Finds a function in `_utils` under the names that `__virtual__` and aliases give it.
+        self.find_utility: Callable[[str], Any] = lambda name: None
 
     def load(self, kind: str, name: str) -> ModuleType:
         """The user's module of that dotted name, executed once."""
@@ -129,6 +131,8 @@ class _Utilities:
 
     def __getitem__(self, key: str) -> Any:
         name, _, function = key.partition(".")
+        if found := self._importer.find_utility(key):
+            return found
         try:
             if name in self._importer.files("utils"):
                 return getattr(self._importer.load("utils", name), function)

@@ -181,3 +181,71 @@ local runners:
 
       def where(saltenv=None):
           return saltenv
+
+own renderers:
+  calls:
+    - slsutil.renderer salt://sync
+    - slsutil.renderer salt://pairs
+    - slsutil.renderer salt://shouted
+    - slsutil.renderer salt://wrapped
+    - sys.list_renderers 'p[a]*'
+    - state.show_sls main
+  sls: |
+    #!yaml|numbered
+    one: test.nop
+  files:
+    states/sync: *sync
+    states/pairs: "#!jinja|pairs :\nhost:{{ 1 + 1 }}\n"
+    states/shouted: "#!shout|yaml\nkey: value\n"
+    states/wrapped: "#!wrap\nkey: {{ 2 * 3 }}\n"
+    states/_renderers/pairs.py: |
+      def render(stream, saltenv="base", sls="", argline="=", **others):
+          return dict(line.strip().split(argline) for line in stream if not line.startswith("#"))
+    states/_renderers/shout.py: |
+      import io
+      def render(stream, *args, **others):
+          return io.StringIO(stream.read().upper())
+    states/_renderers/numbered.py: |
+      def render(data, saltenv, sls, **others):
+          return {f"{saltenv}-{sls}-{key}": data[key] for key in data}
+    states/_renderers/wrap.py: |
+      def render(stream, saltenv, sls, renderers, tmplpath, **others):
+          text = renderers["jinja"](stream, saltenv, sls, tmplpath=":string:", renderers=renderers)
+          return {"inside": renderers["yaml"](text)}
+
+loaders and clients:
+  calls:
+    - slsutil.renderer salt://sync
+    - desk.loaded
+    - desk.borrowed
+    - desk.helpers
+  files:
+    states/sync: *sync
+    states/_utils/money_on_linux.py: |
+      __virtualname__ = "money"
+      __func_alias__ = {"round_": "round"}
+      def __virtual__():
+          return __virtualname__
+      def round_(amount):
+          return int(amount)
+    states/_modules/desk.py: |
+      import salt.client
+      import salt.config
+      import salt.loader
+      import salt.modules.test
+      import salt.syspaths
+      import salt.utils.functools
+      import salt.utils.validate.net as net
+
+      borrowed = salt.utils.functools.namespaced_function(salt.modules.test.true_, globals())
+
+      def loaded():
+          opts = salt.config.minion_config(__opts__["conf_file"])
+          opts["grains"] = salt.loader.grains(opts)
+          functions = salt.loader.minion_mods(opts, utils=salt.loader.utils(opts))
+          return [opts["id"], opts["grains"]["kernel"], functions["test.echo"]("a"),
+                  salt.client.Caller(mopts=opts).cmd("test.echo", "b"), salt.syspaths.CONFIG_DIR]
+
+      def helpers():
+          return [__utils__["money.round"](2.5), "money.other" in __utils__,
+                  [net.ipv4_addr(it) for it in ("192.0.2.1", "192.0.2.1/24", "::1", "x")]]

@@ -5,7 +5,7 @@ They are never a user's override, so an override can call the function that it r
 
 from __future__ import annotations
 
-import keyword
+import os
 from collections.abc import Callable
 from typing import Any, cast
 
@@ -16,7 +16,6 @@ from localsalt.engine.compat.places import SALT_FILES
 
 # Salt's private functions that users call all the same, most of all in grains.
 _QUIET = {"_run_quiet": "run", "_run_all_quiet": "run_all", "_retcode_quiet": "retcode"}
-_PYTHONS_OWN = ("list", "set", "id", "type", "filter", "zip", "hash", "reload", "time", "help")
 
 
 def contents(name: str) -> dict[str, Any] | None:
@@ -29,12 +28,14 @@ def contents(name: str) -> dict[str, Any] | None:
     functions = registry.functions_of(cast(Kind, kind), SALT_FILES.get(file, file))
     if not functions:
         return None
-    found = {short: _offered(kind, short, function) for short, function in functions.items()}
-    for short in functions:
-        if keyword.iskeyword(short) or short in _PYTHONS_OWN:
-            found[f"{short}_"] = found[short]
+    found: dict[str, Any] = {
+        short: _offered(kind, short, function) for short, function in functions.items()
+    }
+    # In Salt's files, a name that could clash with Python's has an underscore: `list_`, `true_`.
+    found |= {f"{short}_": run for short, run in found.items()}
     if name == "salt.modules.cmdmod":
         found |= {private: found[public] for private, public in _QUIET.items()}
+        found["DEFAULT_SHELL"] = os.environ.get("SHELL", "/bin/sh")
     return {**dunders.DUNDERS, **found}
 
 

@@ -13,8 +13,15 @@ from typing import Any
 import yaml
 
 from localsalt.core import data
-from localsalt.engine.compat.dunders import DUNDERS
-from localsalt.engine.compat.salt_api import beacons, decorators, exceptions, extras, helpers
+from localsalt.engine.compat.dunders import DUNDERS, RUNNERS
+from localsalt.engine.compat.salt_api import (
+    beacons,
+    decorators,
+    exceptions,
+    extras,
+    helpers,
+    loaders,
+)
 from localsalt.engine.keywords import GLOBAL
 from localsalt.host import accounts, files
 from localsalt.render.filters import formats, hashes, lists, mappings, network, strings, system
@@ -44,7 +51,23 @@ MODULES: dict[str, dict[str, Any]] = {
     "exceptions": exceptions.CLASSES | _from(exceptions, "get_error_message"),
     "_compat": {"ipaddress": ipaddress},
     "defaults": {"DEFAULT_TARGET_DELIM": ":"},
-    "loader": _from(helpers, "matchers"),
+    "ext": {},
+    "client": _from(loaders, "Caller"),
+    "config": _from(loaders, "minion_config client_config=minion_config")
+    | _from(loaders, "master_config=minion_config"),
+    "grains.core": _from(loaders, "os_data=grains hostname=grains"),
+    "loader": _from(helpers, "matchers")
+    | _from(loaders, "grains utils")
+    | {
+        "minion_mods": loaders.giving(DUNDERS["__salt__"]),
+        "states": loaders.giving(DUNDERS["__states__"]),
+        "render": loaders.giving(loaders.RENDERERS),
+        "runner": loaders.giving(RUNNERS),
+    },
+    "loader.dunder": dict(DUNDERS),
+    **{f"renderers.{name}": {"render": render} for name, render in loaders.RENDERERS.items()},
+    "runner": _from(loaders, "RunnerClient"),
+    "syspaths": loaders.PATHS,
     "serializers": _from(extras, "SerializationError DeserializationError"),
     **{f"serializers.{name}": extras.serializer(name) for name in _SERIALIZERS},
     "version": _from(extras, "SaltStackVersion __saltstack_version__=VERSION")
@@ -73,7 +96,7 @@ MODULES: dict[str, dict[str, Any]] = {
     | _from(helpers, "remove=remove_file safe_rm=remove_file")
     | _from(system, "is_empty is_text=is_text_file is_binary=is_bin_file list_files")
     | {"rm_rf": files.remove},
-    "utils.functools": _from(extras, "alias_function"),
+    "utils.functools": _from(extras, "alias_function namespaced_function"),
     "utils.hashutils": _from(hashes, "get_hash=file_hashsum random_hash hmac_compute")
     | _from(hashes, "md5_digest=md5 sha1_digest=sha1 sha256_digest=sha256 sha512_digest=sha512")
     | _from(hashes, "base64_b64encode=base64_encode base64_b64decode=base64_decode"),
@@ -85,7 +108,7 @@ MODULES: dict[str, dict[str, Any]] = {
     | _calling("network", "interfaces ip_addrs ip_addrs6 subnets in_subnet calc_net hw_addr"),
     "utils.odict": {"OrderedDict": OrderedDict},
     "utils.path": _from(system, "which join=path_join")
-    | _from(helpers, "which_bin")
+    | _from(helpers, "which_bin check_or_die")
     | {"os_walk": os.walk, "readlink": os.readlink, "islink": os.path.islink},
     "utils.platform": {f"is_{name}": lambda: False for name in _OTHER_PLATFORMS.split()}
     | {"is_linux": lambda: True},
@@ -96,6 +119,7 @@ MODULES: dict[str, dict[str, Any]] = {
     "utils.url": _from(extras, "parse=parse_url create=create_url validate=validate_url"),
     "utils.user": _from(system, "get_uid")
     | {"get_gid": accounts.find_gid, "get_user": lambda: accounts.user_name(os.geteuid())},
+    "utils.validate.net": _from(helpers, "ipv4_addr ipv6_addr"),
     "utils.versions": _from(helpers, "LooseVersion version_cmp compare=compare_versions"),
     "utils.yaml": _from(helpers, "load=load_yaml safe_load=load_yaml")
     | _from(helpers, "dump=dump_yaml safe_dump=dump_yaml")

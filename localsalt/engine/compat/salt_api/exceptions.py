@@ -5,12 +5,19 @@ from __future__ import annotations
 import time
 from typing import Any
 
+# Old trees still name these, below `salt.`, though they have left Salt.
+_DROPPED = """ext.six utils.check_or_die utils.clean_kwargs utils.compare_dicts utils.fopen
+    utils.is_darwin utils.is_linux utils.is_true utils.is_windows utils.memoize utils.to_str
+    utils.traverse_dict_and_list utils.version_cmp utils.warn_until utils.which utils.which_bin"""
+
 
 class NotProvidedError(Exception):
     """A part of Salt's Python interface that localsalt lacks."""
 
     def __init__(self, name: str) -> None:
-        super().__init__(f"localsalt does not provide {name}")
+        self.is_in_salt = not any(f"{name}.".startswith(f"salt.{it}.") for it in _DROPPED.split())
+        also = "" if self.is_in_salt else ", and nor does Salt any more"
+        super().__init__(f"localsalt does not provide {name}{also}")
 
 
 class SaltException(Exception):

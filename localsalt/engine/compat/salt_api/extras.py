@@ -123,6 +123,13 @@ def alias_function(fun: Callable[..., Any], name: str, doc: str | None = None) -
     return alias
 
 
+def namespaced_function(function: Any, global_dict: dict[str, Any], **_: Any) -> Any:
+    """`function` as one of the module whose globals are `global_dict`, which then offers it."""
+    own = alias_function(function, function.__name__)
+    own.__module__ = global_dict["__name__"]
+    return own
+
+
 def parse_url(url: str) -> tuple[str, str | None]:
     """The path and the environment of a `salt://` URL."""
     if not url.startswith("salt://"):

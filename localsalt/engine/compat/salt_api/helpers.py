@@ -71,6 +71,29 @@ def which_bin(programs: Any) -> str | None:
     return next(filter(None, (commands.which(str(name)) for name in data.as_list(programs))), None)
 
 
+def check_or_die(command: str) -> None:
+    """Raise unless the program is installed."""
+    if not which_bin(command):
+        raise CLASSES["CommandNotFoundError"](f"{command} is not installed")
+
+
+def ipv4_addr(addr: str) -> bool:
+    """Whether it is an IPv4 address, with or without a prefix length."""
+    return _ip_version(addr) == 4
+
+
+def ipv6_addr(addr: str) -> bool:
+    """Whether it is an IPv6 address, with or without a prefix length."""
+    return _ip_version(addr) == 6
+
+
+def _ip_version(addr: str) -> int | None:
+    try:
+        return ipaddress.ip_interface(str(addr)).version
+    except ValueError:
+        return None
+
+
 def to_str(value: Any, encoding: str | None = None, errors: str = "strict") -> str:
     return value if isinstance(value, str) else str(value, encoding or "utf-8", errors)
 
