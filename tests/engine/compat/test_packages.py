@@ -186,6 +186,23 @@ def test_the_key_is_the_same_however_the_file_is_saved(tmp_path):
     assert read(tmp_path, wheel("a").pin.encode()).key not in keys
 
 
+def test_what_only_salt_needs_is_left_out(tmp_path):
+    via = {
+        "saltext-x": " -r requirements.in",
+        "salt": " saltext-x",
+        "timelib": " salt",
+        "aiohttp": "\n    #   salt\n    #   yarl",
+        "yarl": " aiohttp",
+        "redis": "\n    #   salt\n    #   saltext-x",
+        "hiredis": " redis",
+    }
+    text = "".join(f"{wheel(name).pin}    # via{who}\n" for name, who in via.items())
+    text += wheel("by-hand").pin
+    for saved in (text, text.replace("\n", "\r\n")):
+        names = [package.name for package in read(tmp_path, saved.encode()).packages]
+        assert names == ["saltext-x", "redis", "hiredis", "by-hand"]
+
+
 @pytest.mark.parametrize(
     ("line", "cause"),
     [

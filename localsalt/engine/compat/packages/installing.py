@@ -14,7 +14,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from localsalt.core.config import Config
 from localsalt.core.errors import CommandError, CompileError
 from localsalt.engine.compat.packages import pip, wheels
-from localsalt.engine.compat.packages.requirements import Package, Requirements, normalised
+from localsalt.engine.compat.packages.names import normalised
+from localsalt.engine.compat.packages.requirements import Package, Requirements
 from localsalt.engine.compat.packages.retries import Retries
 from localsalt.engine.compat.packages.store import WARNINGS, Store
 from localsalt.host import files, traffic

@@ -15,6 +15,7 @@ from urllib.parse import unquote
 from localsalt.core.errors import CompileError, Location
 from localsalt.core.redact import Secrets, without_credentials
 from localsalt.core.tuples import NamedTuple
+from localsalt.engine.compat.packages.names import normalised, only_for_salt
 from localsalt.fileserver.manifest import is_inside
 from localsalt.fileserver.snapshot import PackageList, SourceFile
 
@@ -44,7 +45,7 @@ class Requirements:
     """A requirements file, with those that it includes. Any mistake is a `CompileError`."""
 
     def __init__(self, listed: PackageList, secrets: Secrets) -> None:
-        self.packages: list[Package] = []  # never Salt
+        self.packages: list[Package] = []  # never Salt, nor what only it needs
         self.options: list[str] = []  # lines that tell pip where to look
         self.files: dict[str, SourceFile] = {}  # the requirements files, by path
         self.top = listed.top
@@ -54,7 +55,7 @@ class Requirements:
 
     @property
     def key(self) -> str:
-        """A name for the packages, which comments, order and the index do not change."""
+        """A name for the packages, which their order and the index do not change."""
         pins = sorted((it.name, it.marker, it.hashes) for it in self.packages)
         return hashlib.sha256(repr(pins).encode()).hexdigest()[:20]
 
@@ -75,11 +76,13 @@ class Requirements:
         if file is None:
             raise CompileError(f"the repository has no requirements file {path!r}", named_at)
         self.files[path] = file
-        for line, where in _lines(file):
+        text = _text_of(file)
+        left_out = only_for_salt(text)  # with Salt itself
+        for line, where in _lines(text, file.origin):
             self._hide_credentials(line)
             if line.startswith("-"):
                 self._option(line, posixpath.dirname(path), where)
-            else:
+            elif normalised(re.split(r"[^\w./-]", line)[0]) not in left_out:
                 self._package(line, posixpath.dirname(path), where)
 
     def _hide_credentials(self, line: str) -> None:
@@ -117,9 +120,9 @@ class Requirements:
 
     def _package(self, line: str, folder: str, where: Location) -> None:
         named, _, marker = (part.strip() for part in _HASH.sub("", line).partition(";"))
-        if re.match(r"(?i)salt(?![\w./-])", named):  # every extension asks for it
-            return
         name, version, url = self._identify(named, folder, where)
+        if name == "salt":  # by the path or URL of its wheel
+            return
         written = [it.lower() for it in _HASH.findall(line)]
         hashes = {it[7:] for it in written if re.fullmatch("sha256:[0-9a-f]{64}", it)}
         if not hashes:
@@ -148,11 +151,6 @@ class Requirements:
         return normalised(wheel[1]), wheel[2], ""
 
 
-def normalised(name: str) -> str:
-    """A package's name in the form in which names are compared."""
-    return re.sub(r"[-_.]+", "-", name).lower()
-
-
 def _in_repository(folder: str, written: str, where: Location) -> str:
     path = posixpath.normpath(posixpath.join(folder, written))
     if not is_inside(path) or "://" in written:
@@ -161,11 +159,14 @@ def _in_repository(folder: str, written: str, where: Location) -> str:
     return "" if path == "." else path
 
 
-def _lines(file: SourceFile) -> Iterator[tuple[str, Location]]:
-    """Each line that says something, joined with those that continue it."""
+def _text_of(file: SourceFile) -> str:
     content = file.read()
     is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # from PowerShell
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+    return content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
+
+
+def _lines(text: str, origin: str) -> Iterator[tuple[str, Location]]:
+    """Each line that says something, joined with those that continue it."""
     joined, first = "", 1
     for number, line in enumerate([*text.splitlines(), ""], 1):
         line = re.sub(r"(^|\s)#.*", "", line).strip()
@@ -173,5 +174,5 @@ def _lines(file: SourceFile) -> Iterator[tuple[str, Location]]:
         if line.endswith("\\"):
             continue
         if joined.strip():
-            yield joined.strip(), Location(file.origin, first)
+            yield joined.strip(), Location(origin, first)
         joined, first = "", number + 1
