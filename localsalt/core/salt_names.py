@@ -81,7 +81,7 @@ PARTS_OF_MODULES = """
 apache: directives server_status useradd userdel vhosts
 archive: rar unrar
 cmd: powershell powershell_all shell_info tty
-config: gather_bootstrap_script valid_fileproto
+config: gather_bootstrap_script
 cp: cache_file_ssh cache_local_file hash_file_ssh list_minion push push_dir recv recv_chunked
 cron: write_cron_file_verbose
 data: cas clear dump get has_key items keys load pop update values
@@ -152,8 +152,7 @@ shadow: get_account_created get_change get_expire get_last_change get_login_fail
     get_login_failed_last get_maxdays locked login_failures require_password_change set_change
     unlock unlock_account verify_password
 slack: find_room find_user list_rooms list_users
-state: check_request clear_cache clear_request get_pauses graph graph_highstate pause pkg request
-    resume run_request soft_kill
+state: clear_cache get_pauses graph graph_highstate pause pkg resume soft_kill
 status: all_status cpuload custom master ping_master proxy_reconnect saltmem w
 sys: list_renderers list_returner_functions list_returners list_runner_functions list_runners
     renderer_doc returner_argspec returner_doc runner_argspec runner_doc state_schema
@@ -168,8 +167,7 @@ system: get_boot_arch get_computer_description get_disable_keyboard_on_lock get_
     set_system_date_time set_system_time shutdown_abort shutdown_hard sleep start_time_service
     stop_time_service unjoin_domain
 temp: dir file
-test: attr_call collatz conf_test deprecation_warning missing_func module_report not_loaded opts_pkg
-    providers raise_exception stack try tty
+test: attr_call conf_test missing_func module_report not_loaded opts_pkg providers stack try tty
 timezone: get_date get_time get_time_server get_using_network_time list list_zones set_date set_time
     set_time_server set_using_network_time
 tls: ca_exists cert_base_path cert_info create_ca create_ca_signed_cert create_csr create_empty_crl

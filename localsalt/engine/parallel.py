@@ -13,7 +13,7 @@ class Background:
     """A state that runs in a process of its own. It has no deadline but that of the run."""
 
     def __init__(self, work: Callable[[], Result]) -> None:
-        self.child = Fork(lambda line: line.sendall(pickle.dumps(work())))
+        self.child = Fork(lambda line: line.sendall(pickle.dumps(work() | {"__parallel__": True})))
 
     def wait(self) -> Result | None:
         """The state's result, or None if the process died without one."""
@@ -31,3 +31,14 @@ def first_to_end(running: Mapping[str, Background]) -> str:
     while True:
         if ended := finished(keys):
             return keys[ended[0]]
+
+
+def ended(running: Mapping[str, Background]) -> list[str]:
+    """The keys of those that have ended by now. It does not wait."""
+    keys = {process.child: key for key, process in running.items()}
+    while True:
+        heard = sum(len(child.said) for child in keys)
+        done = finished(keys, seconds=0)
+        # A child is seen to hang up only once all of its result has been read.
+        if heard == sum(len(child.said) for child in keys):
+            return [keys[child] for child in done]

@@ -39,6 +39,8 @@ class Runner:
         self._results: dict[str, Result] = {}
         self._probes: dict[str, Result] = {}
         self._background: dict[str, tuple[Chunk, Background]] = {}
+        self._postponed: list[Step] = []  # parallel steps whose requisites are still running
+        self._has_failed_hard = False
         self._jid = standard_events.jid_of(ctx)  # settled before any state forks
         self._deferrals: Deferrals | None = None
         if not ctx.live:
@@ -53,15 +55,57 @@ class Runner:
         for step in self._steps:
             if step.chunk.tag in self._results:  # settled at its probe
                 continue
-            if self._ctx.run.stop_requested:
-                self._pass_over(step.chunk, False, "Not run: the run was told to stop")
+            if (self._background or self._postponed) and self._is_postponed(step):
                 continue
-            self._take(step)
-            if self._fails_hard(step.chunk):
+            if self._has_failed_hard:
                 break
+            self._take_unless_stopped(step)
+        while self._postponed:
+            self._take_postponed(wait=True)
         self._wait_for(list(self._background))
         self._run_listeners()
         return self._results
+
+    def _take_unless_stopped(self, step: Step) -> None:
+        if self._ctx.run.stop_requested:
+            self._pass_over(step.chunk, False, "Not run: the run was told to stop")
+            return
+        self._take(step)
+        if self._fails_hard(step.chunk):
+            self._has_failed_hard = True
+            self._postponed.clear()
+
+    def _is_postponed(self, step: Step) -> bool:
+        """Put off a parallel step whose requisites still run, so that later steps can go on.
+
+        Any other step waits here, and postponed ones start meanwhile as their turns come.
+        """
+        if self._postponed:
+            self._take_postponed(wait=False)
+        is_parallel = step.chunk.arguments.get("parallel") and not step.is_probe
+        if is_parallel and not self._has_failed_hard and self._must_wait(step):
+            self._postponed.append(step)
+            return True
+        while self._postponed and self._must_wait(step):
+            self._take_postponed(wait=True)
+        return False
+
+    def _must_wait(self, step: Step) -> bool:
+        return any(
+            earlier in self._postponed or earlier.chunk.tag in self._background
+            for earlier in step.needs
+        )
+
+    def _take_postponed(self, wait: bool) -> None:
+        """Take the postponed steps whose requisites have ended; with `wait`, once a state ends."""
+        from localsalt.engine.parallel import ended, first_to_end
+
+        running = {tag: process for tag, (_, process) in self._background.items()}
+        self._wait_for([first_to_end(running)] if wait and running else ended(running))
+        # Taking one step may end another's requisite, so each search starts afresh.
+        while step := next((it for it in self._postponed if not self._must_wait(it)), None):
+            self._postponed.remove(step)
+            self._take_unless_stopped(step)
 
     def succeeded(self) -> bool:
         """Whether no state has failed.

@@ -13,7 +13,9 @@ from localsalt.core.trigger import Trigger
 from localsalt.engine.job import Return, run_job
 
 # The functions that declare `takes_run_lock`, for the agent's loop, which must not import them.
-_RUNS = "apply test highstate top sls sls_id single high low template template_str"
+_RUNS = (
+    "apply test highstate top sls sls_id single high low template template_str request run_request"
+)
 LOCKING = frozenset(f"state.{name}" for name in _RUNS.split())
 ORIGIN = Key[Mapping[str, str]]("the `user` and `jid` of a master's job")
 
@@ -39,7 +41,11 @@ def run_recorded(
     config = ctx.config
     if pause := read_pause(config):
         ctx.warn(f"this host is {pause}")
-    if kwargs.get("test", config["test"]) or name == "state.test" or not ctx.live:
+    if (
+        kwargs.get("test", config["test"])
+        or name in ("state.test", "state.request")
+        or not ctx.live
+    ):
         return run_job(ctx, name, args, kwargs)
     jid = standard_events.jid_of(ctx)
     returned = _run_in_history(ctx, trigger, name, args, kwargs)

@@ -111,8 +111,8 @@ class Fork:
         self._line.close()
 
 
-def finished(running: Collection[Fork]) -> list[Fork]:
-    """Wait for news, and give the children that have hung up or are late, which may be none.
+def finished(running: Collection[Fork], seconds: float = _LONGEST_POLL) -> list[Fork]:
+    """Wait up to `seconds` for news, and give the children that have hung up or are late, if any.
 
     It reads from all of them, so that none is stuck sending a large result.
     """
@@ -122,7 +122,7 @@ def finished(running: Collection[Fork]) -> list[Fork]:
     for child in running:
         poller.register(child, select.POLLIN)
     left = min(child.deadline for child in running) - time.monotonic()
-    ready = dict(poller.poll(min(max(left, 0), _LONGEST_POLL) * 1000))
+    ready = dict(poller.poll(min(max(left, 0), seconds) * 1000))
     done = []
     for child in running:
         if child.fileno() in ready:

@@ -98,8 +98,17 @@ def merge_values(ctx: Context, value: str, default: Any = "", *, omit: Omit) -> 
 
 @function(pure=True)
 def items(ctx: Context) -> dict[str, Any]:
-    """The configuration in force."""
-    return dict(ctx.config)
+    """The configuration in force, with the defaults and folders that a template's `opts` has."""
+    options = Options(ctx)
+    added = {key: options[key] for key in options if key not in ("grains", "pillar")}
+    return added | dict(ctx.config)
+
+
+@function(pure=True)
+def valid_fileproto(ctx: Context, uri: str) -> bool:
+    """Whether Salt knows the scheme of this address as that of a file's `source`."""
+    scheme, colon, _ = uri.lower().partition(":")
+    return bool(colon) and scheme in ("salt", "file", "http", "https", "ftp", "s3", "swift")
 
 
 @function(pure=True)

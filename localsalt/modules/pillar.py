@@ -12,6 +12,10 @@ from localsalt.core.registry import function
 from localsalt.core.tuples import NamedTuple
 
 
+class MissingKeyError(UsageError, KeyError):
+    """Under `pillar_raise_on_missing`. Users' Python catches it as a `KeyError`."""
+
+
 class Choice(NamedTuple):
     """Which pillar to read, where not the run's own."""
 
@@ -62,7 +66,7 @@ def get(
     value = data.traverse(choice.applied_to(ctx).pillar, key, data.MISSING, delimiter)
     if value is data.MISSING:
         if default is data.MISSING and ctx.config["pillar_raise_on_missing"]:
-            raise UsageError(f"the pillar has no key {key!r}")
+            raise MissingKeyError(f"the pillar has no key {key!r}")
         return "" if default is data.MISSING else data.clone(default) if merge else default
     value = data.clone(value)  # templates change what they are given
     if merge and isinstance(default, dict) and isinstance(value, dict):

@@ -93,8 +93,8 @@ def versions_report(ctx: Context) -> str:
 
 @function(harmless=True)
 def get_opts(ctx: Context) -> dict[str, Any]:
-    """The configuration in force."""
-    return dict(ctx.config)
+    """The configuration in force, as `config.items` gives it."""
+    return dict(ctx.call("config.items"))
 
 
 @function(harmless=True)
@@ -134,14 +134,26 @@ def random_hash(ctx: Context, size: int = 9999999999, hash_type: str | None = No
 
 
 @function(harmless=True)
-def fib(ctx: Context, num: int) -> list[Any]:
+def fib(ctx: Context, num: int) -> tuple[int, float]:
     """The `num`th Fibonacci number, and the seconds that it took."""
     if not isinstance(num, int) or num < 0:
         raise UsageError("test.fib needs a whole number that is not negative")
     started, current, following = time.monotonic(), 0, 1
     for _ in range(num):
         current, following = following, current + following
-    return [current, time.monotonic() - started]
+    return current, time.monotonic() - started
+
+
+@function(harmless=True)
+def collatz(ctx: Context, start: int) -> tuple[list[int], float]:
+    """The Collatz sequence from `start` to just before 1, and the seconds that it took."""
+    if not isinstance(start, int) or start < 1:
+        raise UsageError("test.collatz needs a whole number above 0")
+    started, number, sequence = time.monotonic(), start, []
+    while number != 1:
+        sequence.append(number)
+        number = 3 * number + 1 if number % 2 else number // 2
+    return sequence, time.monotonic() - started
 
 
 @function(harmless=True)
@@ -155,6 +167,28 @@ def retcode(ctx: Context, code: int = 42) -> bool:
 def exception(ctx: Context, message: str = "Test Exception") -> None:
     """Fail with `message`."""
     raise LocalsaltError(message)
+
+
+@function(harmless=True)
+def raise_exception(ctx: Context, name: str, *args: Any, **kwargs: Any) -> bool:
+    """Raise one of Python's exceptions, or `salt.exceptions.NAME`. False if there is none such."""
+    import builtins
+
+    from localsalt.engine.compat.salt_api import exceptions
+
+    short = name.removeprefix("salt.exceptions.")
+    kind = vars(builtins if short == name else exceptions).get(short)
+    if isinstance(kind, type) and issubclass(kind, Exception):
+        raise kind(*args, **kwargs)
+    ctx.warn(f"there is no exception {name!r} that a function could raise")
+    return False
+
+
+@function(harmless=True)
+def deprecation_warning(ctx: Context) -> bool:
+    """Log a warning such as a deprecated function gives, and return True."""
+    ctx.warn("DeprecationWarning: this is a test of how warnings reach you")
+    return True
 
 
 @function(pure=True, harmless=True)

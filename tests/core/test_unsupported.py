@@ -31,7 +31,7 @@ def test_nothing_that_we_have_is_called_unsupported(kind):
 @pytest.mark.parametrize(
     ("name", "said"),
     [
-        ("state.request", "is not supported: localsalt leaves out this function of Salt's"),
+        ("state.soft_kill", "is not supported: localsalt leaves out this function of Salt's"),
         ("osquery.version", "is not supported: localsalt leaves out this module of Salt's"),
         ("zpool.list", "it is in the extension saltext-zfs"),
         ("state.aply", "there is no function 'state.aply'; did you mean 'state.apply'?"),

@@ -65,6 +65,34 @@ def test_no_log_hides_a_result(site):
     assert "42x" not in result.output
 
 
+@pytest.mark.parametrize("limit", [0, 2])
+def test_parallel_states_start_when_their_requisites_end(site, limit):
+    """`first` ends only after `release`, which stands behind two states that wait for `first`."""
+    site.configure(state_max_parallel=limit)
+    wait = "until test -e {}; do sleep 0.02; done"
+    options = f"cwd: {site.work}, timeout: 60"
+    states = site.apply(f"""
+        first: {{cmd.run: [name: "{wait.format("go")}", parallel: true, {options}]}}
+        second: {{cmd.run: [name: echo 2 >>log, parallel: true, require: [first], {options}]}}
+        third: {{cmd.run: [name: echo 3 >>log, parallel: true, require: [second], {options}]}}
+        release: {{cmd.run: [name: echo 1 >>log; touch go, {options}]}}
+        last: {{cmd.run: [name: cat log, require: [third], {options}]}}
+    """).states
+    assert states["last"]["changes"]["stdout"] == "1\n2\n3"
+    assert [states[id_]["__run_num__"] for id_ in ("release", "second", "third")] == [1, 2, 3]
+
+
+def test_a_postponed_state_is_blocked_by_a_failure_and_may_fail_hard(site):
+    states = site.apply("""
+        fails: {cmd.run: [name: exit 1, parallel: true]}
+        blocked: {test.nop: [parallel: true, require: [fails], failhard: true]}
+        after: {test.nop: [require: [blocked]]}
+        never: test.nop
+    """).states
+    results = {id_: state["result"] for id_, state in states.items()}
+    assert results == {"fails": False, "blocked": False}
+
+
 def test_a_parallel_state_that_dies_is_a_failure(site):
     result = site.apply("a: {cmd.run: [name: kill -9 $PPID, parallel: true]}\nb: test.nop")
     assert [state["result"] for state in result.states.values()] == [False, True]

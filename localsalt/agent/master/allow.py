@@ -29,7 +29,7 @@ BY_NAME_ONLY = _words("""
     jinja.import_yaml jinja.import_json event.send event.fire event.fire_master environ.setval
     environ.setenv grains.set grains.setval grains.setvals grains.append grains.remove
     grains.delval grains.delkey match.compound match.pillar match.pillar_pcre match.filter_by
-    match.search_by match.ifelse pillar.filter_by
+    match.search_by match.ifelse pillar.filter_by state.request state.run_request
 """)
 # Refused whatever their value, even where the function cannot do without them.
 GUARDED = _words("""

@@ -102,6 +102,8 @@ def raising_as_salt() -> Iterator[None]:
     except (PillarError, ConfigError):
         raise
     except UsageError as error:
+        if isinstance(error, KeyError):  # such as `pillar.get` raises, if told to
+            raise
         raise exceptions.SaltInvocationError(str(error)) from error
     except LocalsaltError as error:
         if isinstance(error, UserCodeError) and isinstance(error.__cause__, Exception):

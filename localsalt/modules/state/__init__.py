@@ -1,5 +1,5 @@
 """Applies states, and shows what would be applied."""
 
-from localsalt.modules.state import applying, control, showing
+from localsalt.modules.state import applying, control, requests, showing
 
-__all__ = ["applying", "control", "showing"]
+__all__ = ["applying", "control", "requests", "showing"]

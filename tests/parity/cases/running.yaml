@@ -1,0 +1,73 @@
+a-waiting-parallel-state-holds-up-no-other:
+  calls: [state.apply main]
+  sls: |
+    slow:
+      cmd.run:
+        - name: until test -e @WORK@/go; do sleep 0.05; done; echo slow >>@WORK@/log
+        - timeout: 60
+        - parallel: true
+    second: {cmd.run: [name: echo second >>@WORK@/log, parallel: true, require: [slow]]}
+    release: {cmd.run: [name: echo release >>@WORK@/log; touch @WORK@/go]}
+
+a-parallel-result-says-so:
+  calls: [marks.of main]
+  sls: |
+    apart: {test.nop: [parallel: true]}
+    inline: test.nop
+  files:
+    states/_modules/marks.py: |
+      def of(sls):
+          results = __salt__["state.apply"](sls)
+          return {it["__id__"]: it.get("__parallel__") for it in results.values()}
+  config: {module_dirs: ["@SITE@/states/_modules"]}
+
+a-run-is-requested-and-then-started:
+  sls: |
+    note: {file.managed: [name: "@WORK@/note", contents: "{{ pillar.get('word', 'none') }}"]}
+  ignore: [test_run, kwargs]
+  calls:
+    - state.check_request
+    - 'state.request main pillar="{word: asked}"'
+    - state.check_request
+    - state.clear_request other
+    - state.run_request
+    - state.check_request
+    - state.run_request
+    - state.request main name=later
+    - state.check_request later
+    - state.clear_request later
+    - state.run_request later
+    - state.clear_request
+
+a-missing-pillar-key-is-a-key-error:
+  config: {pillar_raise_on_missing: true, module_dirs: ["@SITE@/states/_modules"]}
+  calls: [careful.read, pillar.get absent]
+  files:
+    states/_modules/careful.py: |
+      def read():
+          try:
+              return __salt__["pillar.get"]("absent")
+          except KeyError:
+              return "caught"
+
+functions-for-trying-things-out:
+  calls:
+    - slsutil.renderer salt://main.sls
+    - test.deprecation_warning
+    - test.raise_exception ValueError wrong
+    - test.raise_exception salt.exceptions.CommandExecutionError wrong
+    - test.raise_exception NoSuchError
+    - test.raise_exception dict
+  sls: |
+    collatz: {{ salt['test.collatz'](6)[0] | map('int') | list }}
+    fib: "{{ (salt['test.fib'](7) | string)[:4] }}"
+    folders: {{ ['cachedir', 'pki_dir'] | select('in', salt['test.get_opts']()) | list }}
+
+schemes-of-a-source:
+  calls:
+    - config.valid_fileproto salt://a
+    - config.valid_fileproto HTTPS://localhost/a
+    - config.valid_fileproto s3://a
+    - config.valid_fileproto gopher://a
+    - config.valid_fileproto /srv/a
+    - config.valid_fileproto file
