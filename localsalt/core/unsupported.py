@@ -29,7 +29,7 @@ _LEFT_OUT = {
     "cloud APIs": "cloud boto_* boto3_* aws_* azurearm_* libcloud_* s3 keystone* nova neutron*",
     "network devices": "napalm* netacl netconfig netntp netsnmp netusers junos nxos* salt_proxy",
     "what needs a Salt master": "publish",
-    "sdb; keep secrets in the pillar, encrypted": "sdb vault etcd",
+    "stores of secrets": "vault vault_* etcd",
 }
 _STATES_LEFT_OUT = {"configuring network interfaces": "network"}
 # What follows `saltext-` in the name of an extension -> the modules that it has.
@@ -47,12 +47,13 @@ _EXTENSIONS = {
     "pagerduty": "pagerduty pagerduty_*",
     "splunk": "splunk splunk_search",
     "transactional-update": "transactional_update",
+    "vault": "vault vault_*",
     "zabbix": "zabbix zabbix_*",
     "zfs": "zfs zpool",
 }
 # These have one module, of their own name.
 _NAMESAKES = """acme apcups btrfs consul freezer github haproxy helm kubernetes mattermost openscap
-    pushover rebootmgr redis servicenow telegram ufw vault virt zookeeper"""
+    pushover rebootmgr redis servicenow telegram ufw virt zookeeper"""
 
 
 def explain(kind: str, name: str, ours: Collection[str]) -> str | None:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 
 from localsalt.core import data
 from localsalt.core.context import Context
-from localsalt.core.errors import UsageError
 from localsalt.core.registry import function
 from localsalt.render.variables import Options
 
@@ -44,7 +43,10 @@ def get(
     *,
     omit: Omit,
 ) -> Any:
-    """The first value at `a:b:c`. With `merge` (`recurse` or `overwrite`), all of them merged."""
+    """The first value at `a:b:c`. With `merge` (`recurse` or `overwrite`), all of them merged.
+
+    A value that is an `sdb://` address is looked up.
+    """
     if merge is None:
         sources: Any = omit.sources(ctx)
     else:
@@ -57,14 +59,14 @@ def get(
         sources = [combined]
     for source in sources:
         if (value := data.traverse(source, key, data.MISSING, delimiter)) is not data.MISSING:
-            return data.clone(_unless_sdb(key, value))
-    return _unless_sdb(key, default)
+            return data.clone(_looked_up(ctx, value))
+    return _looked_up(ctx, default)
 
 
-def _unless_sdb(key: Any, value: Any) -> Any:
-    """Salt looks such an address up; handed on as it is, it would be taken for the secret."""
+def _looked_up(ctx: Context, value: Any) -> Any:
+    """An `sdb://` address that leads nowhere is an error: it would be taken for the secret."""
     if isinstance(value, str) and value.startswith("sdb://"):
-        raise UsageError(f"{key} is an sdb:// address, and sdb is not supported")
+        return ctx.call("sdb.get", value, strict=True)
     return value
 
 

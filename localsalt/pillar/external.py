@@ -22,6 +22,8 @@ def external_pillar(ctx: Context, name: str, argument: Any, so_far: dict[str, An
     if users_own := ctx.catalog.ext_pillar(ctx, name):
         return users_own(ctx.config.id, so_far, *args, **kwargs)
     if name not in _SOURCES:
+        if extension := ctx.catalog.plugin(ctx, "pillar", f"{name}.ext_pillar"):
+            return extension(ctx, ctx.config.id, so_far, *args, **kwargs)
         raise PillarError(f"this source is not supported{suggestion(name, [*_SOURCES, 'git'])}")
     return _SOURCES[name](ctx, *args, **kwargs)
 

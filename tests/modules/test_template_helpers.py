@@ -33,7 +33,7 @@ def test_an_sdb_address_is_never_taken_for_its_value(site):
     site.configure(db_password="sdb://vault/db")
     result = site.call("config.get", "db_password")
     assert result.status
-    assert "sdb is not supported" in result.output
+    assert "no profile 'vault' with a driver" in result.output
 
 
 def test_a_stray_keyword_in_a_template_is_warned_of(site):

@@ -13,6 +13,7 @@ from localsalt.core.context import Context
 from localsalt.core.errors import Location, UsageError
 from localsalt.engine.compat.dunders import running
 from localsalt.engine.compat.extensions import Extensions
+from localsalt.engine.compat.installed import Installed
 from localsalt.engine.compat.places import packages_folder, python_files
 
 
@@ -27,6 +28,7 @@ class UsersBeacons:
         self._packages = packages_folder(ctx, ctx.sources.states) or ""
         self._files = cache(partial(python_files, ctx, ctx.sources.states))
         self._extensions = Extensions(self._files)
+        self._installed = cache(partial(Installed, ctx))
 
     @cached_property
     def digest(self) -> bytes:
@@ -38,11 +40,14 @@ class UsersBeacons:
         return digest.digest()
 
     def names(self, ctx: Context) -> list[str]:
-        return sorted(self._extensions.names(ctx, "beacons"))
+        return sorted(
+            self._extensions.names(ctx, "beacons") | self._installed().names(ctx, "beacons")
+        )
 
     def module(self, ctx: Context, name: str) -> ModuleType:
         """The module of the beacon `name`. Raises if it is missing or defines no `beacon`."""
         module = self._extensions.module(ctx, "beacons", name)
+        module = module or self._installed().module(ctx, "beacons", name)
         if module is None:
             raise MissingBeaconError(f"there is no beacon {name!r}, built in or in _beacons")
         if not callable(getattr(module, "beacon", None)):

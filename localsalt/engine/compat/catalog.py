@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import sys
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
@@ -15,6 +17,7 @@ from localsalt.fileserver.bundles import holds_a_bundle
 
 if TYPE_CHECKING:
     from localsalt.engine.compat.extensions import Extensions
+    from localsalt.engine.compat.installed import Installed
     from localsalt.fileserver.snapshot import Snapshot
 
 
@@ -38,39 +41,54 @@ class UserCatalog(Catalog):
     """Users' modules over the built-in ones.
 
     A tree in Git or on a master counts once a run has opened it, or when a name is not built in: a
-    call such as `test.ping` fetches nothing.
+    call such as `test.ping` fetches nothing. Salt extensions are looked for last, and only for a
+    name that nothing else has.
     """
 
     def __init__(self, applied_states: Callable[[Context], Snapshot] | None = None) -> None:
         self._applied_states = applied_states  # for custom grains, before anything is fetched
         self._code: dict[tuple[Snapshot | None, Any], _UserCode] = {}
+        self._installed: dict[tuple[str, ...], Installed] = {}  # by Python's path
 
     def find(self, ctx: Context, kind: Kind, name: str) -> Function | None:
         found = super().find(ctx, kind, name)
         if found is None and _is_fetched(ctx) and not ctx.lazy_sources.loaded:
-            _ = ctx.sources
-            return super().find(ctx, kind, name)
+            ctx.lazy_sources.get()
+            found = super().find(ctx, kind, name)
+        module, _, short = name.partition(".")
+        if found is None and self.functions_of(ctx, kind, module):
+            # An extension may have more functions than our module of the same name.
+            return self._extensions(ctx).functions_of(ctx, kind, module, {}).get(short)
         return found
 
     def functions_of(self, ctx: Context, kind: Kind, module: str) -> Mapping[str, Function]:
         if _switched_off_by(ctx, kind, module):
             return {}
-        built_in = super().functions_of(ctx, kind, module)
+        found = super().functions_of(ctx, kind, module)
         code = self._in_use(ctx)
-        if not code.files(kind):
-            return built_in
-        return code.loader().functions_of(ctx, kind, module, built_in)
+        if code.files(kind):
+            found = code.loader().functions_of(ctx, kind, module, found)
+            if not found and code.loader().why_missing(ctx, kind, module):
+                return {}
+        if found or (_is_fetched(ctx) and not ctx.lazy_sources.loaded):
+            return found
+        return self._extensions(ctx).functions_of(ctx, kind, module, {})
 
     def module_names(self, ctx: Context, kind: Kind) -> list[str]:
         code = self._in_use(ctx)
         own = code.loader().names(ctx, kind) if code.files(kind) else ()
-        return sorted({*super().module_names(ctx, kind), *own})
+        installed = self._extensions(ctx).names(ctx, kind)
+        return sorted({*super().module_names(ctx, kind), *own, *installed})
 
     def explain_missing(self, ctx: Context, kind: Kind, name: str) -> str:
         code, module = self._in_use(ctx), name.partition(".")[0]
         if option := _switched_off_by(ctx, kind, module):
             return f"{name!r} is switched off by the option {option}"
         if code.files(kind) and (reason := code.loader().why_missing(ctx, kind, module)):
+            return f"{name!r} is not available: {reason}"
+        if not self.functions_of(ctx, kind, module) and (
+            reason := self._extensions(ctx).why_missing(ctx, kind, module)
+        ):
             return f"{name!r} is not available: {reason}"
         return super().explain_missing(ctx, kind, name)
 
@@ -80,7 +98,10 @@ class UserCatalog(Catalog):
 
     def plugin(self, ctx: Context, kind: str, name: str) -> Function | None:
         code = self._opened(ctx)
-        return code.loader().function(ctx, kind, name) if code.files(kind) else None
+        found = code.loader().function(ctx, kind, name) if code.files(kind) else None
+        if found or kind == "runners":  # an extension's runners are written for a master
+            return found
+        return self._extensions(ctx).function(ctx, kind, name)
 
     def plugin_functions(self, ctx: Context, kind: str) -> dict[str, Function]:
         loader = self._opened(ctx).loader()
@@ -121,6 +142,7 @@ class UserCatalog(Catalog):
 
     def reload(self) -> None:
         super().reload()
+        self._installed.clear()
         for code in self._code.values():
             code.extensions = None
 
@@ -137,7 +159,20 @@ class UserCatalog(Catalog):
                 code = cached
             except LocalsaltError as error:
                 log.debug("no custom grains from Git yet: %s", error)
-        return code.loader().grains(ctx) if code.files("grains") else {}
+        own = code.loader().grains(ctx) if code.files("grains") else {}
+        # Every run asks for grains, and a stat costs less than reading the entry points.
+        if any(os.path.isdir(f"{folder}/saltext") for folder in sys.path):
+            return self._extensions(ctx).grains(ctx) | own
+        return own
+
+    def _extensions(self, ctx: Context) -> Installed:
+        """The Salt extensions on Python's path, which a revision's `python:` adds to."""
+        path = tuple(sys.path)
+        if path not in self._installed:
+            from localsalt.engine.compat.installed import Installed
+
+            self._installed = {path: Installed(ctx)}
+        return self._installed[path]
 
     def _opened(self, ctx: Context) -> _UserCode:
         """The code in use, once a tree that must be fetched has been."""

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from localsalt.fileserver.snapshot import Snapshot, SourceFile, Tree
 
 # The option that lists further folders of a kind, where it is not `KIND_dirs`.
-_OPTIONS = {
+OPTIONS = {
     "modules": "module_dirs",
     "output": "outputter_dirs",
     "renderers": "render_dirs",
@@ -87,7 +87,7 @@ def _places(
     from localsalt.core.data import as_list
     from localsalt.fileserver.roots import Folder
 
-    for top in as_list(ctx.config.get(_OPTIONS.get(kind, f"{kind}_dirs"))):
+    for top in as_list(ctx.config.get(OPTIONS.get(kind, f"{kind}_dirs"))):
         yield Folder(str(top)), ""
     for top in as_list(ctx.config["module_dirs"]):  # each may also have a folder for every kind
         for folder in (kind, f"_{kind}"):

@@ -10,17 +10,22 @@ from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
 
+import packaging.version
 import yaml
 
 from localsalt.core import data
 from localsalt.engine.compat.dunders import DUNDERS, RUNNERS
 from localsalt.engine.compat.salt_api import (
+    banks,
     beacons,
+    containers,
     decorators,
     exceptions,
     extras,
     helpers,
+    jobs,
     loaders,
+    minion,
 )
 from localsalt.engine.keywords import GLOBAL
 from localsalt.host import accounts, files
@@ -50,7 +55,12 @@ def _calling(module: str, names: str) -> dict[str, Callable[..., Any]]:
 MODULES: dict[str, dict[str, Any]] = {
     "exceptions": exceptions.CLASSES | _from(exceptions, "get_error_message"),
     "_compat": {"ipaddress": ipaddress},
-    "defaults": {"DEFAULT_TARGET_DELIM": ":"},
+    "cache": _from(banks, "Cache factory=Cache"),
+    # saltext-vault imports these two, and uses them only to ask a master.
+    "crypt": {},
+    "modules.publish": {},
+    "defaults": {"DEFAULT_TARGET_DELIM": ":", "NOT_SET": containers.NOT_SET},
+    "returners": _from(jobs, "get_returner_options"),
     "ext": {},
     "client": _from(loaders, "Caller"),
     "config": _from(loaders, "minion_config client_config=minion_config")
@@ -75,10 +85,13 @@ MODULES: dict[str, dict[str, Any]] = {
     "state": {"STATE_INTERNAL_KEYWORDS": frozenset({*GLOBAL, "__id__", "__sls__", "__env__"})},
     "utils.args": _from(helpers, "clean_kwargs invalid_kwargs")
     | {"shlex_split": shlex.split, "split_input": data.split_commas},
-    "utils.atomicfile": _from(helpers, "atomic_open"),
+    "utils.atomicfile": _from(helpers, "atomic_open") | _from(minion, "safe_atomic_write"),
     "utils.beacons": _from(beacons, "list_to_dict remove_hidden_options"),
+    "utils.compat": _from(containers, "cmp"),
+    "utils.context": _from(minion, "func_globals_inject"),
     "utils.data": _from(helpers, "decode decode_dict=decode decode_list=decode")
     | _from(helpers, "is_true repack_dictlist")
+    | _from(containers, "encode filter_falsey recursive_diff")
     | _from(mappings, "traverse_dict_and_list=traverse traverse_dict=traverse compare_dicts")
     | _from(lists, "compare_lists is_list is_iter flatten sorted_ignorecase")
     | _from(lists, "exactly_n=exactly_n_true exactly_one=exactly_one_true"),
@@ -92,6 +105,7 @@ MODULES: dict[str, dict[str, Any]] = {
     | _calling("slsutil", "merge")
     | _from(mappings, "set_dict_key_value update_dict_key_value")
     | _from(mappings, "append_dict_key_value extend_dict_key_value"),
+    "utils.event": _from(minion, "get_event"),
     "utils.files": _from(helpers, "fopen flopen mkstemp set_umask")
     | _from(helpers, "remove=remove_file safe_rm=remove_file")
     | _from(system, "is_empty is_text=is_text_file is_binary=is_bin_file list_files")
@@ -101,17 +115,23 @@ MODULES: dict[str, dict[str, Any]] = {
     | _from(hashes, "md5_digest=md5 sha1_digest=sha1 sha256_digest=sha256 sha512_digest=sha512")
     | _from(hashes, "base64_b64encode=base64_encode base64_b64decode=base64_decode"),
     "utils.http": _from(helpers, "query"),
+    "utils.immutabletypes": _from(containers, "freeze ImmutableDict ImmutableList"),
     "utils.itertools": _from(extras, "split"),
+    "utils.jid": _from(jobs, "gen_jid"),
+    "utils.job": _from(jobs, "get_keep_jobs_seconds"),
     "utils.json": _from(json, "load loads") | {"dumps": to_json, "dump": helpers.dump_json},
+    "utils.minions": _from(minion, "CkMinions"),
     "utils.network": _from(helpers, "mac2eui64")
     | _from(network, "is_ip is_ipv4 is_ipv6 gen_mac")
     | _calling("network", "interfaces ip_addrs ip_addrs6 subnets in_subnet calc_net hw_addr"),
     "utils.odict": {"OrderedDict": OrderedDict},
+    "utils.oset": _from(containers, "OrderedSet"),
     "utils.path": _from(system, "which join=path_join")
     | _from(helpers, "which_bin check_or_die")
     | {"os_walk": os.walk, "readlink": os.readlink, "islink": os.path.islink},
     "utils.platform": {f"is_{name}": lambda: False for name in _OTHER_PLATFORMS.split()}
     | {"is_linux": lambda: True},
+    "utils.sdb": _from(minion, "sdb_get"),
     "utils.stringutils": _from(helpers, "to_str to_unicode=to_str")
     | _from(strings, "to_bytes to_num is_hex contains_whitespace human_to_bytes")
     | _from(strings, "check_whitelist_blacklist"),
@@ -120,9 +140,10 @@ MODULES: dict[str, dict[str, Any]] = {
     "utils.user": _from(system, "get_uid")
     | {"get_gid": accounts.find_gid, "get_user": lambda: accounts.user_name(os.geteuid())},
     "utils.validate.net": _from(helpers, "ipv4_addr ipv6_addr"),
-    "utils.versions": _from(helpers, "LooseVersion version_cmp compare=compare_versions"),
+    "utils.versions": _from(helpers, "LooseVersion version_cmp compare=compare_versions")
+    | _from(packaging.version, "Version InvalidVersion parse"),
     "utils.yaml": _from(helpers, "load=load_yaml safe_load=load_yaml")
-    | _from(helpers, "dump=dump_yaml safe_dump=dump_yaml")
+    | _from(helpers, "dump=dump_yaml safe_dump=dump_yaml get_dumper")
     | {"YAMLError": yaml.YAMLError},
     "utils.yamlencoding": _from(formats, "yaml_dquote yaml_squote yaml_encode"),
 }

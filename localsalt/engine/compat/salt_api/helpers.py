@@ -146,7 +146,12 @@ def load_yaml(source: Any) -> Any:
         raise yaml.YAMLError(str(error)) from None
 
 
+def get_dumper(name: str) -> None:
+    """Nothing: `dump_yaml` has one dumper, which is safe and keeps order."""
+
+
 def dump_yaml(value: Any, stream: IO[str] | None = None, **options: Any) -> str | None:
+    options.pop("Dumper", None)
     text = to_yaml(value, keep_order=True, **options)
     if stream is None:
         return text
