@@ -141,6 +141,7 @@ saltutil: clear_job_cache cmd cmd_iter find_cached_job list_extmods mmodule refr
     sync_outputters sync_proxymodules sync_resources sync_thorium sync_tops sync_wrapper update
     wheel
 schedule: copy move postpone_job skip_job
+sdb: get_or_set_hash
 selinux: fcontext_add_policy fcontext_apply_policy fcontext_delete_policy fcontext_get_policy
     fcontext_policy_is_applied filetype_id_to_string getconfig getenforce getsebool getsemod
     install_semod list_sebool list_semod port_add_policy port_delete_policy port_get_policy
