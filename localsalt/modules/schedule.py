@@ -21,6 +21,7 @@ from localsalt.engine.schedule.editing import (
     refusal,
     tell_agent,
 )
+from localsalt.engine.schedule.jobs import Job
 from localsalt.engine.schedule.reading import PREFIX, any_phrase, read_job
 from localsalt.host import agent_pipe
 
@@ -170,7 +171,8 @@ def run_job(ctx: Context, name: str, force: bool = False) -> dict[str, Any]:
         return refusal(error)
     if not job.get("enabled", True) and not force:
         return {"result": False, "comment": f"Job {name} is disabled; force=True runs it anyway"}
-    task = read_job(editor.given.overridden(schedule={name: job}), name, any_phrase).task
+    scheduled = read_job(editor.given.overridden(schedule={name: job}), name, any_phrase)
+    task = scheduled.task
     if tell_agent(ctx, agent_pipe.RUN_JOB, name):
         return {"result": True, "comment": f"The agent is asked to run job {name}"}
     # As the agent would: a scheduled command gets a shell.
@@ -178,8 +180,20 @@ def run_job(ctx: Context, name: str, force: bool = False) -> dict[str, Any]:
     shell = task.function.startswith("cmd.") and "python_shell" in parameters
     kwargs = ({"python_shell": True} if shell else {}) | task.kwargs
     value = ctx.call(task.function, *task.args, **kwargs)
+    _tell_returners(ctx, scheduled, value)
     comment = f"No agent is running, so job {name} ran here"
     return {"result": not ctx.run.retcode, "comment": comment, "return": value}
+
+
+def _tell_returners(ctx: Context, job: Job, value: Any) -> None:
+    from localsalt.bus.standard_events import JobReturn, jid_of, return_fields
+    from localsalt.engine import returners
+
+    name, args, kwargs, _ = job.task
+    value = ctx.secrets.mask_pillar(name, [*args, *kwargs.values()], value)
+    ended = JobReturn(jid_of(ctx), name, args, kwargs, value, ctx.run.retcode)
+    fields = return_fields(ctx.config, ended) | dict(job.returning.fields or {})
+    returners.send(ctx, list(job.returning.names), fields)
 
 
 @function

@@ -16,14 +16,29 @@ from localsalt.fileserver.snapshot import parse_url
 from localsalt.host import memory
 from localsalt.render.syntax import Source, read_source
 from localsalt.render.text import Text, without_secrets
+from localsalt.render.untrusted import Untrusted
 from localsalt.render.variables import loaded
 
+_MARK = "\ufeff"
+_PRINT = "_localsalt_print"  # the variable that holds what turns each `${...}` into text
 
-def render(ctx: Context, source: Source, variables: dict[str, Any]) -> Text:
-    """The rendered text. Errors name the innermost template and its line."""
+
+def render(
+    ctx: Context, source: Source, variables: dict[str, Any], foreign: Untrusted | None = None
+) -> Text:
+    """The rendered text. With `foreign`, a value that could change its structure is an error."""
+
+    def printed(value: Any) -> str:
+        if foreign and foreign.may_have_shaped(str(value)):
+            raise RenderError("this value may come from outside, and only Jinja keeps that as text")
+        return str(value)
+
     lookup = _Lookup(ctx)
+    mark = _MARK if source.text.startswith(_MARK) else ""  # it would hide a `%` that follows it
+    variables = variables | {_PRINT: printed}
     try:
-        template = lookup.compiled(source, f"/{source.path or 'template'}")
+        unmarked = source._replace(text=source.text.removeprefix(_MARK))
+        template = lookup.compiled(unmarked, f"/{source.path or 'template'}")
         # Mako keeps these names for itself.
         names = {key: it for key, it in variables.items() if key not in template.reserved_names}
         content = template.render_unicode(**{key: loaded(it) for key, it in names.items()})
@@ -34,7 +49,7 @@ def render(ctx: Context, source: Source, variables: dict[str, Any]) -> Text:
         raise _explained(ctx, error, source, lookup.origins) from None
     if source.text.endswith("\n") and not content.endswith("\n"):
         content += "\n"
-    return Text(content, source.origin)
+    return Text(mark + content, source.origin)
 
 
 class _Lookup(TemplateCollection):  # type: ignore[misc]
@@ -49,7 +64,14 @@ class _Lookup(TemplateCollection):  # type: ignore[misc]
         self.origins.add(source.origin)
         text = source.text.replace("\r\n", "\n")
         try:
-            return Template(text, source.origin, uri, lookup=self, strict_undefined=True)
+            return Template(
+                text,
+                source.origin,
+                uri,
+                lookup=self,
+                strict_undefined=True,
+                default_filters=[f"context[{_PRINT!r}]"],
+            )
         except (exceptions.SyntaxException, exceptions.CompileException) as error:
             cause = str(error).partition(" in file '")[0]
             where = Location(source.origin, error.lineno)

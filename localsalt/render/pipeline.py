@@ -242,8 +242,6 @@ def _json(job: _Job, text: Text) -> Any:
 def _toml(job: _Job, text: Text) -> Any:
     import tomllib
 
-    if untrusted_in(job.ctx):
-        raise RenderError("toml cannot keep event data apart; use yaml", Location(text.origin))
     try:
         return saltyaml.ordered(tomllib.loads(text.content))
     except tomllib.TOMLDecodeError as error:
@@ -254,14 +252,13 @@ def _toml(job: _Job, text: Text) -> Any:
 
 
 def _mako(job: _Job, text: Text) -> Text:
-    if untrusted_in(job.ctx) and job.is_parsed:
-        raise RenderError("mako cannot keep event data apart; use jinja", Location(text.origin))
     _refuse_event_data(job, text, "$%<")
     if job.ctx.catalog.withholds("Python", {text.origin: text.content}):
         return Text("", text.origin)
     from localsalt.render.mako import render
 
-    return render(job.ctx, job.source._replace(text=text.content), job.variables)
+    untrusted = untrusted_in(job.ctx) if job.is_parsed else None
+    return render(job.ctx, job.source._replace(text=text.content), job.variables, untrusted)
 
 
 def _refuse_event_data(job: _Job, text: Text, signs_of_code: str) -> None:

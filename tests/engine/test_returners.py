@@ -69,6 +69,12 @@ def test_a_scheduled_job(site, more, path):
     assert (line["schedule"], line["return"]) == ("ping", True) and "ret_kwargs" not in line
 
 
+def test_a_job_that_is_added_and_run_with_no_agent(site):
+    site.function("schedule.add", "j", function="test.ping", days=1, returner="rawfile_json")
+    site.function("schedule.run_job", "j")
+    assert [(it["schedule"], it["fun"]) for it in lines(site)] == [("j", "test.ping")]
+
+
 @pytest.mark.parametrize("confined", [False, True])
 def test_a_masters_job_chooses_the_file_unless_it_is_confined(site, confined):
     site.configure(localsalt={"master_allow": ["test.ping"]} if confined else {})

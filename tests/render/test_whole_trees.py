@@ -6,6 +6,9 @@ import pytest
 
 from localsalt.core import saltyaml
 from localsalt.core.errors import RenderError
+from localsalt.render.pipeline import render_document, render_template
+from localsalt.render.syntax import Source
+from localsalt.render.untrusted import Untrusted
 
 IMPORT = "{%% import_yaml '%s' as found %%}\nit: {test.nop: [name: '{{ found.value }}']}"
 
@@ -108,3 +111,21 @@ ${{twice(salt['test.echo'](sls))}}:
 )
 def test_errors_of_toml_and_mako_name_their_line(site, sls, message):
     assert message in site.apply(sls).data[0]
+
+
+def test_a_mako_file_keeps_its_byte_order_mark(site):
+    text = "\ufeff% if True:\nyes\n% endif\n".encode()
+    assert render_template(site.context(), text, "mako", origin="x") == "\ufeffyes\n"
+
+
+def test_text_from_outside_shapes_neither_mako_nor_toml(site):
+    ctx, outside = site.context(), "x'\nb = 'y"
+    ctx.run.modes.untrusted = Untrusted(outside)
+
+    def rendered(text):
+        return render_document(ctx, Source(text, "a.sls", "a.sls"), {"value": outside}).data
+
+    assert rendered("#!jinja|toml\na = '{{ value }}'") == {"a": outside}
+    assert rendered("#!mako|yaml\na: ${len(value)}") == {"a": len(outside)}
+    with pytest.raises(RenderError, match=r"a\.sls:2: this value may come from outside"):
+        rendered("#!mako|yaml\na: ${value}")

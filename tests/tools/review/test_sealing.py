@@ -94,7 +94,8 @@ def test_nothing_leads_out_of_the_tree(infra, tmp_path, committed):
     }
     report = infra.plan({"states/main.sls": ""}, files) if committed else infra.check(files)
     assert "of this machine" not in str(report)
-    assert places(report["errors"]) == [*(f"states/main.sls:{n}" for n in (1, 2, 3)), "states/t:1"]
+    assert places(report["errors"]) == [f"states/main.sls:{n}" for n in (1, 2, 3)]
+    assert f"the file {tmp_path}/private" in str(report)  # the host's own, so it is unverified
 
 
 def test_the_trees_python_runs_only_when_asked(infra, tmp_path):
