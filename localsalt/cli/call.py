@@ -200,8 +200,10 @@ def _call(session: Session, flags: argparse.Namespace) -> int:
         with runner.obeying_sigterm():
             returned = runner.run(call, ctx)
     except UnknownFunctionError as error:
-        session.complain(error)
-        return _UNKNOWN_FUNCTION
+        if not ctx.catalog.functions_of(ctx, "modules", call.function):
+            session.complain(error)
+            return _UNKNOWN_FUNCTION
+        returned = _offers_of_module(ctx, call.function)
     if returned.outputter == "highstate" and not config.get("no_return_event"):
         _tell_master(ctx, call, returned)
     if flags.metadata:
@@ -219,6 +221,12 @@ def _returning(flags: argparse.Namespace) -> Returning:
     if flags.set_metadata is None:
         return Returning(names)
     return Returning(names, {"metadata": parse_value(flags.set_metadata)})
+
+
+def _offers_of_module(ctx: Context, module: str) -> MaskedReturn:
+    """The answer to a module's bare name: the manuals of its functions, as a failed call."""
+    manuals = {module: f"{module!r} is a module; name one of its functions"}
+    return MaskedReturn(manuals | ctx.call("sys.doc", f"{module}.*"), 1, "nested")
 
 
 def _tell_master(ctx: Context, call: Call, returned: MaskedReturn) -> None:

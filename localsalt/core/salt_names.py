@@ -168,7 +168,7 @@ system: get_boot_arch get_computer_description get_disable_keyboard_on_lock get_
     set_system_date_time set_system_time shutdown_abort shutdown_hard sleep start_time_service
     stop_time_service unjoin_domain
 temp: dir file
-test: attr_call conf_test missing_func module_report not_loaded opts_pkg providers stack try tty
+test: attr_call missing_func module_report not_loaded opts_pkg providers stack try tty
 timezone: get_date get_time get_time_server get_using_network_time list list_zones set_date set_time
     set_time_server set_using_network_time
 tls: ca_exists cert_base_path cert_info create_ca create_ca_signed_cert create_csr create_empty_crl

@@ -273,7 +273,8 @@ class Runner:
         """Complete a result and publish it. A parallel state does so in its own process."""
         ctx, arguments = self._ctx, chunk.arguments
         number = self._results.get(chunk.tag, {}).get("__run_num__", len(self._results))
-        result |= {"__sls__": chunk.declaration.sls, "__run_num__": number, "__id__": chunk.id}
+        sls = chunk.declaration.sls or None  # a state that was given as data has none
+        result |= {"__sls__": sls, "__run_num__": number, "__id__": chunk.id}
         if chunk.tag in ctx.run.changed_earlier and result["result"] and not result["changes"]:
             result["changes"] = {"resumed": "changed by the run that was interrupted"}
         if arguments.get("no_log"):

@@ -97,6 +97,12 @@ def get_opts(ctx: Context) -> dict[str, Any]:
     return dict(ctx.call("config.items"))
 
 
+@function(pure=True, harmless=True)
+def conf_test(ctx: Context) -> Any:
+    """The option `test.foo`, from the config, the grains or the pillar."""
+    return ctx.call("config.option", "test.foo")
+
+
 @function(harmless=True)
 def provider(ctx: Context, module: str) -> str:
     """The name that Salt gives the code behind a module, such as `aptpkg` for `pkg`."""

@@ -35,10 +35,10 @@ def test_nothing_that_we_have_is_called_unsupported(kind):
         ("osquery.version", "is not supported: localsalt leaves out this module of Salt's"),
         ("zpool.list", "it is in the extension saltext-zfs"),
         ("state.aply", "there is no function 'state.aply'; did you mean 'state.apply'?"),
-        ("test", "'test' is a module; name one of its functions: test.arg, "),
+        ("test.cross_test test", "'test' is a module; name one of its functions: test.arg, "),
     ],
 )
 def test_what_a_missing_name_is_told(site, name, said):
-    called = site.salt_call(name)
+    called = site.salt_call(*name.split())
     assert called.status == 255
     assert said in called.output

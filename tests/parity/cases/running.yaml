@@ -51,7 +51,9 @@ a-missing-pillar-key-is-a-key-error:
               return "caught"
 
 functions-for-trying-things-out:
+  config: {test.foo: bar}
   calls:
+    - test.conf_test
     - slsutil.renderer salt://main.sls
     - test.deprecation_warning
     - test.raise_exception ValueError wrong
@@ -71,3 +73,27 @@ schemes-of-a-source:
     - config.valid_fileproto gopher://a
     - config.valid_fileproto /srv/a
     - config.valid_fileproto file
+
+a-bare-module-name-lists-its-functions:
+  config: {module_dirs: ["@SITE@/states/_modules"]}
+  ignore: ['kettle.*']
+  calls: [kettle, kettle.fry]
+  files:
+    states/_modules/kettle.py: |
+      def boil():
+          """Heat the water."""
+
+      def pour():
+          """Fill a cup."""
+
+a-lone-state-is-in-no-sls:
+  config: {module_dirs: ["@SITE@/states/_modules"]}
+  calls: [origins.find]
+  files:
+    states/_modules/origins.py: |
+      def find():
+          runs = [
+              __salt__["state.single"]("test.nop", "one"),
+              __salt__["state.high"]({"two": {"test": ["nop"]}}),
+          ]
+          return [result["__sls__"] for run in runs for result in run.values()]
