@@ -181,6 +181,8 @@ class Rehearsal:
         before = self._before
         if config["test"] and not before.forces_dry_runs:
             raise config.error("every run would be a dry run", "test")
+        if self._arguments.get("test") is None and load_grains(config).get("test") is True:
+            raise LocalsaltError("every run would be a dry run, since the grain `test` is True")
         blocks = {"schedule": ctx.pillar["schedule"]} if ctx.pillar.get("schedule") else {}
         jobs = prepare(config, Learned(blocks, whens=_whens_of(ctx)), {}).jobs
         if before.has_job and not any(job.takes_commits for job in jobs):

@@ -5,15 +5,17 @@ from __future__ import annotations
 import argparse
 import os
 import sys
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
 from localsalt import SALT_VERSION, __version__
 from localsalt.cli import output
 from localsalt.cli.session import Session
+from localsalt.core.config import Config
 from localsalt.core.config.load import read_mapping
 from localsalt.core.config.settings import files_are_remote
-from localsalt.core.context import Context, Lazy
+from localsalt.core.context import Context, Lazy, log
 from localsalt.core.data import as_list, as_mapping, split_commas
 from localsalt.core.errors import (
     ConfigError,
@@ -31,7 +33,10 @@ from localsalt.gitops.runner import JobRunner, MaskedReturn
 _UNKNOWN_FUNCTION = 255
 _HELP_WIDTH = 78
 _RETURNS_WITHIN = 10  # seconds
-_UNSUPPORTED = "proxyid module-executors executor-opts priv resources cachedir"
+_UNSUPPORTED = "proxyid module-executors executor-opts priv resources cachedir tgt tgt-type"
+_UNSUPPORTED += " enable-profiling profiling-path"
+# Flags that add up when they are repeated.
+_LISTS = ("module_dirs", "states_dir", "file_root", "pillar_root", "no_parse", "return")
 # Flags that are config options by another name.
 _OPTIONS = (
     "id",
@@ -44,7 +49,6 @@ _OPTIONS = (
     "log_level",
     "log_file",
     "log_level_logfile",
-    "module_dirs",
     "no_return_event",
 )
 
@@ -72,12 +76,12 @@ def _parser() -> argparse.ArgumentParser:
     add("-g", "--grains", action="store_true", help="show the grains")
     add("-d", "--doc", "--documentation", action="store_true", help="show a function's manual")
     add("-m", "--module-dirs", action="append", metavar="DIR", help="more execution modules")
-    add("--states-dir", metavar="DIR", help="more state modules")
-    add("--file-root", metavar="DIR", help="the state tree")
-    add("--pillar-root", metavar="DIR", help="the pillar tree")
+    add("--states-dir", action="append", metavar="DIR", help="more state modules")
+    add("--file-root", action="append", metavar="DIR", help="a state tree; repeat it for more")
+    add("--pillar-root", action="append", metavar="DIR", help="a pillar tree; likewise")
     add("--id", help="this host's id")
     add("--skip-grains", action="store_true", help="detect no grains")
-    add("--no-parse", default="", metavar="KEY,...", help="arguments to keep as text")
+    add("--no-parse", action="append", metavar="KEY,...", help="arguments to keep as text")
     add("--args-stdin", action="store_true", help="read more arguments, one a line")
     add("--retcode-passthrough", action="store_true", help="exit with the function's own status")
     add("--metadata", action="store_true", help="show the call beside its return value")
@@ -89,8 +93,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--no-return-event", action="store_true", default=None, help="tell no bus or master")
     add("--local", action="store_true", help="use this host's own sources, and dial no master")
     add("--master", metavar="HOST[:PORT]", help="use this master in place of the configured ones")
-    add("--refresh-grains-cache", action="store_true", help="accepted; there is no grains cache")
-    add("-t", "--timeout", metavar="SECONDS", help="accepted; see the setting fetch_timeout")
+    add("--refresh-grains-cache", action="store_true", help="grains are always fresh")
+    add("-t", "--timeout", metavar="SECONDS", help="has no effect; set fetch_timeout")
     for name in _UNSUPPORTED.split():
         add(f"--{name}", nargs="?", action=_Unsupported, help=argparse.SUPPRESS)
     return parser
@@ -126,11 +130,16 @@ def run(argv: list[str]) -> int:
 def _flags(argv: list[str]) -> argparse.Namespace:
     parser = _parser()
     flags = _parse(parser, argv)
-    if defaults := _saltfile(flags):
-        parser.set_defaults(**defaults)
+    defaults = _saltfile(flags)
+    if defaults:
+        parser.set_defaults(**{key: it for key, it in defaults.items() if key not in _LISTS})
         flags = _parse(parser, argv)
     if flags.args_stdin:
         flags = _parse(parser, argv + sys.stdin.read().splitlines())
+    for key in _LISTS:
+        setattr(flags, key, getattr(flags, key) or list(map(str, as_list(defaults.get(key)))))
+    if flags.grains and flags.words:
+        parser.error("--grains shows the grains, so it cannot go with a function")
     if flags.grains or flags.versions_report:
         flags.words = ["grains.items" if flags.grains else "test.versions_report"]
     elif flags.doc:
@@ -153,9 +162,10 @@ def _saltfile(flags: argparse.Namespace) -> dict[str, Any]:
     defaults = {str(key).replace("-", "_"): value for key, value in as_mapping(section).items()}
     if defaults.pop("no_color", False):
         defaults["color"] = False
-    for key in defaults.keys() - vars(flags).keys() | defaults.keys() & set(_UNSUPPORTED.split()):
+    known = vars(flags).keys() - _UNSUPPORTED.replace("-", "_").split()
+    for key in defaults.keys() - known:
         raise ConfigError(
-            f"salt-call has no flag {key!r}{suggestion(key, vars(flags))}", Location(str(file))
+            f"salt-call has no flag {key!r}{suggestion(key, known)}", Location(str(file))
         )
     return defaults
 
@@ -169,9 +179,11 @@ def _parse(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespa
 
 def _overrides(flags: argparse.Namespace) -> dict[str, Any]:
     given = {key: getattr(flags, key) for key in _OPTIONS}
-    for key, folder in (("file_roots", flags.file_root), ("pillar_roots", flags.pillar_root)):
-        given[key] = folder and {"base": [os.path.abspath(folder)]}
-    given["states_dirs"] = flags.states_dir and [flags.states_dir]
+    for key, folders in (("file_roots", flags.file_root), ("pillar_roots", flags.pillar_root)):
+        if folders:
+            given[key] = {"base": list(map(os.path.abspath, folders))}
+    given["states_dirs"] = flags.states_dir or None
+    given["module_dirs"] = _listed(flags.module_dirs) or None
     if flags.local:
         given |= {"file_client": "local", "use_master_when_local": False}
     elif flags.master:
@@ -179,13 +191,31 @@ def _overrides(flags: argparse.Namespace) -> dict[str, Any]:
     return {key: value for key, value in given.items() if value is not None}
 
 
+def _listed(values: list[str]) -> list[str]:
+    """The items of a flag that may be repeated, and may hold commas."""
+    return [item for value in values for item in split_commas(value)]
+
+
+def _idle_flags(flags: argparse.Namespace, config: Config) -> Iterator[str]:
+    """What to say of each flag that has no effect on this call."""
+    if flags.timeout is not None:
+        yield "--timeout has no effect; set `localsalt: fetch_timeout`"
+    if flags.log_level_logfile and not config["log_file"]:
+        yield "--log-file-level has no effect without --log-file, or the option log_file"
+    if flags.out_file_append and not flags.out_file:
+        yield "--out-file-append has no effect without --out-file"
+
+
 def _call(session: Session, flags: argparse.Namespace) -> int:
+    session.show_tracebacks = flags.hard_crash  # which a Saltfile can set too
     config = session.configure(flags.config_dir, **_overrides(flags))
     if (flags.file_root or flags.pillar_root) and files_are_remote(config):
         raise UsageError("--file-root and --pillar-root need --local: files are the master's")
+    for warning in _idle_flags(flags, config):
+        log.warning("%s", warning)
     returning = _returning(flags)
     runner = JobRunner(config, session.secrets, Trigger.CALL, returning=returning)
-    call = parse_call(flags.words, flags.no_parse.split(","), flags.show_secrets)
+    call = parse_call(flags.words, _listed(flags.no_parse), flags.show_secrets)
     ctx = runner.context()
     if flags.skip_grains:
         ctx = ctx._replace(lazy_grains=Lazy(dict))
@@ -217,7 +247,7 @@ def _call(session: Session, flags: argparse.Namespace) -> int:
 
 
 def _returning(flags: argparse.Namespace) -> Returning:
-    names = [name for given in as_list(vars(flags)["return"]) for name in split_commas(given)]
+    names = _listed(vars(flags)["return"])
     if flags.set_metadata is None:
         return Returning(names)
     return Returning(names, {"metadata": parse_value(flags.set_metadata)})

@@ -21,7 +21,7 @@ _INTERRUPTED = 130
 class Session:
     def __init__(self, show_tracebacks: bool = False) -> None:
         self.secrets = Secrets()
-        self._show_tracebacks = show_tracebacks
+        self.show_tracebacks = show_tracebacks
 
     def configure(self, folder: str | None, **overrides: Any) -> Config:
         config = load_config(folder, **overrides)
@@ -31,6 +31,10 @@ class Session:
         start_logging(self.secrets, config["log_level"], file, config["log_level_logfile"])
         for warning in config.warnings:
             log.warning("%s", warning)
+        if config.needless:
+            log.info(
+                "options that are needless, and have no effect: %s", ", ".join(config.needless)
+            )
         return config
 
     def guard(self, command: Callable[[], int], on_error: int = 1) -> int:
@@ -48,7 +52,7 @@ class Session:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 1
         except Exception as error:
-            log.log(logging.CRITICAL if self._show_tracebacks else logging.DEBUG, "", exc_info=True)
+            log.log(logging.CRITICAL if self.show_tracebacks else logging.DEBUG, "", exc_info=True)
             self.complain(error)
             return on_error
 

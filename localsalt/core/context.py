@@ -93,6 +93,7 @@ class Modes:
         self.decrypt_on_demand = False  # a secret is decrypted only when it is read
         self.pillar_overridden = False  # by `pillar=`, so no other run would have this pillar
         self.may_lack_database = False  # in an image: a server's silence defers this state
+        self.held_by: str | None = None  # `pillar` or `grains`, if its `test` still holds the host
         self.untrusted: Untrusted | None = None  # text from outside, which must stay text
         self.unknowns: Unknowns | None = None  # in a bake: what depends on unread secrets
 
@@ -163,6 +164,7 @@ class Context(NamedTuple):
     changed_watches: tuple[tuple[str, str], ...] = ()  # (requisite, "module: ID") of each
     state_id: str | None = None
     runas: str | None = None  # the user for commands that the state runs on the user's behalf
+    mock: bool = False  # states are walked, and none is called
 
     @property
     def grains(self) -> MutableMapping[str, Any]:

@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 Kind = Literal["modules", "states"]
 F = TypeVar("F", bound=Callable[..., Any])
 
+# As a reason in `refuses`: the argument means nothing on Linux, so it is passed over, as in Salt.
+FOR_OTHER_SYSTEMS = "it is for other systems"
+
 _TAKES_STAR_ARGS, _TAKES_STAR_KWARGS = 0x04, 0x08  # flags of a code object
 _TEXT_ANNOTATIONS = ("str", "str | None")
 _registered: dict[tuple[str, str], dict[str, Function]] = {}
@@ -51,10 +54,16 @@ class Function:
         refuses: Mapping[str, str] | None = None,
         outputter: str | None = None,
         traits: Traits = UNDECLARED,
+        is_risky: Callable[[str], bool] | None = None,
     ) -> None:
         self.name = name
         self.run = run
         self.refuses = refuses or {}
+        self.passes_over: Sequence[str] = ()
+        if refuses and FOR_OTHER_SYSTEMS in refuses.values():
+            self.passes_over = [key for key, why in refuses.items() if why == FOR_OTHER_SYSTEMS]
+            self.refuses = {key: why for key, why in refuses.items() if why != FOR_OTHER_SYSTEMS}
+        self.is_risky = is_risky
         self.outputter = outputter
         self.traits = traits
         self.on_watch: Function | None = None
@@ -75,14 +84,23 @@ class Function:
         if self.signature.any_keywords and not self.signature.takes_variables:
             return []
         known = self.signature.parameters
-        return [key for key in arguments if key not in known and key not in self.refuses]
+        others = (key for key in arguments if key not in known)
+        return [key for key in others if key not in self.refuses and key not in self.passes_over]
 
     def __call__(self, ctx: Context, /, *args: Any, **kwargs: Any) -> Any:
         """Call it as a user would; any argument that does not fit is a `UsageError`."""
-        for key in self.unknown(kwargs):
+        return self.call_ignoring_unknown(ctx, args, self.without_unknown(ctx, kwargs))
+
+    def without_unknown(self, ctx: Context, kwargs: Mapping[str, Any]) -> Mapping[str, Any]:
+        """`kwargs` less the unknown ones. Each is an error, unless `is_risky` lets it pass."""
+        unknown = self.unknown(kwargs)
+        for key in unknown:
             hint = suggestion(key, self.signature.parameters)
-            raise UsageError(f"{self.name} has no argument {key!r}{hint}")
-        return self.call_ignoring_unknown(ctx, args, kwargs)
+            message = f"{self.name} has no argument {key!r}{hint}"
+            if self.is_risky is None or self.is_risky(key):
+                raise UsageError(message)
+            ctx.warn(message)
+        return {key: kwargs[key] for key in kwargs if key not in unknown} if unknown else kwargs
 
     def call_ignoring_unknown(
         self, ctx: Context, args: Sequence[Any], kwargs: Mapping[str, Any]
@@ -91,6 +109,8 @@ class Function:
         for key, reason in self.refuses.items():
             if kwargs.get(key) is not None:
                 raise UsageError(f"{self.name} does not support {key!r}: {reason}")
+        if self.is_risky:  # such a keyword is not dropped for anybody
+            kwargs = self.without_unknown(ctx, kwargs)
         try:
             positional, keywords = self.signature.bind(args, kwargs)
         except TypeError as error:
@@ -245,13 +265,15 @@ def function(
     aliases: Sequence[str] = (),
     refuses: Mapping[str, str] | None = None,
     outputter: str | None = None,
+    is_risky: Callable[[str], bool] | None = None,
     **traits: Unpack[FunctionTraits],
 ) -> Callable[[F], F]: ...
 def function(run: F | None = None, /, **declaration: Any) -> Any:
     """Register a function under its module's name, less any trailing underscore (`list_`).
 
-    `refuses` maps each argument that Salt documents and we lack to the reason. `Traits` describes
-    the other keywords.
+    `refuses` maps each argument that Salt documents and we lack to the reason. With `is_risky`,
+    only the unknown keywords for which that is true are errors, and the rest get a warning.
+    `Traits` describes the other keywords.
     """
     return _register(run, **declaration) if run else partial(_register, **declaration)
 
@@ -283,12 +305,13 @@ def _register(
     aliases: Sequence[str] = (),
     refuses: Mapping[str, str] | None = None,
     outputter: str | None = None,
+    is_risky: Callable[[str], bool] | None = None,
     **declared: Any,
 ) -> F:
     _, kind, module, *_ = run.__module__.split(".")
     traits = Traits(**declared) if declared else UNDECLARED
     for short in (name or run.__name__.removesuffix("_"), *aliases):
-        entry = Function(f"{module}.{short}", run, refuses, outputter, traits)
+        entry = Function(f"{module}.{short}", run, refuses, outputter, traits, is_risky)
         _registered.setdefault((kind, module), {})[short] = entry
         _by_callable.setdefault(run, []).append(entry)
     return run

@@ -56,7 +56,10 @@ def chunks_of(ctx: Context, state: Declaration) -> Iterator[Chunk]:
     """The chunks of a declaration: one for each of its `names`, or else just one."""
     if state.fun is None:
         raise state.error(f"it names no function of {state.module!r}")
-    shared = {key: value for key, value in state.arguments.items() if key not in ("state", "fun")}
+    shared = dict(state.arguments)
+    for key, own_value in (("state", state.module), ("fun", state.fun)):  # they are low data's own
+        if shared.pop(key, own_value) != own_value:
+            ctx.warn(str(state.error(f"{key!r} is the engine's, so no state is given it", key)))
     name = shared.pop("name", None)
     names = shared.pop("names", [])
     if "watch" in shared or "watch_any" in shared:

@@ -8,7 +8,7 @@ from typing import Any, Protocol
 from localsalt.core.context import Context
 from localsalt.core.errors import CompileError, Location
 from localsalt.core.saltyaml import ODD_SPACE
-from localsalt.engine.keywords import ADDITIVE, REVERSED
+from localsalt.engine.keywords import ADDITIVE, LINKS, REVERSED
 
 # Given twice in one state, these add up; of any other argument, `require` too, the last counts.
 _CUMULATIVE = (*REVERSED, "use", "use_in", "names")
@@ -168,12 +168,19 @@ def _under_id(
     # Salt numbers `pkg: [installed]` before `file.managed: []` under one ID.
     for key in sorted(body, key=lambda key: "." in str(key)):
         module, _, fun = str(key).partition(".")
-        if not module.startswith("__"):
-            state = Declaration(state_id, module, sls, ctx.saltenv, locator, (*path, state_id, key))
-            if module in modules:
-                raise state.error(f"one ID cannot hold two {module!r} states")
-            modules.add(module)
-            yield _with_arguments(ctx, state, fun, body[key])
+        if module.startswith("__"):
+            continue
+        state = Declaration(state_id, module, sls, ctx.saltenv, locator, (*path, state_id, key))
+        if key in LINKS:  # Salt 3007 passes over it, so working trees may hold it
+            cause = f"{key!r} has no effect beside the function; put it under it, as `- {key}:`"
+            ctx.warn(str(state.error(cause)))
+            continue
+        if module in modules:
+            raise state.error(f"one ID cannot hold two {module!r} states")
+        modules.add(module)
+        if body.get("__env__", ctx.saltenv) != ctx.saltenv:
+            state.arguments["__env__"] = body["__env__"]
+        yield _with_arguments(ctx, state, fun, body[key])
 
 
 def _with_arguments(ctx: Context, state: Declaration, fun: str, items: Any) -> Declaration:

@@ -7,7 +7,7 @@ from typing import Any
 
 from localsalt.core.context import Context
 from localsalt.core.data import as_list, traverse
-from localsalt.core.errors import HostError, UsageError
+from localsalt.core.errors import HostError
 from localsalt.engine import slots
 from localsalt.engine.chunks import Chunk
 from localsalt.engine.keywords import GUARD_OPTIONS
@@ -42,8 +42,12 @@ def _holds(ctx: Context, chunk: Chunk, guard: str, test: Any) -> bool | None:
 
     None for a test that is neither a command nor a function; as in Salt, the state runs.
     """
+    if isinstance(test, dict) and "fun" in test:
+        return _function_holds(ctx, dict(test))
     if isinstance(test, dict):
-        return _function_holds(ctx, guard, dict(test))
+        cause = f"{guard}: a mapping has no effect unless it names an execution function as `fun`"
+        ctx.warn(str(chunk.declaration.error(cause, guard)))
+        return None
     if not isinstance(test, str):
         cause = f"{guard}: {test!r} is not a command, so it has no effect; put it in quotes"
         ctx.warn(str(chunk.declaration.error(cause, guard)))
@@ -64,9 +68,7 @@ def _holds(ctx: Context, chunk: Chunk, guard: str, test: Any) -> bool | None:
         return guard == "unless"
 
 
-def _function_holds(ctx: Context, guard: str, test: dict[str, Any]) -> bool:
-    if "fun" not in test:
-        raise UsageError(f"{guard}: a mapping must name an execution function as `fun`")
+def _function_holds(ctx: Context, test: dict[str, Any]) -> bool:
     function, path = test.pop("fun"), test.pop("get_return", None)
     test = slots.filled(ctx, test)
     args = as_list(test.pop("args", None))

@@ -16,17 +16,20 @@ REQUISITES = (
 REVERSED = ("require_in", "watch_in", "prereq_in", "onfail_in", "onchanges_in")
 # Lists of other states, which `extend` adds to rather than replaces.
 ADDITIVE = frozenset((*REQUISITES, "listen"))
+# Every argument that names other states.
+LINKS = frozenset((*ADDITIVE, *REVERSED, "listen_in", "use", "use_in"))
 GUARDS = ("onlyif", "unless", "creates")
+OF_OTHER_SYSTEMS = ("runas_password",)  # passed over, as in Salt
 
 GLOBAL = frozenset(
     (
-        *ADDITIVE,
-        *REVERSED,
+        *LINKS,
         *GUARDS,
-        *("listen_in", "use", "use_in", "onfail_stop", "order", "failhard", "retry", "parallel"),
+        *("onfail_stop", "order", "failhard", "retry", "parallel"),
         *("reload_modules", "force_reload_modules", "reload_grains", "reload_pillar"),
         *("check_cmd", "cmd_opts_exclude", "runas", "umask", "saltenv", "fire_event", "no_log"),
-        "aggregate",
+        *("aggregate", "__env__"),
+        *OF_OTHER_SYSTEMS,
     )
 )
 # Global, but also given to a state whose signature names them.
@@ -36,6 +39,5 @@ GUARD_OPTIONS = ("cwd", "runas", "env", "prepend_path", "timeout", "success_retc
 
 REFUSED = {
     "provider": "providers are chosen by the host's grains",
-    "runas_password": "it is for Windows",
     "beacon": "configure it under `beacons`, or set `localsalt: watch`",
 }

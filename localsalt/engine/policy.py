@@ -1,4 +1,4 @@
-"""The host's own say in what runs: `state_runs_disabled` and `global_state_conditions`."""
+"""The host's own say in what runs: `test`, `state_runs_disabled` and the global conditions."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from localsalt.core import targeting
-from localsalt.core.context import Context
+from localsalt.core.context import Context, Key
 from localsalt.core.data import as_list
 from localsalt.core.errors import LocalsaltError
 
@@ -15,10 +15,28 @@ if TYPE_CHECKING:
     from localsalt.engine.chunks import Chunk
 
 DISABLED_GRAIN = "state_runs_disabled"
+# What `held_by` said for the outermost state run; None too if that was given `test`.
+HELD_BY = Key[str | None]("what has made this run a dry one")
 
 
 class DisabledError(LocalsaltError):
     """An operator has switched this run off with `state.disable`."""
+
+
+def held_by(ctx: Context) -> str | None:
+    """`pillar` or `grains`, if `test: True` there holds the host to dry runs; else None."""
+    for place, data in (("pillar", ctx.pillar), ("grains", ctx.grains)):
+        value = data.get("test")
+        if value is True:
+            return place
+        if isinstance(value, str) and value.lower() == "true":
+            ctx.warn(f"`test` in the {place} is text, so it makes no dry run; drop the quotes")
+    return ctx.run.modes.held_by
+
+
+def hold_in_words(place: str) -> str:
+    """Why nothing is applied, for what `held_by` has returned."""
+    return f"`test: True` in its {place} holds this host to dry runs"
 
 
 def disabled_patterns(ctx: Context) -> list[str]:

@@ -86,7 +86,11 @@ def context_for(ctx: Context, chunk: Chunk) -> Context:
     arguments = chunk.arguments
     listed = [*as_list(arguments.get("require_in")), *as_list(arguments.get("watch_in"))]
     targets = (entry.values() if isinstance(entry, dict) else [entry] for entry in listed)
-    saltenv = None if ctx.config["lock_saltenv"] else arguments.get("saltenv")
+    saltenv = arguments.get("saltenv") or arguments.get("__env__")
+    if ctx.config["lock_saltenv"] and saltenv not in (None, chunk.declaration.saltenv):
+        cause = f"the environment {saltenv!r} is not used, since lock_saltenv is set"
+        ctx.warn(str(chunk.declaration.error(cause)))
+        saltenv = None
     return ctx._replace(
         saltenv=str(saltenv or chunk.declaration.saltenv),
         sls=chunk.declaration.sls,
@@ -189,6 +193,8 @@ def _attempt(
     try:
         if reason := guards.reason_to_skip(ctx, chunk):
             result = new_result(chunk.name, True, reason)
+        elif ctx.mock:
+            result = new_result(chunk.name, True, "Not called, mocked")
         elif not policy.conditions_hold(ctx, chunk):
             result = new_result(chunk.name, None, "Not run: no global state condition matches")
         else:

@@ -41,11 +41,8 @@ def run_recorded(
     config = ctx.config
     if pause := read_pause(config):
         ctx.warn(f"this host is {pause}")
-    if (
-        kwargs.get("test", config["test"])
-        or name in ("state.test", "state.request")
-        or not ctx.live
-    ):
+    is_dry = kwargs.get("test", config["test"]) or kwargs.get("mock")
+    if is_dry or name in ("state.test", "state.request") or not ctx.live:
         return run_job(ctx, name, args, kwargs)
     jid = standard_events.jid_of(ctx)
     returned = _run_in_history(ctx, trigger, name, args, kwargs)
@@ -58,6 +55,7 @@ def run_recorded(
 def _run_in_history(
     ctx: Context, trigger: str, name: str, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Return:
+    from localsalt.engine.policy import HELD_BY
     from localsalt.gitops.records import history
     from localsalt.gitops.report import pins_as_data
     from localsalt.gitops.revisions.ledger import pins_of, read_ledger
@@ -68,7 +66,9 @@ def _run_in_history(
     outcome, results = "not applied", {}
     try:
         returned = run_job(ctx, name, args, kwargs)
-        if isinstance(returned.value, dict):
+        if isinstance(returned.value, dict) and ctx.run.cache.get(HELD_BY) is not None:
+            outcome = "dry run"
+        elif isinstance(returned.value, dict):
             outcome = "failed" if returned.retcode else "converged"
             results = returned.value
     except KeyboardInterrupt:

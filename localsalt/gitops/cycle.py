@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import TYPE_CHECKING
 
 from localsalt.bus.standard_events import jid_of
@@ -49,7 +49,7 @@ def converge(config: Config, secrets: Secrets, request: Request) -> Report:
     request = request._replace(trigger=Trigger(request.trigger))  # a program may give it as text
     try:
         with exclusive_run(config, f"a highstate ({request.trigger})", request.queue):
-            asks_for_test = request.test or request.arguments.get("test")
+            asks_for_test = request.test or any(map(request.arguments.get, ("test", "mock")))
             is_on_trial = not asks_for_test and _is_on_trial(config)
             if is_on_trial:
                 config, request = _as_the_trial_began(config, request)
@@ -59,13 +59,13 @@ def converge(config: Config, secrets: Secrets, request: Request) -> Report:
     except (LocalsaltError, OSError) as error:
         report = Report(error=describe(error))
         request = _with_test_settled(config, request)
-    return report._replace(seconds=time.monotonic() - started, test=request.test)
+    return report._replace(seconds=time.monotonic() - started, test=request.test or report.test)
 
 
 def _with_test_settled(config: Config, request: Request) -> Request:
     given = request.arguments.get("test")
     by_option = config["test"] if given is None else given
-    return request._replace(test=bool(request.test or by_option))
+    return request._replace(test=bool(request.test or by_option or request.arguments.get("mock")))
 
 
 def _is_on_trial(config: Config) -> bool:
@@ -127,7 +127,10 @@ class _Cycle:
             return Report(error=error, cause=Reason.INTERRUPTED)
         except (LocalsaltError, OSError) as error:
             report = Report(error=describe(error))
-        self._plan_any_reboot(report)
+        if self._rebooting and controls.read_dry_runs(self._config):
+            self._rebooting = None  # a reboot is a change too
+        if not report.test or self._request.test:
+            self._plan_any_reboot(report)
         self._record.end(report)
         if self._proceedings and not self._record.ledger.attempt:
             self._proceedings.end()
@@ -250,16 +253,43 @@ class _Cycle:
         if self._is_overtaken_after_a_boot():
             return self._try_the_applied()
         record.offered(candidate, step.verdict)
-        record.announce(candidate)
+        held = controls.read_dry_runs(self._config)
+        if not (held and candidate.is_at(held.revision)):  # else it is likely to be dry again
+            record.announce(candidate)
         if self._rebooting and not candidate.is_at(record.ledger.applied):
             self._rebooting.before_a_new_revision()
         run = self._run_of(candidate.usable_sources(), candidate.revision)
         if step.on_trial:
             return self._put_on_trial(run)
-        report = self._checked(run, run.apply())
+        stands_in = bool(candidate.waiting) and candidate.is_at(record.ledger.applied)
+        report = self._checked(run, self._apply_unless_held(run, stands_in=stands_in))
         if report.error:
             return self._did_not_compile(run, report)
         return record.ran(report, run.revision)
+
+    def _apply_unless_held(
+        self,
+        run: RevisionRun,
+        around: AbstractContextManager[None] | None = None,
+        stands_in: bool = False,
+    ) -> Report:
+        """Apply a revision, or only try it out if its pillar or a grain has `test: True`.
+
+        One that `stands_in` for a newer revision cannot lift the hold that this has brought.
+        """
+        config, request = self._config, self._request
+        if request.test or request.arguments.get("test") is not None:
+            return run.apply(around)
+        run.minds_a_hold = True
+        if stands_in and (place := controls.held_by_a_newer_revision(config)):
+            run.ctx.run.modes.held_by = place
+            return run.apply(around)
+        report = run.apply(around)
+        if run.held_by:
+            controls.write_dry_runs(config, controls.DryRuns(run.held_by, report.revision))
+        elif report.unmanaged or not report.error:
+            controls.write_dry_runs(config, None)
+        return report
 
     def _try_the_applied(self) -> Report | None:
         """Go on with the trial of the applied revision, from its kept copy."""
@@ -290,7 +320,14 @@ class _Cycle:
             answered = sorted(outlook.answered - self._bundled())
             self._record.note(attempt=Attempt(outlook.pins, answered))
         proceedings = self._proceedings
-        report = run.apply(self._journalling(run, proceedings))
+        journalling = self._journalling(run, proceedings)
+        if attempt and (proceedings.standing.after_boot or self._journal.entries("state")):
+            report = run.apply(journalling)  # it has changed the host, so it must be judged
+        else:
+            report = self._apply_unless_held(run, journalling)
+        if report.test:
+            self._record.note(attempt=None)
+            return self._record.ran(report, run.revision)
         if report.error and not attempt:  # nothing ran, so there is nothing to undo
             self._record.note(attempt=None)
             return self._did_not_compile(run, report)
@@ -376,7 +413,8 @@ class _Cycle:
             return nothing
         try:
             run = self._kept_run(verdict.instead)
-            report = self._checked(run, run.apply())
+            stands_in = verdict.kind != rule.HELD  # an operator's choice speaks for itself
+            report = self._checked(run, self._apply_unless_held(run, stands_in=stands_in))
         except LocalsaltError as error:
             report = Report(error=str(error))
         if report.error is None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from localsalt.gitops.report import Report
 
 # A run of only some states, or of other ones, is no ground on which to judge a revision.
-_PARTIAL = ("mods", "whitelist", "exclude", "saltenv", "pillarenv", "pillar", "concurrent")
+_PARTIAL = ("mods", "whitelist", "exclude", "saltenv", "pillarenv", "pillar", "concurrent", "mock")
 _CYCLE = make_tag("localsalt", "cycle", "cycle", "converge")
 
 
@@ -29,9 +29,9 @@ def cycle_arguments(
     """
     if function.name not in ("state.apply", "state.highstate") or files_are_remote(ctx.config):
         return None
+    kwargs = function.without_unknown(ctx, kwargs)
     is_faulty = (
-        function.unknown(kwargs)
-        or any(kwargs.get(key) is not None for key in function.refuses)
+        any(kwargs.get(key) is not None for key in function.refuses)
         or not isinstance(kwargs.get("test"), bool | None)
         or not isinstance(kwargs.get("pillar"), dict | None)
     )

@@ -23,7 +23,7 @@ from localsalt.engine.requisites import Result
 from localsalt.fileserver.configured import configured_sources
 from localsalt.fileserver.sources import Sources
 from localsalt.gitops.report import counts_of, pins_as_data
-from localsalt.gitops.revisions import rule
+from localsalt.gitops.revisions import controls, rule
 from localsalt.gitops.revisions.ledger import Pins, pins_of, read_ledger
 from localsalt.gitops.revisions.occasion import Occasion
 from localsalt.gitops.runner import JobRunner
@@ -103,6 +103,8 @@ class Repair:
         decrypt_on_demand(ctx)
         _ = ctx.sources
         policy.refuse_disabled(ctx, ["highstate"])
+        if place := policy.held_by(ctx) or controls.held_by_a_newer_revision(config):
+            raise _Withheld(policy.hold_in_words(place))
         self._contexts.append(ctx)
         self._revision = pins
         return ctx

@@ -150,6 +150,10 @@ class JobRunner:
             arguments = cycle_arguments(ctx, function, call.args, kwargs)
             if arguments is not None:
                 return run_cycle(ctx, arguments, self._origin, self.adopt, self.trigger)
+        if not self._fetch and function.outputter == "highstate":  # it has the applied revision
+            from localsalt.gitops.revisions.controls import held_by_a_newer_revision
+
+            ctx.run.modes.held_by = held_by_a_newer_revision(self.config)
         return run_recorded(ctx, self.trigger, call.function, call.args, kwargs)
 
     def converge(self, request: Request) -> Report:

@@ -16,6 +16,7 @@ from localsalt.core.redact import Secrets
 from localsalt.core.registry import Function, functions_of
 from localsalt.core.state_tag import NO_STATES
 from localsalt.core.trigger import Trigger
+from localsalt.engine.policy import HELD_BY, DisabledError, refuse_disabled
 from localsalt.fileserver.git.resolver import Resolver
 from localsalt.fileserver.sources import Sources
 from localsalt.gitops import baked
@@ -59,7 +60,6 @@ def why_disabled(config: Config) -> str | None:
 
     Custom grains have no say: they would lock a fix out.
     """
-    from localsalt.engine.policy import DisabledError, refuse_disabled
     from localsalt.host.grains import load_grains
 
     ctx = new_context(config, Secrets(), fetch=False)
@@ -93,8 +93,19 @@ class RevisionRun:
         self._request = request
         self._checks: list[Check] = []
         self.terms = Terms()  # known once it has been applied
+        # Whether `test: True` in the pillar or a grain makes it dry. A rollback is never held up.
+        self.minds_a_hold = False
         if request.on_context:
             request.on_context(self.ctx)
+
+    @property
+    def held_by(self) -> str | None:
+        """`pillar` or `grains`, once `test: True` there has made this run a dry one."""
+        return self.ctx.run.cache.get(HELD_BY)
+
+    @property
+    def is_dry(self) -> bool:
+        return self._request.test or bool(self.held_by)
 
     def apply(self, around: AbstractContextManager[None] | None = None) -> Report:
         """Compile and run. If it does not compile, no state runs and the report has an `error`."""
@@ -111,9 +122,11 @@ class RevisionRun:
             log.debug("traceback", exc_info=True)
             report = self._not_run(report, error)
         else:
-            report = report._replace(results=results, succeeded=not ctx.run.retcode)
+            report = report._replace(
+                results=results, succeeded=not ctx.run.retcode, test=self.is_dry
+            )
         self.stop_if_told()
-        if not (report.error or self._request.test):
+        if not (report.error or self.is_dry):
             baked.forget_changes(ctx.config)
         return report._replace(revision=pins_of(ctx.sources.revision))
 
@@ -131,19 +144,21 @@ class RevisionRun:
     def _highstate(self) -> Results:
         from localsalt.modules.state.applying import run_highstate
 
-        arguments = {**self._request.arguments, "test": self._request.test}
+        test = None if self.minds_a_hold else self._request.test
+        arguments = {**self._request.arguments, "test": test}
         function = self.ctx.lookup("modules", "state.highstate")
         if function is not functions_of("modules", "state")["highstate"]:
             return _results_of_own_highstate(function(self.ctx, **arguments))
-        results: Results = Function(function.name, run_highstate, function.refuses)(
-            self.ctx, **arguments
+        raising = Function(
+            function.name, run_highstate, function.refuses, is_risky=function.is_risky
         )
+        results: Results = raising(self.ctx, **arguments)
         return results
 
     def _pruned(self, results: Results) -> Results:
         """Bring the record of what was made up to date, and add the results of any pruning."""
         ctx, request = self.ctx, self._request
-        if request.test:
+        if self.is_dry:
             is_due = bool(ctx.sources.manifest.prune)
         else:  # only a revision on trial has a replay
             is_due = bool(ctx.run.replay) or os.path.exists(f"{ctx.config.state_dir}/made.log")
@@ -151,7 +166,7 @@ class RevisionRun:
             return results
         from localsalt.gitops.pruning.revision import after_states
 
-        return after_states(ctx._replace(test=request.test), request.arguments, results)
+        return after_states(ctx._replace(test=self.is_dry), request.arguments, results)
 
     def _not_run(self, report: Report, error: Exception) -> Report:
         from localsalt.engine.highstate import NoStatesError
@@ -164,7 +179,7 @@ class RevisionRun:
 
     def checked(self, report: Report, built_in: list[Check] | None = None) -> Report:
         """The report, with the results of the revision's health checks."""
-        if report.error or self._request.test or not self.ctx.live:
+        if report.error or self.is_dry or not self.ctx.live:
             return report
         checks = list(run_checks(self.ctx, self._checks + (built_in or [])))
         self.stop_if_told()

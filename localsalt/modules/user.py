@@ -10,13 +10,13 @@ from typing import Any
 
 from localsalt.core.context import Context
 from localsalt.core.errors import CommandError, HostError, UsageError
-from localsalt.core.registry import function
+from localsalt.core.registry import FOR_OTHER_SYSTEMS, function
 from localsalt.host import accounts, commands, files
 from localsalt.modules import _accounts, group
 from localsalt.modules._accounts import is_set
 
 GECOS_FIELDS = ("fullname", "roomnumber", "workphone", "homephone", "other")
-NO_LOGIN_CLASSES = {"loginclass": "only BSD has login classes"}
+NO_LOGIN_CLASSES = {"loginclass": FOR_OTHER_SYSTEMS}
 _OPTIONS = {"uid": "-u", "gid": "-g", "home": "-d", "shell": "-s", "name": "-l"}
 _COULD_NOT_REMOVE_FILES = 12  # userdel's status
 

@@ -127,6 +127,8 @@ def _old_syntax(
         named = [kwargs.pop(key, signature.defaults.get(key)) for key in signature.positional]
         args = named + kwargs.pop(spare[0])
     for key in function.unknown(list(kwargs)):
+        if function.is_risky and function.is_risky(key):
+            continue  # the function refuses it
         hint = suggestion(key, signature.parameters)
         ctx.warn(f"state {ctx.state_id!r}: {function.name} has no argument {key!r}{hint}")
         del kwargs[key]

@@ -9,7 +9,7 @@ from typing import Any
 from localsalt.core.context import Context
 from localsalt.core.errors import UsageError
 from localsalt.core.outcome import Applied, Converged, Deferred, Failed, Outcome, Pending
-from localsalt.core.registry import on_watch, state
+from localsalt.core.registry import FOR_OTHER_SYSTEMS, on_watch, state
 from localsalt.core.traits import (
     Asset,
     Attributes,
@@ -27,7 +27,7 @@ from localsalt.modules._switches import switch
 from localsalt.modules.service import Unmasking, lift_masks, masks_to_lift
 from localsalt.modules.service.provider import Verb, services
 
-_REFUSED = {"enabled": "write 'enable'", "timeout": "it is for Windows; set TimeoutSec in the unit"}
+_REFUSED = {"enabled": "write 'enable'", "timeout": FOR_OTHER_SYSTEMS}
 
 
 class Handling(NamedTuple):

@@ -69,7 +69,7 @@ def test_a_stray_argument_gets_a_warning_and_the_state_runs(site, argument, hint
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"password": "x"}, "cmd.run does not support 'password'"),
+        ({"log_callback": "x"}, "cmd.run does not support 'log_callback'"),
         ({"provider": "x"}, "'provider' is not supported"),
         ({"umask": "rw"}, "umask must be octal"),
         ({"cwd": ["a"]}, "needs text for 'cwd'"),

@@ -113,14 +113,13 @@ def test_bad_input_changes_nothing(host, accounts):
         fullname cannot hold: {user.present: [name: gus, fullname: 'a,b']}
         one line: {user.present: [name: gus, password: "x\\nroot:y"]}
         whole number: {user.present: [name: gus, maxdays: soon]}
-        win_profile: {user.present: [name: gus, win_profile: x]}
         libuser: {user.present: [name: gus, local: true]}
         invalid user name: {user.present: [name: --help]}
         either members: {group.present: [name: gus, members: [root], addusers: [root]]}
         both addusers: {group.present: [name: gus, delusers: [root], addusers: [root]]}
         already exists: {group.present: [name: gus, gid: 0]}
     """).states
-    assert len(states) == 12
+    assert len(states) == 11
     for cause, result in states.items():
         assert result["result"] is False, result
         assert cause in result["comment"]

@@ -32,6 +32,7 @@ class Config(Mapping[str, Any]):
         self.given = dict(given or {})  # only what the user set
         self.folder = folder
         self.warnings: list[str] = []
+        self.needless: list[str] = []  # given options that tune parts of Salt which we do without
         self.secrets: tuple[str, ...] = ()  # decrypted text in the entries that a pillar added
         self._files = dict(files or {})  # the file that set each key
         self._origins: dict[tuple[Any, ...], str] = {}  # of entries that were added to a key

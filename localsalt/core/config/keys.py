@@ -53,7 +53,6 @@ DEFAULTS: dict[str, Any] = {
     "pillar_raise_on_missing": False,
     "decrypt_pillar": [],
     "decrypt_pillar_default": "gpg",
-    "decrypt_pillar_delimiter": ":",
     "gpg_keydir": None,
     # Rendering
     "renderer": "jinja|yaml",
@@ -113,27 +112,28 @@ OTHER_TYPES: dict[str, tuple[type, ...]] = {
 }
 
 _GIT_OPTIONS = "base fallback root user password insecure_auth privkey pubkey passphrase "
-_GIT_OPTIONS += "ssl_verify refspecs proxy provider depth global_lock"
-_GITFS_OPTIONS = "mountpoint saltenv saltenv_whitelist saltenv_blacklist ref_types "
-_GITFS_OPTIONS += "disable_saltenv_mapping update_interval"
+_GIT_OPTIONS += "ssl_verify refspecs proxy ref_types disable_saltenv_mapping"
+_GITFS_OPTIONS = "mountpoint saltenv saltenv_whitelist saltenv_blacklist"
 
-# Known, but with no default here. Any other key may be the user's own, read with `config.get`.
+# Acted on, but with no default here. Salt's other options are in `unsupported.py` and
+# `without_effect.py`. Any other key may be the user's own, read with `config.get`.
 OTHER_KEYS = frozenset(
     [f"gitfs_{option}" for option in f"{_GIT_OPTIONS} {_GITFS_OPTIONS}".split()]
     + [f"git_pillar_{option}" for option in f"{_GIT_OPTIONS} branch env includes".split()]
-    + ["include", "environment", "conf_file", "config_dir", "cachedir", "pki_dir", "sock_dir"]
+    + ["include", "environment", "pki_dir", "extension_modules", "transport", "master_shuffle"]
     + ["master", "master_port", "master_type", "master_finger", "proxy_host", "proxy_port"]
-    + ["proxy_username", "proxy_password", "no_proxy", "user", "beacons", "reactor"]
+    + ["proxy_username", "proxy_password", "no_proxy", "beacons", "reactor"]
     + ["reactor_limits", "reactor_worker_hwm", "reactor_worker_threads", "loop_interval"]
-    + ["state_aggregate", "state_events", "state_output_profile", "state_output_pct"]
-    + ["grains_cache", "pillar_cache", "pillar_opts", "log_fmt_logfile"]
+    + ["state_events", "no_return_event", "enable_legacy_startup_events", "master_tops_first"]
+    + ["http_request_timeout", "http_max_body", "verify_ssl", "ca_bundle", "pass_to_ext_pillars"]
     + ["grains_deep_merge", "grains_blacklist", "enable_fqdns_grains", "enable_gpu_grains"]
-    + ["mine_interval", "mine_enabled", "gpg_cache", "gpg_decrypt_must_succeed", "ipv6"]
+    + ["mine_interval", "mine_enabled", "ipv6"]
     + ["acceptance_wait_time", "acceptance_wait_time_max", "auth_timeout", "autosign_grains"]
     + ["master_alive_interval", "master_failback", "master_failback_interval", "random_master"]
     + ["tcp_keepalive", "tcp_keepalive_idle", "tcp_keepalive_cnt", "tcp_keepalive_intvl"]
     + ["verify_master_pubkey_sign", "always_verify_signature", "master_sign_key_name"]
     + ["minion_sign_messages", "encryption_algorithm", "signing_algorithm", "zmq_filtering"]
-    + ["recon_default", "recon_max", "request_channel_timeout", "request_channel_tries"]
+    + ["recon_default", "recon_max", "request_channel_timeout", "autoload_dynamic_modules"]
+    + ["source_address", "source_interface_name", "source_ret_port", "source_publish_port"]
     + ["process_count_max", "multifunc_ordered", "return", "schedule_returner"]
 )

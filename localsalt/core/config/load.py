@@ -10,7 +10,7 @@ from localsalt.core import data
 from localsalt.core.config import DEFAULT_DIR, Config
 from localsalt.core.config.keys import DEFAULTS, OTHER_KEYS, OTHER_TYPES
 from localsalt.core.config.settings import SAFEGUARDS
-from localsalt.core.config.unsupported import check_unsupported
+from localsalt.core.config.unsupported import REFUSED, check_unsupported
 from localsalt.core.errors import ConfigError, Location, RenderError
 from localsalt.core.limits import MAX_FILE_SIZE
 
@@ -107,8 +107,8 @@ def check_config(config: Config) -> None:
             _check_type(config, key, value)
         elif key in SAFEGUARDS and key != "keyring":  # that one could be the user's own
             raise config.error(f"{key} has no effect here; indent it under `localsalt:`", key)
-        elif key not in OTHER_KEYS:
-            _warn_if_misspelt(config, str(key))
+        elif key not in OTHER_KEYS and key not in REFUSED:
+            _tell_of_unread(config, str(key))
     for key in ("file_roots", "pillar_roots"):
         for saltenv, folders in config[key].items():
             if not all(isinstance(folder, str) for folder in data.as_list(folders)):
@@ -128,10 +128,16 @@ def _check_type(config: Config, key: str, value: Any) -> None:
         raise config.error(f"{key} must be {_KINDS[allowed[0]]}", key)
 
 
-def _warn_if_misspelt(config: Config, key: str) -> None:
+def _tell_of_unread(config: Config, key: str) -> None:
+    """Say that a key is one of Salt's options which has no effect, or looks like a misspelt one."""
+    from localsalt.core.config import without_effect
+
+    if without_effect.tell_of(config, key):
+        return
     from difflib import get_close_matches
 
-    # Stricter than other suggestions: most unknown keys are Salt's others, or the user's own.
-    for close in get_close_matches(key, [*DEFAULTS, *OTHER_KEYS], n=1, cutoff=0.87):
+    # Stricter than other suggestions: most unknown keys are the user's own.
+    known = [*DEFAULTS, *OTHER_KEYS, *REFUSED, *without_effect.names()]
+    for close in get_close_matches(key, known, n=1, cutoff=0.87):
         where = config.locate(key)
         config.warnings.append(f"{where}: unknown option {key!r}; did you mean {close!r}?")

@@ -1,4 +1,4 @@
-"""Salt's options that would change a run and that we lack. None is passed over in silence."""
+"""Salt's options that we lack and must refuse. `without_effect.py` has the rest that we lack."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from localsalt.core.config import Config
 from localsalt.core.config.settings import files_are_remote, has_master, is_attached
 
 # Running without one of these would do what its owner has forbidden, or miss what they expect.
-_REFUSED = {
+REFUSED = {
     "cmd_blacklist_glob": "commands are not filtered",
     "cmd_whitelist_glob": "commands are not filtered",
     "whitelist_modules": "use disable_modules, or whitelist_state_modules",
@@ -20,24 +20,16 @@ _REFUSED = {
     "pillar_opts": "read options with config.get",
     "snapper_states": "no snapshots are taken",
 }
-# The host ends up the same without these.
-_WITHOUT_EFFECT = {
-    "state_aggregate": "each state runs by itself; list packages in one `pkgs`",
-    "system-environment": "set the variables in localsalt's own environment",
-}
 _LOCAL_SOURCES = ("file_roots", "pillar_roots", "ext_pillar")
 # What is chosen anyway wherever it can work.
 _PROVIDERS = {"service": ("systemd", "systemd_service"), "pkg": ("apt", "aptpkg", "yumpkg")}
 
 
 def check_unsupported(config: Config) -> None:
-    """Raise for an option that we must refuse, and add a warning for one without effect."""
+    """Raise for an option that we must refuse, and warn of a surprise about the master."""
     for key, value in config.given.items():
-        if value and key in _REFUSED:
-            raise config.error(f"{key} is not supported: {_REFUSED[key]}", key)
-        if value and key in _WITHOUT_EFFECT:
-            warning = f"{key} is not supported, and has no effect: {_WITHOUT_EFFECT[key]}"
-            config.warnings.append(str(config.error(warning, key)))
+        if value and key in REFUSED:
+            raise config.error(f"{key} is not supported: {REFUSED[key]}", key)
     if config.given.get("autoload_dynamic_modules") is False:
         cause = "autoload_dynamic_modules: False is not supported: a tree's own modules always load"
         raise config.error(cause, "autoload_dynamic_modules")

@@ -21,6 +21,7 @@ from localsalt.gitops.fleet.outbox import FACTS_NOTE
 from localsalt.gitops.fleet.report import LONGEST_FACT, Fact, facts_of
 from localsalt.gitops.minion import new_context
 from localsalt.gitops.revisions import applied_code
+from localsalt.gitops.revisions.controls import is_held_to_dry_runs
 from localsalt.gitops.revisions.ledger import Pins, pins_of, read_ledger
 from localsalt.host.records import read_note, remove_note, write_note
 
@@ -108,7 +109,7 @@ def _look(config: Config, secrets: Secrets) -> dict[str, Any]:
     asked = asked_of(sources.manifest)
     # A revision that was never applied must run nothing, and neither must one under `test: true`.
     is_applied = set(pins_of(sources.revision)) <= set(read_ledger(config).applied)
-    if not asked.facts or not is_applied or config["test"]:
+    if not asked.facts or not is_applied or is_held_to_dry_runs(config):
         return {"grains": asked.grains, "facts": {}, "is_whole": not asked.facts}
     facts = {name: fact._asdict() for name, fact in _called(ctx, asked.facts).items()}
     return {"grains": asked.grains, "facts": facts, "is_whole": True}

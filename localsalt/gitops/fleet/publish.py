@@ -36,6 +36,7 @@ from localsalt.gitops.minion import new_context
 from localsalt.gitops.reasons import Reason
 from localsalt.gitops.records.status import read_status
 from localsalt.gitops.revisions import applied_code
+from localsalt.gitops.revisions.controls import is_held_to_dry_runs
 from localsalt.gitops.revisions.ledger import Pins, read_ledger
 from localsalt.gitops.revisions.rollout.queue import RolloutQueue, read_queue
 from localsalt.gitops.revisions.rollout.waves import grains_named, layout_of
@@ -73,6 +74,15 @@ def announce(config: Config, secrets: Secrets, revision: Pins, undone: list[Fate
         publisher.save()
         if publisher.outbox.attempting:
             publisher.push()
+
+
+def withdraw(config: Config, secrets: Secrets, undone: list[Fate]) -> None:
+    """Report a run that turned out to be dry, and so has not tried the announced revision."""
+    with _telling(config, secrets) as publisher:
+        publisher.note(undone)
+        publisher.end_attempt(judged=True)
+        publisher.save()
+        publisher.push()
 
 
 def publish(
@@ -273,7 +283,7 @@ class _Publisher:
         return found.st_mtime_ns, found.st_size
 
     def _dry_run(self) -> DryRun | None:
-        if not self._config["test"]:
+        if not is_held_to_dry_runs(self._config):
             return None
         from localsalt.gitops.records.dry_run import read_dry_run
 

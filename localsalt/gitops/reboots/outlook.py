@@ -19,7 +19,7 @@ from localsalt.host.reboot_causes import Cause, in_words, predates_this_boot, pr
 
 def seconds_until_a_cycle(config: Config) -> float:
     """How soon a cycle is needed: to reboot, to look at a new cause, or to judge a new boot."""
-    if config["test"]:
+    if controls.is_held_to_dry_runs(config):
         return math.inf
     plan, probation = read_plan(config), read_probation(config)
     if probation and probation.has_booted():
@@ -99,6 +99,6 @@ class RebootOutlook:
     def _obstacle(self) -> str:
         if controls.read_pause(self._config):
             return "the host is paused"
-        if self._config["test"]:
+        if controls.is_held_to_dry_runs(self._config):
             return "`test` makes every run a dry run"
         return self._plan.obstacle if self._plan else ""

@@ -1,4 +1,4 @@
-"""What the last dry run found, on a host whose config holds it to dry runs."""
+"""What the last dry run found, on a host that is held to dry runs."""
 
 from __future__ import annotations
 

@@ -2,7 +2,8 @@
 
 The order of the writes is what lets a cycle be killed anywhere: the ledger never names a copy that
 is not whole, and the undo journal outlives its attempt. A dry run writes none of them;
-only a host that is held to dry runs reports one.
+only a host that is held to dry runs reports one. If the pillar or a grain holds it, the cycle is
+recorded, so that polls stay cheap, but its revision does not count as applied.
 """
 
 from __future__ import annotations
@@ -130,6 +131,8 @@ class Recorder:
 
     def ran(self, report: Report, revision: Resolver | None) -> Report:
         """Note that a revision has run and stays, and keep a copy of it."""
+        if report.test and not self._request.test:
+            return report if report.cause else report._replace(cause=Reason.DRY_RUNS)
         ledger = ledger_rules.after_run(self.ledger, report, time.time())
         if revision and report.revision and not self._request.test:
             self._note_subjects(report.revision, revision)
@@ -253,6 +256,10 @@ class Recorder:
             self._tell_monitors(None)
         elif report.skipped:
             self._tell_monitors(None)
+        elif report.test:
+            self._settle(report)
+            self._close_entry(report, "dry run")
+            self._tell_of_held_run(report)
         else:
             self._settle(report)
             self._close_entry(report)
@@ -271,6 +278,18 @@ class Recorder:
             note_dry_run(self._config, self._secrets, report)
         drift, is_asked = None if report.skipped else 0, self._has_report_section
         publish(self._config, self._secrets, drift=drift, has_report_section=is_asked)
+
+    def _tell_of_held_run(self, report: Report) -> None:
+        """Report what is out of line, after a run that the pillar or a grain has made dry."""
+        from localsalt.gitops.records.dry_run import note_dry_run
+
+        note_dry_run(self._config, self._secrets, report)
+        metrics.write_metrics(self._config)
+        if self._tells_fleet:
+            from localsalt.gitops.fleet.publish import withdraw
+
+            withdraw(self._config, self._secrets, self._undone)
+        traffic.save(self._config)
 
     def _tell_monitors(self, report: Report | None) -> None:
         """Write the metrics and tell the fleet. Without `report`, no revision has been judged."""

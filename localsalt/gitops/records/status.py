@@ -71,6 +71,7 @@ def read_status(config: Config) -> dict[str, Any]:
     codes, disabled = read_codes(config), why_disabled(config)
     # The ledger of a host that is held to dry runs stands still, and would only look overdue.
     findings = _dry_run_findings(config) or list(_findings(config, ledger, codes, now))
+    findings += _hold_findings(config)
     findings += _host_findings(config, ledger)
     try:
         last = history.last_run(config)
@@ -164,6 +165,21 @@ def _dry_run_findings(config: Config) -> list[_Finding]:
     if found.error:
         return [_Finding(_CRITICAL, Reason.ERROR, f"the last dry run failed: {found.error}")]
     text = f"it is held to dry runs; states out of line: {found.total}"
+    return [_Finding(_WARNING if found.total else _OK, Reason.DRY_RUNS, text)]
+
+
+def _hold_findings(config: Config) -> list[_Finding]:
+    """Why nothing is applied, if the pillar or a grain has `test: True`."""
+    held = None if config["test"] else controls.read_dry_runs(config)
+    if held is None:
+        return []
+    from localsalt.engine.policy import hold_in_words
+    from localsalt.gitops.records.dry_run import read_dry_run
+
+    text, found = hold_in_words(held.by), read_dry_run(config)
+    if found is None:  # a reboot has taken the note
+        return [_Finding(_WARNING, Reason.DRY_RUNS, text)]
+    text += f"; states out of line: {found.total}"
     return [_Finding(_WARNING if found.total else _OK, Reason.DRY_RUNS, text)]
 
 

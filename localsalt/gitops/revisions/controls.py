@@ -1,4 +1,7 @@
-"""What an operator has asked for: a pause, and a revision to hold. `resume` ends both."""
+"""What an operator has asked for: a pause, a revision to hold, and dry runs.
+
+`resume` ends the first two.
+"""
 
 from __future__ import annotations
 
@@ -10,9 +13,18 @@ from typing import Any
 from localsalt.core.config import Config
 from localsalt.core.tuples import NamedTuple
 from localsalt.gitops.revisions.ledger import Pins, pins_of, read_ledger
-from localsalt.host.records import RecordError, known, read_record, write_record
+from localsalt.host.records import (
+    RecordError,
+    known,
+    read_note,
+    read_record,
+    remove_note,
+    write_note,
+    write_record,
+)
 
 _PAUSE, _HOLD = "pause.json", "hold.json"
+_DRY_RUNS = "dry-runs.json"
 log = logging.getLogger("localsalt")
 REBOOT_FOLDER = "reboot"
 
@@ -28,6 +40,13 @@ class Pause(NamedTuple):
     def __str__(self) -> str:
         end = f" until {local_time(self.until)}" if self.until else ""
         return f"paused by {self.by}{end}: {self.reason}"
+
+
+class DryRuns(NamedTuple):
+    """The last cycle found `test: True` in the pillar or a grain, and so applied nothing."""
+
+    by: str  # `pillar` or `grains`
+    revision: Pins  # that was tried; the applied one need not have that `test`
 
 
 def has_reboot_records(config: Config) -> bool:
@@ -73,6 +92,37 @@ def read_hold(config: Config) -> Pins:
 
 def write_hold(config: Config, revision: Pins) -> None:
     write_record(config, _HOLD, {"revision": revision})
+
+
+def read_dry_runs(config: Config) -> DryRuns | None:
+    """What holds the host to dry runs, apart from the option `test`; None if nothing does."""
+    if not os.path.exists(os.path.join(config.state_dir, _DRY_RUNS)):
+        return None
+    return read_note(
+        config.state_dir, _DRY_RUNS, lambda it: DryRuns(str(it["by"]), pins_of(it["revision"]))
+    )
+
+
+def write_dry_runs(config: Config, held: DryRuns | None) -> None:
+    """Note that the host is held to dry runs or, with None, that it no longer is."""
+    if held == read_dry_runs(config):
+        return
+    if held:
+        write_note(config.state_dir, _DRY_RUNS, held._asdict())
+    else:
+        remove_note(config.state_dir, _DRY_RUNS)
+
+
+def is_held_to_dry_runs(config: Config) -> bool:
+    """Whether the option `test` says so, or else the pillar or a grain did in the last cycle."""
+    return bool(config["test"] or read_dry_runs(config))
+
+
+def held_by_a_newer_revision(config: Config) -> str | None:
+    """`DryRuns.by`, for a run of an earlier revision, which cannot see that `test` for itself."""
+    held = read_dry_runs(config)
+    is_newer = held and not set(held.revision) <= set(read_ledger(config).applied)
+    return held.by if held and is_newer else None
 
 
 def release(config: Config) -> list[str]:

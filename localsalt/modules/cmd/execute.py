@@ -12,15 +12,16 @@ from localsalt.core.context import Context
 from localsalt.core.data import as_mapping, split_commas
 from localsalt.core.errors import CommandError, UsageError
 from localsalt.core.logs import LEVELS
+from localsalt.core.registry import FOR_OTHER_SYSTEMS
 from localsalt.core.tuples import NamedTuple
 from localsalt.host import accounts, commands
 
 log = logging.getLogger("localsalt")
 
 REFUSES = {
-    "password": "it is for Windows",
-    "encoded_cmd": "it is for Windows",
-    "windows_codepage": "it is for Windows",
+    "password": FOR_OTHER_SYSTEMS,
+    "encoded_cmd": FOR_OTHER_SYSTEMS,
+    "windows_codepage": FOR_OTHER_SYSTEMS,
     "log_callback": "secrets are masked in every log",
 }
 _CATEGORIES = "CTYPE NUMERIC TIME COLLATE MONETARY MESSAGES PAPER NAME ADDRESS TELEPHONE"

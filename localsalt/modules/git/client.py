@@ -12,11 +12,12 @@ from urllib.parse import unquote
 from localsalt.core.context import Context
 from localsalt.core.data import as_list
 from localsalt.core.errors import CommandError, UsageError
+from localsalt.core.registry import FOR_OTHER_SYSTEMS
 from localsalt.host import accounts, commands, files
 from localsalt.modules import _sources
 from localsalt.modules.cmd.execute import split_words
 
-REFUSES = {"password": "it is for Windows"}
+REFUSES = {"password": FOR_OTHER_SYSTEMS}
 _NEVER_ASK = {
     "GIT_TERMINAL_PROMPT": "0",
     "GIT_EDITOR": "true",

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from localsalt.core.context import Context
 from localsalt.core.data import split_commas
 from localsalt.core.errors import CompileError, Location, UsageError
 from localsalt.core.meanwhile import expect_states
-from localsalt.core.registry import function
+from localsalt.core.registry import Function, function
 from localsalt.core.tuples import NamedTuple
 from localsalt.engine import highstate as engine
 from localsalt.engine import policy
@@ -19,6 +20,7 @@ from localsalt.engine.collect import Collector, High
 from localsalt.host.locks import exclusive_run
 from localsalt.modules.state.runs import (
     RunOptions,
+    asks_for_a_dry_run,
     compile_graph,
     named_states,
     reporting,
@@ -33,11 +35,15 @@ _REFUSES = {
     "cache": "every run compiles afresh",
     "cache_name": "every run compiles afresh",
     "force": "no state runs on a broken pillar",
-    "mock": "use test=True",
     "localconfig": "use --config-dir",
     "orchestration_jid": "there is no master",
 }
-_state_function = function(refuses=_REFUSES, outputter="highstate", takes_run_lock=True)
+_state_function = function(
+    refuses=_REFUSES, outputter="highstate", is_risky=asks_for_a_dry_run, takes_run_lock=True
+)
+# The options of a run that `state.single` takes from among the state's arguments.
+_OF_THE_RUN = frozenset(RunOptions._fields) - {"exclude"}
+_OF_LOW_DATA = ("state", "fun", "__id__", "__sls__", "__sls_included_from__")
 
 
 class _Arguments(NamedTuple):
@@ -54,8 +60,9 @@ def _running(
     options: RunOptions,
     gather: Callable[[Context], High],
     choose: Callable[[Graph], list[Step]] | None = None,
+    names: Sequence[str] = (),
 ) -> Any:
-    return reporting(ctx, options, lambda ctx: _run(ctx, options, gather, choose))
+    return reporting(ctx, options, lambda ctx: _run(ctx, options, gather, choose, names))
 
 
 def _run(
@@ -63,25 +70,28 @@ def _run(
     options: RunOptions,
     gather: Callable[[Context], High],
     choose: Callable[[Graph], list[Step]] | None = None,
+    names: Sequence[str] = (),
 ) -> Any:
+    """Compile and run, unless `state.disable` has switched off one of `names`."""
     queue = ctx.config["state_queue"] if options.queue is None else options.queue
     lock = nullcontext() if options.concurrent else exclusive_run(ctx.config, "states", bool(queue))
     expect_states(with_templates=os.path.isdir(templates_folder(ctx.config)))
     with lock:
+        if names:
+            policy.refuse_disabled_run(ctx, names)
+        ctx = options.minding_a_hold(ctx)
         graph = compile_graph(ctx, gather(ctx), options)
+        if options.mock:  # dry too, so that the engine records nothing
+            ctx = ctx._replace(test=True, mock=True)
         results = engine.execute(ctx, graph, choose(graph) if choose else None)
     notable = {tag: r for tag, r in results.items() if r["changes"] or not r["result"]}
     return notable if options.terse else results
 
 
-def _by_the_top_file(ctx: Context, whitelist: Any) -> High:
-    policy.refuse_disabled_run(ctx, ["highstate"])
-    return top_states(ctx, whitelist)
-
-
 def run_highstate(ctx: Context, *, whitelist: Any = None, options: RunOptions) -> Any:
     """`state.highstate` for a cycle, which wants errors raised rather than put in Salt's shapes."""
-    return _run(options.applied_to(ctx), options, lambda ctx: _by_the_top_file(ctx, whitelist))
+    gather = partial(top_states, whitelist=whitelist)
+    return _run(options.applied_to(ctx), options, gather, names=["highstate"])
 
 
 def _given(ctx: Context, data: Any, function_name: str) -> High:
@@ -93,8 +103,10 @@ def _given(ctx: Context, data: Any, function_name: str) -> High:
 def apply(ctx: Context, mods: Any = None, *, whitelist: Any = None, options: RunOptions) -> Any:
     """Apply the named SLS files (`a,b`) or, with none, all that the top file gives this host.
 
-    `test=True` only reports. `pillar='{...}'` goes over the pillar. `queue=True` waits for a run
-    that is under way. `exclude` takes SLS names, or a list such as `[{id: name}]`.
+    `test=True` only reports, and so does `test: True` in the pillar or a grain, unless `test=False`
+    is given. `mock=True` walks the states and calls none. `pillar='{...}'` goes over the pillar.
+    `queue=True` waits for a run that is under way. `exclude` takes SLS names, or a list such as
+    `[{id: name}]`.
     """
     if mods:
         return sls(ctx, mods, options=options)
@@ -110,7 +122,7 @@ def test(ctx: Context, mods: Any = None, *, options: RunOptions) -> Any:
 @_state_function
 def highstate(ctx: Context, *, whitelist: Any = None, options: RunOptions) -> Any:
     """Apply all that the top file gives this host, or those of its SLS files in `whitelist`."""
-    return _running(ctx, options, lambda ctx: _by_the_top_file(ctx, whitelist))
+    return _running(ctx, options, partial(top_states, whitelist=whitelist), names=["highstate"])
 
 
 @_state_function
@@ -122,15 +134,10 @@ def top(ctx: Context, topfn: str, *, options: RunOptions) -> Any:
 @_state_function
 def sls(ctx: Context, mods: Any, *, options: RunOptions) -> Any:
     """Apply the named SLS files."""
-
-    def gather(ctx: Context) -> High:
-        policy.refuse_disabled_run(ctx, split_commas(mods))
-        return named_states(ctx, mods)
-
-    return _running(ctx, options, gather)
+    return _running(ctx, options, partial(named_states, mods=mods), names=split_commas(mods))
 
 
-@function(aliases=("orch",), refuses=_REFUSES, outputter="highstate")
+@function(aliases=("orch",), refuses=_REFUSES, outputter="highstate", is_risky=asks_for_a_dry_run)
 def orchestrate(ctx: Context, mods: Any, *, options: RunOptions) -> Any:
     """Run the named SLS files as an orchestration of this host, with the `salt.*` states.
 
@@ -154,20 +161,55 @@ def sls_id(ctx: Context, id_: str, mods: Any, *, options: RunOptions) -> Any:
     return _running(ctx, options, lambda ctx: named_states(ctx, mods), choose)
 
 
-@_state_function
-def single(ctx: Context, fun: str, name: str, *, options: RunOptions, **arguments: Any) -> Any:
-    """Apply one state function: `state.single pkg.installed vim`."""
-    for key in arguments:  # a misspelt `test` must not make a real run
-        if sorted(key.lower()) == sorted("test") or key.lower() in ("tests", "tes", "tst"):
-            raise UsageError(f"state.single has no argument {key!r}; did you mean 'test'?")
+@function(outputter="highstate", takes_run_lock=True)
+def single(
+    ctx: Context,
+    /,
+    fun: str,
+    name: str,
+    test: bool | None = None,
+    queue: bool | None = None,
+    **arguments: Any,
+) -> Any:
+    """Apply one state function: `state.single pkg.installed vim`.
+
+    Every other argument goes to the state. Those of `state.apply`, such as `pillar` and `saltenv`,
+    count for the run too.
+    """
+    is_from_python = isinstance(arguments.get("options"), RunOptions)
+    options = arguments.pop("options") if is_from_python else RunOptions(test, queue)
+    return _one_state(ctx, options, fun, name, arguments)
+
+
+def _one_state(
+    ctx: Context, options: RunOptions, fun: str, state_id: str, arguments: dict[str, Any]
+) -> Any:
+    options = options._replace(**{key: arguments[key] for key in _OF_THE_RUN & arguments.keys()})
 
     def gather(ctx: Context) -> High:
         _ = ctx.files
-        if ctx.catalog.find(ctx, "states", fun) is None:
+        state = ctx.catalog.find(ctx, "states", fun)
+        if state is None:
             raise CompileError(ctx.catalog.explain_missing(ctx, "states", fun))
-        return _given(ctx, {name: {fun: [{key: value} for key, value in arguments.items()]}}, fun)
+        items = [{key: value} for key, value in arguments.items() if _is_the_states(state, key)]
+        return _given(ctx, {state_id: {fun: items}}, fun)
 
     return _running(ctx, options, gather)
+
+
+def _is_the_states(state: Function, key: str) -> bool:
+    """Whether an argument of `state.single` goes to the state. A misspelt `test` is refused."""
+    if key in state.signature.parameters:
+        return True
+    if key in _OF_THE_RUN:
+        return key not in ("test", "queue") and not state.unknown([key])
+    if state.signature.any_keywords:  # `text` or `dest` may well be meant for it
+        is_risky = sorted(key.lower()) == sorted("test") or key.lower() in ("tests", "tes", "tst")
+    else:
+        is_risky = asks_for_a_dry_run(key)
+    if is_risky:
+        raise UsageError(f"state.single has no argument {key!r}; did you mean 'test'?")
+    return True
 
 
 @_state_function
@@ -181,8 +223,12 @@ def low(ctx: Context, data: Any, *, options: RunOptions) -> Any:
     """Apply one state given as `{state: pkg, fun: installed, name: vim}`."""
     if not isinstance(data, dict) or not data.keys() >= {"state", "fun", "name"}:
         raise UsageError("state.low needs a mapping with state, fun and name")
-    arguments = {key: value for key, value in data.items() if key not in ("state", "fun")}
-    return single(ctx, f"{data['state']}.{data['fun']}", options=options, **arguments)
+    arguments = {str(key): value for key, value in data.items() if key not in _OF_LOW_DATA}
+    arguments["name"] = str(data["name"])
+    state_id = str(data.get("__id__", data["name"]))
+    if options.test:  # the data must not turn a dry run into a real one
+        arguments.pop("test", None)
+    return _one_state(ctx, options, f"{data['state']}.{data['fun']}", state_id, arguments)
 
 
 @_state_function

@@ -8,6 +8,7 @@ from typing import Any
 from localsalt.core.context import Context
 from localsalt.core.errors import UsageError
 from localsalt.core.registry import function
+from localsalt.engine.policy import HELD_BY
 from localsalt.host import records
 from localsalt.modules.state.runs import RunOptions
 
@@ -68,7 +69,7 @@ def run_request(ctx: Context, name: str = "default", **arguments: Any) -> Any:
     arguments = stored | arguments
     results = ctx.call("state.apply", entry["mods"], **arguments)
     is_dry = arguments.get("mock") or RunOptions(test=arguments.get("test")).applied_to(ctx).test
-    if isinstance(results, dict) and not is_dry:
+    if isinstance(results, dict) and not is_dry and ctx.run.cache.get(HELD_BY) is None:
         clear_request(ctx, name)
     return results
 

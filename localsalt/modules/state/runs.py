@@ -11,6 +11,7 @@ from localsalt.core.errors import LocalsaltError, LockedError, PillarError, Usag
 from localsalt.core.state_tag import NO_STATES
 from localsalt.core.tuples import NamedTuple
 from localsalt.engine import highstate as engine
+from localsalt.engine import policy
 from localsalt.engine.collect import High, Wanted
 from localsalt.modules.pillar import Choice
 
@@ -33,10 +34,12 @@ class RunOptions(NamedTuple):
     terse: bool = False
     sync_mods: Any = None  # users' modules are always current
     state_events: bool | None = None
+    mock: bool | None = None
 
     def applied_to(self, ctx: Context) -> Context:
-        if not isinstance(self.test, bool | None):  # `test=Flase` must not make a real run
-            raise UsageError(f"test must be True or False, not {self.test!r}")
+        for key, value in (("test", self.test), ("mock", self.mock)):
+            if not isinstance(value, bool | None):  # `test=Ture` must not make a real run
+                raise UsageError(f"{key} must be True or False, not {value!r}")
         if ctx.config["lock_saltenv"] and self.saltenv not in (None, ctx.config["saltenv"]):
             raise UsageError(f"saltenv={self.saltenv} is refused, since lock_saltenv is set")
         ctx = Choice(self.pillar, self.pillar_enc, self.pillarenv, self.saltenv).applied_to(ctx)
@@ -46,6 +49,32 @@ class RunOptions(NamedTuple):
         if self.state_events is not None:
             config = config.overridden(state_events=self.state_events)
         return ctx._replace(test=test, config=config)
+
+    def minding_a_hold(self, ctx: Context) -> Context:
+        """`ctx`, made dry if the pillar or a grain asks for that and no `test` was given."""
+        place = policy.held_by(ctx) if self.test is None and not ctx.test else None
+        ctx.once(policy.HELD_BY, lambda: place)
+        if place is None:
+            return ctx
+        ctx.warn(f"nothing is changed: {policy.hold_in_words(place)}")
+        return ctx._replace(test=True, config=ctx.config.overridden(test=True))
+
+
+def asks_for_a_dry_run(keyword: str) -> bool:
+    """Whether an unknown keyword may have been meant to make a dry run, and so must be refused."""
+    word = "".join(filter(str.isalpha, keyword.lower()))
+    if word in ("dry", "dryrun", "noop", "check", "checkmode") or word.startswith(("test", "mock")):
+        return True
+    return word.endswith("test") or any(_is_one_slip_from(word, it) for it in ("test", "mock"))
+
+
+def _is_one_slip_from(word: str, meant: str) -> bool:
+    """Whether letters are swapped, or one is added, left out or changed."""
+
+    def shortened(text: str) -> set[str]:
+        return {text, *(text[:index] + text[index + 1 :] for index in range(len(text)))}
+
+    return sorted(word) == sorted(meant) or not shortened(word).isdisjoint(shortened(meant))
 
 
 def reporting(ctx: Context, options: RunOptions, work: Callable[[Context], Any]) -> Any:

@@ -10,6 +10,7 @@ from localsalt.core.context import Context, Key
 from localsalt.core.data import MISSING, as_list, traverse
 from localsalt.core.errors import HostError, UsageError
 from localsalt.core.outcome import Failed, Pending
+from localsalt.core.registry import FOR_OTHER_SYSTEMS
 from localsalt.core.traits import Attributes, Managed, Presence
 from localsalt.core.tuples import NamedTuple
 from localsalt.host import accounts, files
@@ -17,7 +18,7 @@ from localsalt.modules.file.arguments import Permissions, absolute, parse_mode
 
 WINDOWS = dict.fromkeys(
     ("win_owner", "win_perms", "win_deny_perms", "win_inheritance", "win_perms_reset"),
-    "it is for Windows",
+    FOR_OTHER_SYSTEMS,
 )
 SIGNATURES = dict.fromkeys(
     (

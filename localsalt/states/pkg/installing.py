@@ -9,7 +9,7 @@ from localsalt.core.context import Context
 from localsalt.core.data import as_list
 from localsalt.core.errors import CommandError, HostError, SourceError
 from localsalt.core.outcome import Applied, Changed, Changes, Converged, Failed, Outcome, Pending
-from localsalt.core.registry import on_watch, state
+from localsalt.core.registry import FOR_OTHER_SYSTEMS, on_watch, state
 from localsalt.core.traits import Asset, InImage, Makes, Undo, nothing
 from localsalt.core.tuples import NamedTuple
 from localsalt.modules.pkg import lists, transactions
@@ -17,7 +17,7 @@ from localsalt.modules.pkg.provider import Offer, Options, packages
 from localsalt.modules.pkg.targets import Selection, Target, expand, is_glob, parse
 from localsalt.states.pkg.common import keeping_changes, named
 
-_WINDOWS = {"report_reboot_exit_codes": "it is for Windows"}
+_WINDOWS = {"report_reboot_exit_codes": FOR_OTHER_SYSTEMS}
 
 
 class Policy(NamedTuple):
@@ -99,7 +99,7 @@ def installed(
 
 @state(
     refuses=_WINDOWS
-    | {"watch_flags": "it is for Gentoo", "sources": "a file has one version; use pkg.installed"},
+    | {"watch_flags": FOR_OTHER_SYSTEMS, "sources": "a file has one version; use pkg.installed"},
     manages=nothing,
     undo=Undo.IMPOSSIBLE,
     in_image=InImage.RUNS,

@@ -8,7 +8,7 @@ from typing import Any
 from localsalt.core.context import Context
 from localsalt.core.errors import HostError, describe
 from localsalt.core.outcome import Applied, Changes, Converged, Failed, Outcome, Pending
-from localsalt.core.registry import state
+from localsalt.core.registry import FOR_OTHER_SYSTEMS, state
 from localsalt.core.traits import Asset, InImage, Makes, Undo, nothing
 from localsalt.core.tuples import NamedTuple
 from localsalt.host import files
@@ -17,7 +17,7 @@ from localsalt.states.user.membership import Membership
 from localsalt.states.user.password import REDACTED, Password
 
 _WINDOWS_ONLY = ("win_homedrive", "win_profile", "win_logonscript", "win_description")
-_REFUSED = user.NO_LOGIN_CLASSES | dict.fromkeys(_WINDOWS_ONLY, "it is for Windows")
+_REFUSED = user.NO_LOGIN_CLASSES | dict.fromkeys(_WINDOWS_ONLY, FOR_OTHER_SYSTEMS)
 
 
 class Account(NamedTuple):

@@ -12,12 +12,12 @@ from typing import Any, NamedTuple
 from localsalt.core import data
 from localsalt.core.config import Config
 from localsalt.core.context import Context
-from localsalt.core.errors import SourceError
+from localsalt.core.errors import SourceError, UsageError
 from localsalt.core.redact import Secrets
 from localsalt.core.registry import traits_by_name
 from localsalt.core.state_tag import function_of
 from localsalt.core.trigger import Trigger
-from localsalt.engine import deferral, highstate
+from localsalt.engine import deferral, highstate, policy
 from localsalt.engine.graph import Graph
 from localsalt.fileserver.configured import configured_sources
 from localsalt.fileserver.git.store import Store
@@ -67,6 +67,8 @@ def bake(
         runner = JobRunner(config.overridden(test=options.test), secrets, Trigger.BAKE)
         ctx = _context(runner, sources, options)
         graph = _compile(ctx)  # first, so that a mistake leaves the image as it was
+        if not options.test and (place := policy.held_by(ctx)):
+            raise UsageError(f"nothing is baked: {policy.hold_in_words(place)}; --test makes one")
         _find_unknowns(runner, ctx, graph, options)
         steps = list(enrolling.install(ctx)) if enrolling and not options.test else []
         on_context(ctx)

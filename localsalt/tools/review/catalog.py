@@ -86,6 +86,7 @@ class SealedCatalog(Catalog):
             return stub_answers.chosen(stub, self._opposite)
 
         sealed = Function(real.name, run, real.refuses, traits=real.traits)
+        sealed.passes_over = real.passes_over
         sealed.signature = real.signature
         return sealed
 

@@ -275,3 +275,16 @@ def test_what_a_recursive_copy_leaves_out_is_not_watched(watched):
     for name in ("kept", "left.bak"):
         watched.site.write(f"work/d/{name}", "edited")
     assert watched.drifted() == [f"{watched.work}/d/kept"]
+
+
+@pytest.mark.parametrize("place", ["pillar", "grains"])
+def test_nothing_is_repaired_while_the_host_is_held_to_dry_runs(watched, place):
+    watched.apply(main=A)
+    if place == "pillar":
+        watched.site.set_pillar("test: True")
+    else:
+        watched.site.write("etc/grains", "test: True")
+    (watched.work / "a").write_text("edited")
+    ((fate, why),) = watched.repair()["fates"].values()
+    assert (fate, watched.text("a")) == ("withheld", "edited")
+    assert f"`test: True` in its {place}" in why

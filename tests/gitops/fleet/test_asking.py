@@ -211,6 +211,18 @@ def test_a_host_that_cannot_decrypt_reports_its_key_and_grains_but_runs_no_fact(
     assert report.grains["work"] == str(shop.work) and not (shop.work / "ran").exists()
 
 
+def test_a_host_that_its_pillar_holds_is_neither_healthy_nor_failed_nor_waited_for(shops):
+    shop = shops.host("shop1")
+    shop.site.configure(ext_pillar=[{"cmd_yaml": "echo 'test: True'"}])
+    shops.commit("one")
+    shop.poll()
+    report, pushed = shops.reports()["shop1"], shops.refs()
+    assert report.dry_runs and report.paused and report.out_of_line_count == 2
+    assert not report.outcomes and not report.attempting and shop.content is None
+    shop.apply()
+    assert shops.refs() == pushed
+
+
 def test_a_host_held_to_dry_runs_reports_what_is_out_of_line(shops):
     shop = shops.host("shop1")
     shop.site.configure(test=True)

@@ -43,7 +43,7 @@ def test_every_error_is_reported_once_with_its_line(infra):
                 loop: {test.nop: [require: [loop]]}
                 call: {module.run: [test.pong: []]}
                 slot: {test.nop: [x: '__slot__:salt:test.pong()']}
-                refused: {file.managed: [name: /x, win_owner: me]}
+                refused: {file.managed: [name: /x, signature: true]}
                 """,
         }
     )
