@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 from localsalt.core.errors import Location, SourceError, suggestion
@@ -15,6 +15,8 @@ from localsalt.fileserver.roots import Folder
 from localsalt.fileserver.snapshot import Entry, SourceFile, Tree, UnavailableError
 
 _STATE_FOLDERS = ("salt", "states")
+# What these folders hold is not meant for hosts, or not as their own states and pillar.
+ASIDE = (".git", ".github", "formulas", "hosts", "test", "tests", "docs", "example", "examples")
 
 
 class Content(Protocol):
@@ -137,7 +139,7 @@ def is_plain_folder(path: str) -> bool:
 
 
 def layout_of(content: Content) -> Layout:
-    """The layout of a branch whose localsalt.yaml counts for nothing else."""
+    """The layout alone. A localsalt.yaml that has none is not parsed, and so cannot fail."""
     file = content.tree().find(NAME)
     if file is None or b"layout" not in file.read():
         return Layout()
@@ -244,3 +246,54 @@ def _state_root(content: Content, top_file: str) -> str:
         if content.tree(root).find(top_file):
             return root
     return next((root for root in _STATE_FOLDERS if content.is_folder(root)), "")
+
+
+def places_of_a_lost_pillar(content: Content, top_file: str, layout: Layout) -> list[str]:
+    """Where a pillar may lie, if the layout leads to no pillar top file and does not say `[]`.
+
+    Every run asks this, so only likely places are looked at.
+    """
+    roots = pillar_roots(layout)
+    try:
+        if not roots or any(content.tree(root).find(top_file) for root in roots):
+            return []
+        return list(dict.fromkeys(_likely_folders(content, state_roots(content, top_file, layout))))
+    except SourceError:  # whatever needs that path will say so
+        return []
+
+
+def _likely_folders(content: Content, states: Sequence[str]) -> Iterator[str]:
+    """Those beside or above the states, and those near by that have `pillar` in their name."""
+    above = {
+        "/".join(steps[:depth])
+        for steps in (root.split("/") for root in states)
+        for depth in range(len(steps) + 1)
+    }
+    for parent in sorted(above):
+        for path in _paths_in(content, parent):
+            name = os.path.basename(path)
+            holds_states = parent in states and not name.startswith(".")
+            if path in above or name in ASIDE:
+                continue
+            if "pillar" in name.lower():
+                yield from _with_those_below(content, path, 2)
+            elif not holds_states:
+                yield path
+                for inner in _paths_in(content, path):
+                    if "pillar" in inner.lower():
+                        yield from _with_those_below(content, inner, 1)
+
+
+def _with_those_below(content: Content, folder: str, depth: int) -> Iterator[str]:
+    yield folder
+    for path in _paths_in(content, folder) if depth else ():
+        yield from _with_those_below(content, path, depth - 1)
+
+
+def _paths_in(content: Content, folder: str) -> list[str]:
+    """What may be a folder, by its name. No submodule is fetched for this."""
+    try:
+        names = [] if content.lacks(folder) else content.names_in(folder)
+    except SourceError:
+        return []
+    return [os.path.join(folder, name) for name in names if "." not in name[1:]]

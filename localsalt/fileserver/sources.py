@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 from localsalt.core import old_names
 from localsalt.core.config import Config
+from localsalt.core.data import as_list
 from localsalt.core.errors import ConfigError, SourceError
 from localsalt.core.redact import Secrets
 from localsalt.core.tuples import NamedTuple
@@ -18,6 +20,7 @@ from localsalt.fileserver.repo import (
     formula_folder,
     layout_of,
     pillar_layers,
+    places_of_a_lost_pillar,
     require_roots,
     served_folders,
     state_layers,
@@ -101,6 +104,7 @@ def build_sources(config: Config, plan: ConfiguredSources, revision: Resolver | 
     if plan.repo or plan.folder:
         base, manifest, repo_states, repo_pillar = _repo(config, plan, revision, submodules)
         states, pillars = [repo_states], [repo_pillar]
+        warnings += _unused_pillar(config, plan, base, manifest.layout)
     git_pillar: Callable[[int, str | None], list[Snapshot]] = _no_git_pillar
     backends = {"roots": file_roots_snapshot(config)}
     if revision and (plan.gitfs or plan.git_pillar):
@@ -136,6 +140,29 @@ def build_sources(config: Config, plan: ConfiguredSources, revision: Resolver | 
         top=top,
         gaps=[f"the submodule {origin} is left out" for origin, _ in left_out],
     )
+
+
+def _unused_pillar(
+    config: Config, plan: ConfiguredSources, content: Content, layout: Layout
+) -> list[str]:
+    """A warning if the repository has a pillar that neither its layout nor the config names."""
+    top_file = config["state_top"].removeprefix("salt://")
+    places = places_of_a_lost_pillar(content, top_file, layout)
+    if not places:
+        return []
+    from localsalt.fileserver.unused_tops import pillar_advice, pillars_among
+
+    folders = pillars_among(content, places, top_file)
+    if not folders:
+        return []
+    in_git = [remote.root for entry in plan.git_pillar.values() for remote in entry]
+    roots = [root for listed in config["pillar_roots"].values() for root in as_list(listed)]
+    on_disk = {os.path.realpath(root) for root in roots}
+    for folder in folders:
+        path = os.path.realpath(os.path.join(plan.folder, folder)) if plan.folder else None
+        if folder in in_git or path in on_disk:
+            return []
+    return [f"{folders[0]}/{top_file}: {pillar_advice(folders)}"]
 
 
 def _layout_unused_by(gitfs: Remote, manifest: Manifest) -> list[str]:

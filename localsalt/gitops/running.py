@@ -175,7 +175,12 @@ class RevisionRun:
         ctx = self.ctx
         if isinstance(error, NoStatesError) and ctx.files.find(top_path(ctx), ctx.saltenv):
             return report._replace(error=str(error), unmanaged=True, cause=Reason.UNMANAGED)
-        return report._replace(error=describe(error), cause=code_of(error))
+        cause = describe(error)
+        if isinstance(error, NoStatesError) and ctx.config.settings.repo and ctx.sources.top:
+            from localsalt.fileserver.unused_tops import states_advice
+
+            cause += states_advice(ctx.sources.top, top_path(ctx))
+        return report._replace(error=cause, cause=code_of(error))
 
     def checked(self, report: Report, built_in: list[Check] | None = None) -> Report:
         """The report, with the results of the revision's health checks."""

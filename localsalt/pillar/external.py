@@ -28,6 +28,10 @@ def external_pillar(ctx: Context, name: str, argument: Any, so_far: dict[str, An
     return _SOURCES[name](ctx, *args, **kwargs)
 
 
+def is_built_in(name: str) -> bool:
+    return name == "git" or name in _SOURCES
+
+
 def _from_command(ctx: Context, command: str) -> str:
     import shlex
 

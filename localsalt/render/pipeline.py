@@ -197,6 +197,11 @@ def _stages(ctx: Context, source: Source, default: str) -> list[list[str]]:
     return stages
 
 
+def objection_to(ctx: Context, renderer: str) -> str | None:
+    """Why a shebang cannot have this name; None if it can."""
+    return None if renderer in _OLD_NAMES else _objection(ctx, renderer, [])
+
+
 def _objection(ctx: Context, name: str, words: list[str]) -> str | None:
     known = built_in_renderers()
     is_users_own = _users_renderer(ctx, name) is not None

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Annotated, NamedTuple, NoReturn
 
 import typer
-from typer import Option
+from typer import Argument, Option
 
 from localsalt import __version__
 from localsalt.cli.session import Session
@@ -18,6 +18,14 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+SlsNames = Annotated[
+    list[str] | None,
+    Argument(metavar="[SLS]...", help="Use these in place of what the top file gives."),
+]
+SlsOption = Annotated[
+    list[str] | None,
+    Option("--sls", metavar="A,B", help="Use these in place of what the top file gives."),
+]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Folder = Annotated[str, Option("--dir", "-C", metavar="DIR", help="A folder in the repository.")]
 
@@ -25,6 +33,12 @@ Folder = Annotated[str, Option("--dir", "-C", metavar="DIR", help="A folder in t
 class Common(NamedTuple):
     config_dir: str | None
     overrides: dict[str, str]
+
+
+def sls_names(*given: list[str] | None) -> tuple[str, ...]:
+    """Every name in the arguments, each of which may hold several with commas between."""
+    words = (word for listed in given for word in listed or ())
+    return tuple(name.strip() for word in words for name in word.split(",") if name.strip())
 
 
 def finish(

@@ -7,7 +7,7 @@ import typer
 from typer import Argument, Option
 
 from localsalt.cli import run_agent
-from localsalt.cli.commands.common import Common, Json, app, finish
+from localsalt.cli.commands.common import Common, Json, SlsNames, SlsOption, app, finish, sls_names
 
 
 @app.command()
@@ -17,6 +17,7 @@ def apply(
         str | None,
         Argument(metavar="[URL, DIR or FILE]", help="FILE is a bundle. Default: as configured."),
     ] = None,
+    names: SlsNames = None,
     ref: Annotated[str | None, Option(help="A branch, tag or commit.")] = None,
     test: Annotated[bool, Option("--test", help="Only show what would change.")] = False,
     json: Json = False,
@@ -30,6 +31,7 @@ def apply(
     reboot: Annotated[
         bool, Option("--reboot", help="Reboot if localsalt.yaml has one due, as the agent would.")
     ] = False,
+    sls: SlsOption = None,
 ) -> None:
     """Fetch, and converge this host once.
 
@@ -40,7 +42,7 @@ def apply(
 
     options = Options(
         repo, ref, test, json, queue, retry, show_secrets, now, accept_rewrite, reboot
-    )
+    )._replace(sls=sls_names(names, sls))
     finish(ctx, lambda config, secrets: run(config, secrets, options))
 
 

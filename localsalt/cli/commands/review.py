@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from localsalt.cli.commands.common import Common, Json, app, finish
+from localsalt.cli.commands.common import Common, Json, SlsNames, SlsOption, app, finish, sls_names
 
 Folder = Annotated[str, Option("-C", metavar="DIR", help="The repository.")]
 Host = Annotated[str, Argument(help="The id of a profile in hosts/.")]
@@ -23,18 +23,35 @@ UseThisMachine = Annotated[
 def check(
     ctx: typer.Context,
     folder: Annotated[str, Argument(metavar="[DIR]", help="The repository.")] = ".",
+    names: SlsNames = None,
     json: Json = False,
     strict: Annotated[bool, Option("--strict", help="Fail on unverified errors too.")] = False,
     use_this_machine: UseThisMachine = False,
+    sls: SlsOption = None,
+    allow_stray_arguments: Annotated[
+        bool,
+        Option("--allow-stray-arguments", help="Only warn of an argument that its state lacks."),
+    ] = False,
+    salt_config: Annotated[
+        list[str] | None,
+        Option(
+            "--salt-config",
+            metavar="PATH",
+            help="A minion's or master's config, or a folder such as /etc/salt: check its options, "
+            "and compile with them. May be repeated.",
+        ),
+    ] = None,
 ) -> None:
     """Compile the working tree for each profile in hosts/, and report all that is wrong.
 
+    It also names what the tree needs and localsalt lacks, so run it before moving from Salt.
     Exits with 1 if there is an error or a stray argument. Applies nothing, and needs no key.
     """
     from localsalt.cli.terminal import review
 
     common: Common = ctx.obj
-    raise typer.Exit(review.check(review.Options(folder, *common, json, use_this_machine), strict))
+    options = review.Options(folder, *common, json, use_this_machine, sls_names(names, sls))
+    raise typer.Exit(review.check(options, strict, allow_stray_arguments, salt_config or ()))
 
 
 @app.command()
@@ -42,6 +59,7 @@ def plan(
     ctx: typer.Context,
     base: Annotated[str, Argument(help="A branch, tag or commit; or A..B or A...B.")],
     head: Annotated[str | None, Argument(help="Another. Default: the working tree.")] = None,
+    names: SlsNames = None,
     folder: Folder = ".",
     markdown: Annotated[bool, Option("--markdown", help="For a pull request.")] = False,
     json: Json = False,
@@ -54,6 +72,7 @@ def plan(
             help="A private key, to tell whether secrets that were encrypted anew are the same.",
         ),
     ] = None,
+    sls: SlsOption = None,
 ) -> None:
     """Show what going from BASE to HEAD changes for each profile in hosts/.
 
@@ -62,7 +81,10 @@ def plan(
     from localsalt.cli.terminal import review
 
     common: Common = ctx.obj
-    options = review.Options(folder, *common, json, use_this_machine)
+    if ".." in base and head:  # the span names both commits, so this is an SLS
+        names = [head, *(names or ())]
+        head = None
+    options = review.Options(folder, *common, json, use_this_machine, sls_names(names, sls))
     raise typer.Exit(review.plan(options, base, head, markdown, identity))
 
 
@@ -94,6 +116,7 @@ def render(
     path: Annotated[str, Argument(help="The file's path on the host.")],
     folder: Folder = ".",
     use_this_machine: UseThisMachine = False,
+    sls: SlsOption = None,
 ) -> None:
     """Print a file as a profile would get it, with its secrets masked.
 
@@ -102,9 +125,8 @@ def render(
     from localsalt.cli.terminal import review
 
     common: Common = ctx.obj
-    raise typer.Exit(
-        review.render(review.Options(folder, *common, False, use_this_machine), host, path)
-    )
+    options = review.Options(folder, *common, False, use_this_machine, sls_names(sls))
+    raise typer.Exit(review.render(options, host, path))
 
 
 @app.command()

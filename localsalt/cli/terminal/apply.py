@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 import sys
+import time
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -39,6 +40,7 @@ class Options(NamedTuple):
     now: bool = False
     accept_rewrite: bool = False
     reboot: bool = False
+    sls: tuple[str, ...] = ()  # in place of what the top file gives
 
     @property
     def names_a_bundle(self) -> bool:
@@ -65,7 +67,9 @@ def run(
     request = request._replace(may_reboot=options.reboot)
     try:
         with runner.obeying_sigterm():
-            if options.names_a_bundle:
+            if options.sls:
+                report = _apply_named(runner, options, follow)
+            elif options.names_a_bundle:
                 report = _converge_on_bundle(runner, request, options)
             else:
                 report = runner.converge(request)
@@ -84,6 +88,33 @@ def run(
         if warning := warning_of_the_next_poll(stored, report.revision[0]):
             log.warning("%s", warning)
     return report.exit_status
+
+
+def _apply_named(runner: JobRunner, options: Options, follow: Callable[[Context], None]) -> Report:
+    """Run some SLS files as `state.apply` does. A part is no ground to judge a revision on."""
+    from localsalt.engine.job import Call
+    from localsalt.gitops.revisions.ledger import pins_of
+
+    if options.names_a_bundle or options.retry or options.now or options.reboot:
+        raise UsageError("a bundle, --retry, --now and --reboot are for a whole run, not SLS names")
+    started, ctx = time.monotonic(), runner.context()
+    follow(ctx)
+    runner.adopt(ctx)  # again, since `follow` has replaced its observer
+    arguments = {"test": True} if options.test else {}
+    call = Call("state.apply", [",".join(options.sls)], arguments, options.show_secrets)
+    returned = runner.run(call, ctx, options.queue)
+    pins = ctx.sources.revision if ctx.lazy_sources.loaded else []
+    report = Report(
+        pins_of(pins),
+        fetch_problem=next((pin.stale for pin in pins if pin.stale), None),
+        warnings=ctx.run.warnings,
+        events=ctx.run.events,
+        seconds=time.monotonic() - started,
+        test=bool(options.test or runner.config["test"]),
+    )
+    if isinstance(returned.value, list):
+        return report._replace(error="; ".join(returned.value))
+    return report._replace(results=returned.value, succeeded=not returned.retcode)
 
 
 def _converge_on_bundle(runner: JobRunner, request: Request, options: Options) -> Report:

@@ -2,23 +2,33 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
+import os
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from localsalt.cli.output.style import Style
 from localsalt.cli.session import Session
 from localsalt.cli.terminal import review_markdown, review_text
-from localsalt.core.config import Config
+from localsalt.core.config import DEFAULT_DIR, Config
 from localsalt.core.config.load import load_config
 from localsalt.core.errors import ConfigError, LocalsaltError, UsageError
 from localsalt.core.logs import start_logging
 from localsalt.core.redact import Secrets
 from localsalt.secrets.age import read_identities
-from localsalt.tools.review import checking, explaining, exporting, planning, rendering
+from localsalt.tools.review import (
+    checking,
+    explaining,
+    exporting,
+    planning,
+    rendering,
+    salt_configs,
+)
 from localsalt.tools.review.profiles import Profile
 from localsalt.tools.review.reviewer import Reviewer
+from localsalt.tools.review.salt_configs import SaltConfig
 
 
 class Options(NamedTuple):
@@ -27,11 +37,20 @@ class Options(NamedTuple):
     overrides: Mapping[str, str]
     as_json: bool
     use_this_machine: bool
+    sls: Sequence[str] = ()  # in place of what the top file gives
 
 
-def check(options: Options, strict: bool) -> int:
+def check(
+    options: Options, strict: bool, allow_strays: bool = False, salt_paths: Sequence[str] = ()
+) -> int:
     def command(reviewer: Reviewer) -> int:
-        checked = checking.check(reviewer, options.folder)
+        configs = [config for path in salt_paths for config in salt_configs.given_configs(path)]
+        reviewer.use_configs(configs)
+        reviewer.allows_strays = allow_strays
+        if options.config_dir:
+            configs = [*configs, *_host_configs(options.config_dir)]
+        reviewer.this_machine = lambda: _this_machine(options, configs)
+        checked = checking.check(reviewer, options.folder, configs)
         if options.as_json:
             _print_json(reviewer.secrets, checked.as_data(strict))
         else:
@@ -91,23 +110,45 @@ def profile(config: Config, secrets: Secrets, addresses: bool) -> int:
     return 0
 
 
-def _run(options: Options, command: Callable[[Reviewer], int]) -> int:
-    session = Session()
+def _host_configs(folder: str) -> list[SaltConfig]:
+    """The minion's config in a folder and, unless it is root's alone, the master's."""
+    found = [salt_configs.config_at(os.path.join(folder, "minion"))]
+    with contextlib.suppress(ConfigError):
+        found.append(salt_configs.config_at(os.path.join(folder, "master")))
+    return found
 
-    def this_machine() -> Profile:
-        try:
-            return exporting.this_machine(load_config(options.config_dir))
-        except ConfigError as error:
-            if options.config_dir or "cannot be read" not in error.cause:
-                raise
+
+def _this_machine(options: Options, judged: list[SaltConfig] | None = None) -> Profile:
+    """With `judged`, an option that a host refuses is left out, and the config joins that list."""
+    try:
+        return exporting.this_machine(load_config(options.config_dir))
+    except ConfigError as error:
+        if not options.config_dir and "cannot be read" in error.cause:
             print(f"going on without the host's config: {error}", file=sys.stderr)
             return exporting.this_machine(Config(folder="/nonexistent"))
+        folder = options.config_dir or os.environ.get("SALT_CONFIG_DIR") or DEFAULT_DIR
+        if judged is None or not os.path.isdir(folder):
+            raise
+        minion = _host_configs(folder)[0]
+        accepted = salt_configs.accepted(minion)
+        if accepted == minion.options:
+            raise
+        judged.append(minion)
+        return exporting.this_machine(Config(accepted, folder))
+
+
+def _run(options: Options, command: Callable[[Reviewer], int]) -> int:
+    session = Session()
 
     def run() -> int:
         # Warnings are part of the report, with their places.
         start_logging(session.secrets, options.overrides.get("log_level", "quiet"))
         try:
-            return command(Reviewer(session.secrets, this_machine, options.use_this_machine))
+            reviewer = Reviewer(
+                session.secrets, lambda: _this_machine(options), options.use_this_machine
+            )
+            reviewer.sls = options.sls
+            return command(reviewer)
         except LocalsaltError as error:
             raise LocalsaltError(review_text.one_line(error)) from error
 

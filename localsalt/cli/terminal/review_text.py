@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+import textwrap
 from collections.abc import Collection, Iterator, Sequence
 
 from localsalt.cli.output.style import Style
@@ -18,6 +19,7 @@ from localsalt.tools.review.secret_changes import AccessChange
 from localsalt.tools.review.secret_values import CHANGED, ValueChange
 
 _MOST_NAMES = 8
+_MANY_STRAYS = 3  # fewer are sooner mended than allowed
 _NAMES_LINE = 90
 _LONGEST_LINE = 1000
 # Control characters, and those that break a line or turn its direction.
@@ -108,6 +110,15 @@ def checked(result: Checked, style: Style) -> str:
     if result.unchecked:
         names = one_line(listed(result.unchecked))
         lines += [*[""] * bool(lines), f"Not checked, since no profile gets them: {names}"]
+    if result.lacks:
+        lines += ["", style.paint("bold", "The tree names these, and localsalt lacks them:")]
+        for kind in dict.fromkeys(need.kind for need in result.lacks):
+            names = ", ".join(dict.fromkeys(it.name for it in result.lacks if it.kind == kind))
+            lines += textwrap.wrap(
+                escaped(f"{kind}: {names}"), 100, initial_indent="  ", subsequent_indent="      "
+            )
+    if advice := list(_advice(result)):
+        lines += ["", *advice]
     whom = counted(len(result.states), "profile")
     if not result.has_profiles:
         whom = f"this machine ({one_line(*result.states)}), since hosts/ has no profile"
@@ -115,6 +126,16 @@ def checked(result: Checked, style: Style) -> str:
     counts += [f"{len(result.of('unverified'))} unverified"] * bool(result.of("unverified"))
     summary = f"Checked {counted(sum(result.states.values()), 'state')} for {whom}: "
     return "\n".join([*lines, *[""] * bool(lines), summary + ", ".join(counts)])
+
+
+def _advice(result: Checked) -> Iterator[str]:
+    """For what a tree that comes from Salt meets most."""
+    if sum(finding.stage == "argument" for finding in result.of("error")) >= _MANY_STRAYS:
+        yield "With --allow-stray-arguments, an argument that its state lacks only warns."
+    if any(finding.doubt.endswith("was not run") for finding in result.findings):
+        yield "If you trust the tree, --use-this-machine runs its Python, and so checks more."
+    if any("the config has no nodegroup" in finding.message for finding in result.findings):
+        yield "Give nodegroups in the profiles, or name the master's config with --salt-config."
 
 
 def planned(plan: Planned, style: Style) -> str:

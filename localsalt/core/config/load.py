@@ -39,7 +39,7 @@ def load_config_without(folder: str, file: str) -> Config:
 def _load(folder: str, overrides: dict[str, Any], without: str | None = None) -> Config:
     given: dict[str, Any] = {}
     files: dict[str, str] = {}
-    for file, options in _config_files(os.path.join(folder, "minion")):
+    for file, options in config_files(os.path.join(folder, "minion")):
         if file != without:
             data.update(given, options)
             files.update(dict.fromkeys(options, file))
@@ -76,10 +76,13 @@ def read_mapping(file: str) -> dict[str, Any]:
     return options or {}
 
 
-def _config_files(main: str) -> Iterator[tuple[str, dict[str, Any]]]:
+def config_files(
+    main: str, default_include: str = DEFAULTS["default_include"]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The options of `main`, and of each file that it includes."""
     options = read_mapping(main)
     yield main, options
-    patterns = data.as_list(options.get("default_include", DEFAULTS["default_include"]))
+    patterns = data.as_list(options.get("default_include", default_include))
     yield from _included(main, patterns + data.as_list(options.get("include")), {main})
 
 

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 import socket
 from typing import NamedTuple
 
 from localsalt.core.errors import Location, UsageError
 from localsalt.fileserver.git.library import load_pygit2
-from localsalt.fileserver.repo import is_plain_folder
+from localsalt.fileserver.manifest import NAME, Layout
+from localsalt.fileserver.repo import OnDisk, is_plain_folder, layout_of
 from localsalt.host import accounts, commands, files
 from localsalt.secrets.editing import keys
 from localsalt.secrets.merging.setup import driver_settings
@@ -51,14 +53,27 @@ def init(folder: str) -> Started:
 
 def _missing(folder: str) -> tuple[dict[str, str], list[str]]:
     contents, kept = {}, []
+    layout = layout_of(OnDisk(folder))
     for path, _ in files.walk(_SKELETON):
         if os.path.isfile(path):
             name = os.path.relpath(path, _SKELETON)
-            if rival := _rival(folder, name):
+            if layout != Layout() and name.partition("/")[0] in Layout._fields:
+                kept.append(NAME)
+            elif rival := _rival(folder, name):
                 kept.append(rival)
             else:
-                contents[name] = files.read_text(path) or ""
+                contents[name] = _for_the_pillar_of(layout, name, files.read_text(path) or "")
     return dict(sorted(contents.items())), sorted(set(kept))
+
+
+def _for_the_pillar_of(layout: Layout, name: str, text: str) -> str:
+    """The skeleton's rules for encrypting and merging, for the folders that `layout` names."""
+    if layout.pillar and name == _SOPS:
+        return text.replace("^pillar/", f"^({'|'.join(map(re.escape, layout.pillar))})/")
+    if layout.pillar and name == ".gitattributes":
+        rule = "/pillar/**/*.sls merge=localsalt\n"
+        return text.replace(rule, "".join(rule.replace("pillar", it) for it in layout.pillar))
+    return text
 
 
 def _rival(folder: str, name: str) -> str | None:

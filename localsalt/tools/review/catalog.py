@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from localsalt.core.context import Context
 from localsalt.core.registry import Catalog, Function, Kind, functions_of
 from localsalt.tools.review import filters, stub_answers, usercode
+from localsalt.tools.review.offered import Packages
 from localsalt.tools.review.trace import Trace
 
 Filters = dict[str, Callable[..., Any]]
@@ -17,15 +18,23 @@ Filters = dict[str, Callable[..., Any]]
 class SealedCatalog(Catalog):
     """`opposite` chooses between the two neutral answers that each question has."""
 
-    def __init__(self, survey: Trace, opposite: bool) -> None:
+    def __init__(self, survey: Trace, opposite: bool, packages: Packages | None = None) -> None:
+        self._packages = packages or Packages()
+        self._renderers: set[str] = set()
         self._trace = survey
         self._opposite = opposite
         self._own: dict[tuple[str, str], dict[str, Function]] = {}
         self._offered: dict[tuple[str, str], Mapping[str, Function]] = {}
         self._filters: Filters | None = None
 
-    def learn(self, kind: Kind, outline: usercode.Outline) -> None:
-        """Know the functions of one of the tree's own modules."""
+    def learn(self, kind: str, outline: usercode.Outline) -> None:
+        """Know what one of the tree's own modules offers."""
+        if kind == "renderers":
+            self._renderers |= outline.names
+        elif kind in ("modules", "states"):
+            self._learn_functions(cast(Kind, kind), outline)
+
+    def _learn_functions(self, kind: Kind, outline: usercode.Outline) -> None:
         for module in outline.names:
             own = self._own.setdefault((kind, module), {})
             for short, arguments in outline.functions.items():
@@ -33,6 +42,20 @@ class SealedCatalog(Catalog):
                 stand_in = usercode.stand_in(name, arguments, self._not_run(name))
                 stand_in.inherit(functions_of(kind, module))
                 own.setdefault(short, stand_in)
+
+    def find(self, ctx: Context, kind: Kind, name: str) -> Function | None:
+        found = super().find(ctx, kind, name)
+        if found is None and "." in name and self._packages.give_module(name.partition(".")[0]):
+            return usercode.stand_in(name, None, self._not_run(name))
+        return found
+
+    def renderer(self, ctx: Context, name: str) -> Callable[..., Any] | None:
+        def nothing(given: Any, origin: str, *others: Any) -> str:
+            self._trace.ask_own_code(f"the renderer {name}")
+            self._trace.unread[origin] = str(given)
+            return ""
+
+        return nothing if name in self._renderers else None
 
     def functions_of(self, ctx: Context, kind: Kind, module: str) -> Mapping[str, Function]:
         if (kind, module) not in self._offered:
@@ -48,14 +71,14 @@ class SealedCatalog(Catalog):
 
     def ext_pillar(self, ctx: Context, name: str) -> Callable[..., Mapping[str, Any]] | None:
         def nothing(*args: Any, **options: Any) -> Mapping[str, Any]:
-            self._trace.ask(f"ext_pillar {name}", blind=True)
+            self._trace.ask_own_code(f"ext_pillar {name}")
             return {}
 
         return None if name in ("gpg", "nodegroups", "stack") else nothing
 
     def run_python(self, ctx: Context, text: str, origin: str, variables: Mapping[str, Any]) -> Any:
         usercode.parse(text, origin)
-        self._trace.ask("Python", blind=True)
+        self._trace.ask_own_code("Python")
         self._trace.unread[origin] = text
         return {} if "tplpath" in variables else ""  # an SLS, or else a template
 
@@ -92,8 +115,8 @@ class SealedCatalog(Catalog):
 
     def _not_run(self, name: str) -> Callable[..., Any]:
         def run(ctx: Context, /, *args: Any, **arguments: Any) -> Any:
-            self._trace.ask(name, blind=True)
-            return ""
+            self._trace.ask_own_code(name)
+            return "1" if self._opposite else ""
 
         return run
 

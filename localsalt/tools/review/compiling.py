@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, MutableMapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from localsalt.core.context import Run
+from localsalt.core.context import Context, Run
+from localsalt.core.errors import LocalsaltError
 from localsalt.core.trigger import Trigger
-from localsalt.engine.collect import Collector
+from localsalt.engine.collect import Collector, Wanted
 from localsalt.engine.compat.catalog import UserCatalog
-from localsalt.engine.highstate import link, wanted_by_top
+from localsalt.engine.highstate import NoStatesError, link, wanted_by_top
 from localsalt.fileserver.snapshot import Snapshot, SourceFile
+from localsalt.fileserver.unused_tops import states_advice
 from localsalt.gitops.minion import Parts, use_custom_grains
 from localsalt.gitops.runner import JobRunner
 from localsalt.host.grains import Grains
@@ -88,22 +90,42 @@ def compile_for(reviewer: Reviewer, opened: Opened, profile: Profile) -> Compile
     )
 
 
+def sealed_context(reviewer: Reviewer, opened: Opened) -> Context:
+    """A context that knows which functions and renderers there are, and is for no host."""
+    nobody = Profile("localhost", {}, {}, file="")
+    job = _Compile(reviewer, opened, nobody, opposite=False, sealed=True)
+    with suppress(LocalsaltError):  # the compiles report it
+        job.read_python()
+    return job.ctx
+
+
 class _Compile:
     def __init__(
-        self, reviewer: Reviewer, opened: Opened, profile: Profile, opposite: bool
+        self,
+        reviewer: Reviewer,
+        opened: Opened,
+        profile: Profile,
+        opposite: bool,
+        sealed: bool = False,
     ) -> None:
         run = Run()
         run.cache.share(reviewer.caches, COMPILED_TEMPLATES, PARSED_YAML, SEALED_FILES)
         self._opened, self._profile, self._opposite = opened, profile, opposite
+        self._reviewer = reviewer
+        run.cache.put(usercode.CODE_FOLDERS, opened.code_folders)
         self._trace = trace = Trace(run)
         self._has_unrun_grains = False
         self._layers = run.cache.once(LAYERS, list)
         self._pillar: dict[str, Any] = {}
         config = reviewer.config_for(profile)
+        if reviewer.trusting:
+            config = config.overridden(**opened.code_options)
         sources = opened.sources(config, trace)
         parts = Parts(
             run,
-            UserCatalog() if reviewer.trusting else SealedCatalog(trace, opposite),
+            UserCatalog()
+            if reviewer.trusting and not sealed
+            else SealedCatalog(trace, opposite, opened.offered),
             sources=lambda _: sources,
             grains=lambda _: self._grains(),
             pillar=lambda _: self._pillar,
@@ -111,6 +133,9 @@ class _Compile:
         self.ctx = ctx = JobRunner(config, reviewer.secrets, Trigger.REVIEW).context_of(parts)
         _ = ctx.sources
         use_placeholders(ctx)
+        trace.modules_unknown = opened.offered.doubt
+        if opened.has_lost_its_pillar:
+            trace.lacks_pillar()
         if opened.lacks_formulas:
             trace.files_unknown = "a formula or the layout could not be read"
 
@@ -118,7 +143,7 @@ class _Compile:
         ctx, trace = self.ctx, self._trace
         states: list[State] = []
         with trace.within(Part("", None), "compile"):
-            self._read_python()
+            self.read_python()
             with self._top("pillar", ctx.sources.pillar_roots):
                 self._pillar = compile_pillar(ctx)
             self._layers = list(self._layers)  # a template may compile the pillar again
@@ -128,14 +153,28 @@ class _Compile:
             for warning in manifests.all_warnings(ctx):
                 trace.report("manifest", warning, "warning")
             with self._top("compile", ctx.files):
-                graph = link(ctx, Collector(ctx).add_all(wanted_by_top(ctx)))
+                graph = link(ctx, Collector(ctx).add_all(self._wanted()))
                 trace.begin("template", lambda sls: None)
-                inspector = Inspector(trace, graph, self._opened.pinned)
+                inspector = Inspector(
+                    trace, graph, self._opened.pinned, self._reviewer.allows_strays
+                )
                 chunks = (step.chunk for step in graph.steps if not step.is_probe)
                 states = [inspector.inspect(ctx, chunk) for chunk in chunks]
             agent_config.check(ctx, trace)
             trace.findings += formula_settings.findings_in(states, self._layers, placeholders(ctx))
         return self._result(states)
+
+    def _wanted(self) -> list[Wanted]:
+        ctx = self.ctx
+        if self._reviewer.sls:
+            return [Wanted(ctx.saltenv, name) for name in self._reviewer.sls]
+        try:
+            return wanted_by_top(ctx)
+        except NoStatesError as error:
+            if ctx.files.find(top_path(ctx), ctx.saltenv):
+                raise
+            advice = states_advice(self._opened.version.tree(), top_path(ctx))
+            raise NoStatesError(error.cause + advice) from None
 
     def _top(self, stage: Stage, tree: Snapshot) -> AbstractContextManager[None]:
         ctx = self.ctx
@@ -145,7 +184,7 @@ class _Compile:
         part.origin = part.origin or top_path(ctx)
         return self._trace.within(part, stage)
 
-    def _read_python(self) -> None:
+    def read_python(self) -> None:
         """The tree's own modules: their syntax, and the names that they offer."""
         ctx, trace = self.ctx, self._trace
         if not isinstance(ctx.catalog, SealedCatalog):
@@ -158,14 +197,16 @@ class _Compile:
                 use_custom_grains(ctx)
             return
         for kind in usercode.KINDS:
-            for path, file in usercode.python_files(ctx.files, ctx.saltenv, kind):
+            for path, file in usercode.own_files(ctx, self._opened.version, kind):
                 trace.unread[file.origin] = file.read().decode(errors="replace")
                 self._has_unrun_grains |= kind == "grains"
                 with trace.within(Part(path, file), "state"):
                     module = usercode.parse(file.read(), file.origin)
-                    stem = path.removesuffix(".py").removesuffix("/__init__")
-                    if kind in ("modules", "states") and "/" not in stem:
-                        ctx.catalog.learn(kind, usercode.outline(stem, module))  # type: ignore[arg-type]
+                    if "/" not in (stem := usercode.stem_of(path)):
+                        ctx.catalog.learn(kind, usercode.outline(stem, module))
+        for kind, stem, text in self._opened.offered.extension_files:
+            with suppress(LocalsaltError):
+                ctx.catalog.learn(kind, usercode.outline(stem, usercode.parse(text, stem)))
 
     def _grains(self) -> MutableMapping[str, Any]:
         given = self._profile.grains
@@ -180,7 +221,7 @@ class _Compile:
         if grains.is_detected(grain):
             self._trace.ask(f"the grain {grain}", blind=grains.may_choose_data(grain))
         elif self._has_unrun_grains:
-            self._trace.ask("custom grains", blind=True)
+            self._trace.ask_own_code("custom grains")
 
     def _result(self, states: list[State]) -> Compiled:
         trace = self._trace

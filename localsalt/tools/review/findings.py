@@ -10,9 +10,9 @@ from localsalt.core.errors import Location
 # `unverified` would be an error, but that it may come only of an answer which the review made up.
 Severity = Literal["error", "unverified", "warning"]
 # The first four keep a host from running any state. The others concern one state, or one of the
-# jobs, beacons and reactions in the pillar.
+# jobs, beacons and reactions in the pillar; `needs` is what shows with no compile.
 Stage = Literal[
-    "profile", "manifest", "pillar", "compile", "template", "state", "argument", "agent"
+    "profile", "manifest", "pillar", "compile", "template", "state", "argument", "agent", "needs"
 ]
 STOPS_THE_RUN = ("profile", "manifest", "pillar", "compile")
 
@@ -35,6 +35,20 @@ class Finding(NamedTuple):
             "doubt": self.doubt or None,
             "hosts": self.hosts,
         }
+
+
+class Need(NamedTuple):
+    """Something that the tree uses and localsalt lacks."""
+
+    kind: Literal["import", "state", "function", "renderer", "ext_pillar", "option", "folder"]
+    name: str
+    location: Location
+    message: str
+    severity: Severity = "warning"
+
+    def as_data(self) -> dict[str, Any]:
+        file, line = self.location.file, self.location.line
+        return {"kind": self.kind, "name": self.name, "file": file, "line": line}
 
 
 class Dependence(NamedTuple):

@@ -9,9 +9,11 @@ import stat
 from functools import cached_property
 from typing import NamedTuple
 
-from localsalt.core.errors import Location, SourceError, UsageError
+from localsalt.core.errors import LocalsaltError, Location, SourceError, UsageError
 from localsalt.fileserver.git.store import Node, Store
 from localsalt.fileserver.git.tree import Commit
+from localsalt.fileserver.manifest import NAME, read_manifest
+from localsalt.fileserver.repo import OnDisk
 from localsalt.fileserver.snapshot import Pin
 from localsalt.tools.review.clones import Clone, Tracked
 from localsalt.tools.review.clones import common_folder as common_folder
@@ -184,6 +186,8 @@ class Repository(NamedTuple):
             path = os.path.join(parent, name)
             return path in left_out or os.path.exists(path)
 
+        if laid_out := _naming_in_its_layout(start, limit):
+            return cls(laid_out)
         while not any(has(here, sign) for sign in _SIGNS_OF_A_ROOT):
             if here == limit:
                 has_top = [it for it in (start, limit) if has(it, "top.sls")]
@@ -243,6 +247,19 @@ class Repository(NamedTuple):
         if clone.shallow_ends:
             hint = "; this clone is shallow, so fetch its history with `git fetch --unshallow`"
         return UsageError(f"there is no {what}{hint}", Location(self.root))
+
+
+def _naming_in_its_layout(folder: str, limit: str) -> str | None:
+    """The folder above, up to `limit`, whose `layout` has `folder` in one of its roots."""
+    top = folder
+    while top != limit and not os.path.exists(os.path.join(top, NAME)):
+        top = os.path.dirname(top)
+    with contextlib.suppress(LocalsaltError):  # it is reported if that folder is reviewed
+        layout, path = read_manifest(OnDisk(top).tree()).layout, os.path.relpath(folder, top)
+        roots = [*(layout.states or ()), *(layout.pillar or ())]
+        if any(f"{path}/".startswith(f"{root}/") for root in roots):
+            return top
+    return None
 
 
 def _checkout_around(folder: str) -> str | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
@@ -9,17 +10,27 @@ from typing import Any, NamedTuple
 
 from localsalt.core.config import Config
 from localsalt.core.context import Cache
-from localsalt.core.errors import ConfigError, LocalsaltError, Location
+from localsalt.core.errors import ConfigError, LocalsaltError, Location, SourceError
 from localsalt.core.redact import Secrets
+from localsalt.engine.compat import places
 from localsalt.fileserver.git.tree import Commit
 from localsalt.fileserver.manifest import NAME, Manifest, read_manifest
-from localsalt.fileserver.repo import formula_folder, pillar_layers, require_roots, state_layers
+from localsalt.fileserver.repo import (
+    formula_folder,
+    pillar_layers,
+    require_roots,
+    state_layers,
+    state_roots,
+)
 from localsalt.fileserver.snapshot import PackageList, Snapshot, SourceFile, Tree
 from localsalt.fileserver.sources import Sources
 from localsalt.tools.review.fetching import Fetcher
 from localsalt.tools.review.findings import Finding
-from localsalt.tools.review.profiles import Profile, read_profiles
+from localsalt.tools.review.offered import Packages, packages_of
+from localsalt.tools.review.profiles import OPTIONS, Profile, read_profiles
 from localsalt.tools.review.repository import Version
+from localsalt.tools.review.salt_configs import SaltConfig, accepted, code_folders
+from localsalt.tools.review.top_files import lost_pillar
 from localsalt.tools.review.trace import Trace
 
 
@@ -44,11 +55,37 @@ class Opened(NamedTuple):
     profiles: dict[str, Profile]
     findings: list[Finding]
     lacks_formulas: bool
+    offered: Packages = Packages()  # by what `python:` names
+    code_folders: Mapping[str, Sequence[str]] = {}  # see `usercode.CODE_FOLDERS`
+
+    def own_layers(self) -> tuple[list[Tree], list[Tree]]:
+        """The states, less the formulas, and the pillar. Empty if a compile will fail on them."""
+        version, layout = self.version, self.manifest.layout
+        try:
+            count = len(state_roots(version, "top.sls", layout))
+            return state_layers(version, "top.sls", layout)[:count], pillar_layers(version, layout)
+        except SourceError:
+            return [], []
 
     @property
     def has_profiles(self) -> bool:
         """Broken ones count: this machine is no stand-in for them."""
         return bool(self.profiles) or any(it.stage == "profile" for it in self.findings)
+
+    @property
+    def has_lost_its_pillar(self) -> bool:
+        return any(finding.stage == "needs" for finding in self.findings)
+
+    @property
+    def code_options(self) -> dict[str, list[str]]:
+        """The options with which the Python in `code_folders` is run, from the working tree."""
+        return {
+            places.OPTIONS.get(kind, f"{kind}_dirs"): [
+                f"{self.version.pin.url}/{it}" for it in folders
+            ]
+            for kind, folders in self.code_folders.items()
+            if folders
+        }
 
     @property
     def pinned(self) -> tuple[str, ...]:
@@ -72,11 +109,15 @@ class Opened(NamedTuple):
                 *formulas,
             ]
 
+        def git_pillar(index: int, pillarenv: str | None) -> list[Snapshot]:
+            survey.ask("ext_pillar git", blind=True)
+            return []
+
         follows = "saltenv" if config["pillarenv_from_saltenv"] else "pillarenv"
         pillar = snapshot("pillarenv" if config["pillarenv"] else follows, self._pillar)
         tree = snapshot("saltenv", states)
         tree.packages = self.packages
-        return Sources(tree, pillar, lambda *_: [], [], self.manifest)
+        return Sources(tree, pillar, git_pillar, [], self.manifest)
 
     def _pillar(self) -> list[Tree]:
         return pillar_layers(self.version, self.manifest.layout)
@@ -116,6 +157,19 @@ class Reviewer:
         self.this_machine = this_machine
         self.trusting = trusting  # templates may call anything, and the tree's Python runs
         self.caches = Cache()
+        self.sls: Sequence[str] = ()  # in place of what the top file gives
+        self.allows_strays = False
+        self._salt_configs: Sequence[SaltConfig] = ()
+        self._salt_options: dict[str, Any] = {}
+
+    def use_configs(self, configs: Sequence[SaltConfig]) -> None:
+        """Compile with the options of Salt's configs, where a profile does not set them."""
+        self._salt_configs = configs
+        for config in configs:
+            options = accepted(config)
+            self._salt_options |= {key: options[key] for key in OPTIONS if key in options}
+            if sources := options.get("ext_pillar"):
+                self._salt_options["ext_pillar"] = sources
 
     def open(self, version: Version) -> Opened:
         fetcher = Fetcher(ReviewConfig(), self.secrets, version)
@@ -152,10 +206,18 @@ class Reviewer:
         for origin, problem in fetcher.submodules.left_out():
             cause = f"this submodule is left out: {problem}"
             findings.append(Finding("warning", "compile", Location(origin), cause))
-        return Opened(version, manifest, formulas, profiles, findings, not complete)
+        findings += lost_pillar(version, manifest.layout) if complete else []
+        offered = Packages()
+        with contextlib.suppress(LocalsaltError):  # it is among the findings
+            offered = packages_of(manifest.packages(version.tree()), self.secrets)
+        folders = code_folders(self._salt_configs, version)
+        return Opened(
+            version, manifest, formulas, profiles, findings, not complete, offered, folders
+        )
 
     def config_for(self, profile: Profile) -> Config:
-        options: dict[str, Any] = {"id": profile.id, "user": "root", **profile.options}
+        options: dict[str, Any] = {"id": profile.id, "user": "root"}
+        options |= {**self._salt_options, **profile.options}
         options |= {"file_roots": {}, "pillar_roots": {}, "cachedir": "/var/cache/localsalt"}
         options["localsalt"] = {"repo": "."}  # so that users' Python is looked for in the tree
         files: Mapping[str, str] = dict.fromkeys(profile.options, profile.file or "the config")

@@ -56,10 +56,13 @@ class State(NamedTuple):
 class Inspector:
     """`pinned` holds how the origins of files in pinned formulas start."""
 
-    def __init__(self, survey: Trace, graph: Graph, pinned: tuple[str, ...]) -> None:
+    def __init__(
+        self, survey: Trace, graph: Graph, pinned: tuple[str, ...], allows_strays: bool = False
+    ) -> None:
         self._trace = survey
         self._graph = graph
         self._pinned = pinned
+        self._allows_strays = allows_strays
         self._linker = Linker(graph)
 
     def inspect(self, ctx: Context, chunk: Chunk) -> State:
@@ -154,7 +157,7 @@ class Inspector:
                 continue
             error = arguments.stray_error(chunk, function, key)
             in_formula = error.location and error.location.file.startswith(self._pinned)
-            severity: Severity = "warning" if in_formula else "error"
+            severity: Severity = "warning" if in_formula or self._allows_strays else "error"
             self._trace.report("argument", error, severity)
 
 

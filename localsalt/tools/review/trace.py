@@ -20,12 +20,14 @@ _TESTABLE = re.compile(
     r"^(?!.*the loaded text)(invalid YAML|there is no template|'\w+' is undefined|"
     r"(the mapping|'dict object') has no attribute)"
 )
-_MISSING_DATA = re.compile("there is no (pillar|grain) ")
+_MISSING_DATA = re.compile(r"(state .*?: )?there is no (pillar|grain) (?!SLS)")
 _OF_A_SECRET = re.compile("localsalt_secret_|base64|padding|loaded text|has no element|to unpack")
 _MISSING_STATE = re.compile(
     r"""^state ['"](.*?)['"]: (?:there is no such state|\w+: there is no [^'"]*['"](.*?)['"])"""
 )
 _MISSING_FILE = re.compile("there is no (SLS|template|state|function|module|folder)|is not a file")
+_MISSING_MODULE = re.compile(r"there is no (state|function) '\w+\.\w+'$|localsalt leaves out")
+_READS_PILLAR = re.compile(r"pillar|config\.get|\b[IJ]@")
 _PLACED = re.compile(r"([^\s]+?)(?::(\d+))?: (.*)", re.DOTALL)
 
 
@@ -39,6 +41,7 @@ class Part:
         self.read = [file] if file else []  # with what it imports or renders
         self.asks: set[str] = set()
         self.blind = False  # it was given nothing where a host has data of an unknown shape
+        self.own_code: set[str] = set()  # of `asks`, what the tree's own Python would answer
         self.failed = False
 
     def text(self) -> str:
@@ -53,6 +56,7 @@ class Trace:
         self.opened: set[str] = set()  # every file that was compiled, imported or rendered
         self.has_secrets = False
         self.files_unknown = ""  # why the tree may lack files that a host has
+        self.modules_unknown = ""  # why a host may have modules that are not known here
         self._run = run
         self._stage: Stage = "compile"
         self._find: Callable[[str], SourceFile | None] = lambda sls: None
@@ -69,6 +73,15 @@ class Trace:
         for part in (self._open[-1], *[self._pillar] * (self._stage == "pillar")):
             part.asks.add(what)
             part.blind |= blind
+
+    def lacks_pillar(self) -> None:
+        """Note that the pillar is not what the tree means it to be."""
+        self._pillar.blind = True
+
+    def ask_own_code(self, what: str) -> None:
+        self.ask(what, blind=True)
+        for part in (self._open[-1], *[self._pillar] * (self._stage == "pillar")):
+            part.own_code.add(what)
 
     def reads(self, file: SourceFile) -> None:
         self._open[-1].read.append(file)
@@ -98,6 +111,7 @@ class Trace:
         parent = next((it for it in self.parts if it.name == sls), Part(sls, None))
         part = Part(sls, parent.file)
         part.asks, part.blind = set(parent.asks), parent.blind
+        part.own_code, part.read = set(parent.own_code), list(parent.read)
         return self.within(part, "template")
 
     @contextmanager
@@ -140,6 +154,8 @@ class Trace:
         """Why an error may not happen on the host; empty if there is no reason to think so."""
         if self.files_unknown and _MISSING_FILE.search(cause):
             return self.files_unknown
+        if self.modules_unknown and _MISSING_MODULE.search(cause):
+            return self.modules_unknown
         if _CERTAIN.search(cause):
             return ""
         for branch in (it for it in part.asks if it.startswith("the branch ")):
@@ -156,7 +172,20 @@ class Trace:
                 return f"only the host can answer {asked}"
             if self.has_secrets and _OF_A_SECRET.search(cause):
                 return "secrets are placeholders here"
-        return ""
+        return self._own_code_doubt(part, error, cause)
+
+    def _own_code_doubt(self, part: Part, error: Exception, cause: str) -> str:
+        """Whatever is made from an answer that the tree's own Python was not asked for."""
+        where = getattr(error, "location", None)
+        if where and where.file != part.origin:  # such as a requisite, which is looked up last
+            part = next((it for it in self.parts if it.origin == where.file), part)
+        texts = [file.read().decode(errors="replace") for file in part.read]
+        asked = set(part.own_code)
+        if any(_READS_PILLAR.search(text) for text in texts):
+            asked |= self._pillar.own_code
+        if not asked or _stands_as_written(part, cause, where):
+            return ""
+        return f"it hangs on {', '.join(sorted(asked))}, which was not run"
 
     def _missing_state_doubt(self, cause: str) -> str:
         """A state may be missing because the file that declares it gave less than on a host."""
@@ -168,7 +197,7 @@ class Trace:
         )
         for part in self.parts:
             unsure = part.failed or part.asks or self._pillar.asks or self._pillar.blind
-            if part.name.startswith("pillar ") or not unsure:
+            if part.name.startswith("pillar ") or part.name.endswith(".py") or not unsure:
                 continue
             text = part.text()
             if part.origin in self.unread or (part.failed and "include:" in text):
@@ -181,6 +210,19 @@ class Trace:
             ):
                 return f"{part.origin} may declare it on the host"
         return self.files_unknown
+
+
+def _stands_as_written(part: Part, cause: str, where: Location | None) -> bool:
+    """Whether an error is about text that no template has made."""
+    text = part.text()
+    if cause.startswith("invalid YAML") and where and where.line and where.file == part.origin:
+        nearby = text.splitlines()[max(where.line - 3, 0) : where.line + 1]
+        return not re.search(r"\{[{%]", "".join(nearby))
+    if _MISSING_FILE.search(cause):
+        name = re.search(r"salt://[^\s'\"]+|(?<=SLS ')[^']+|(?<=no state ')\w+\.\w+", cause)
+        whole = name and rf"(?m)(?<![\w./}}-]){re.escape(name[0])}(['\",:\]}}]|\s*$)"
+        return bool(whole and re.search(whole, text))
+    return False
 
 
 def is_certain(finding: Finding) -> bool:

@@ -4,14 +4,27 @@ from __future__ import annotations
 
 import ast
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from localsalt.core.context import Context, Key
 from localsalt.core.errors import Location, RenderError
 from localsalt.core.registry import Function, Signature
+from localsalt.fileserver.repo import Content
 from localsalt.fileserver.snapshot import Snapshot, SourceFile
 
-KINDS = ("modules", "states", "grains", "pillar", "utils")
+KINDS = (
+    "modules",
+    "states",
+    "grains",
+    "pillar",
+    "utils",
+    "renderers",
+    "returners",
+    "runners",
+    "beacons",
+)
+CODE_FOLDERS = Key[Mapping[str, Sequence[str]]]("further folders of the repository, by kind")
 
 
 class Outline(NamedTuple):
@@ -25,6 +38,20 @@ def python_files(tree: Snapshot, saltenv: str, kind: str) -> Iterator[tuple[str,
         is_python = entry.kind == "file" and entry.path.endswith(".py")
         if is_python and (file := tree.find(entry.path, saltenv)):
             yield entry.path.partition("/")[2], file
+
+
+def own_files(ctx: Context, repository: Content, kind: str) -> Iterator[tuple[str, SourceFile]]:
+    """As `python_files`, and those in the repository's folders that the config's options name."""
+    yield from python_files(ctx.files, ctx.saltenv, kind)
+    for folder in ctx.once(CODE_FOLDERS, dict).get(kind, ()):
+        tree = repository.tree(folder)
+        for entry in tree.walk(""):
+            if entry.path.endswith(".py") and (file := tree.find(entry.path)):
+                yield entry.path, file
+
+
+def stem_of(path: str) -> str:
+    return path.removesuffix(".py").removesuffix("/__init__")
 
 
 def parse(text: str | bytes, origin: str) -> ast.Module:
