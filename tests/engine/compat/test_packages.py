@@ -7,12 +7,15 @@ import threading
 
 import pytest
 
+from localsalt.core.config.load import load_config
 from localsalt.core.errors import CompileError, Location
 from localsalt.core.redact import Secrets
 from localsalt.engine.compat.packages.requirements import Requirements
 from localsalt.engine.compat.packages.store import Store
+from localsalt.engine.compat.packages.using import use_no_packages
 from localsalt.fileserver.roots import Folder
 from localsalt.fileserver.snapshot import PackageList
+from localsalt.gitops.cycle import Request, converge
 from tests.support.target import BIN
 from tests.support.wheels import Index, wheel
 
@@ -28,6 +31,7 @@ def index(monkeypatch):
     with Index() as started:
         monkeypatch.setenv("PIP_INDEX_URL", started.url)
         yield started
+    use_no_packages()  # some cycles run in this process
 
 
 def commit(edge, content, requirements, files=None, **manifest):
@@ -80,15 +84,19 @@ def test_a_failed_download_keeps_the_host_where_it_is_and_is_tried_again(edge, i
     assert not [path for path in stored if b"s3cret-word" in path.read_bytes()]
 
 
-def test_polls_do_not_pay_again_for_a_wheel_with_the_wrong_hash(edge, index):
+def test_the_agent_does_not_keep_paying_for_a_wheel_with_the_wrong_hash(edge, index):
     edge.commit("one")
     edge.apply()
     commit(edge, "two", index.offer(wheel("till")))
     index.offer(wheel("till", files={"till.py": "VERSION = 'forged'"}))
-    assert edge.poll() != 0 and edge.poll() not in (0, "skipped")
-    assert (edge.content, len(index.downloads)) == ("one", 1)
-    assert "which is not listed" in edge.apply()["reason"]
-    assert len(index.downloads) == 2
+    by_the_agent = Request("interval")
+    for _ in range(3):
+        report = converge(load_config(str(edge.site.etc)), Secrets(), by_the_agent)
+        assert "which is not listed" in report.reason
+    assert (edge.content, len(index.downloads)) == ("one", 2)
+
+    index.login = "nobody:knows"  # by hand, it is tried at once
+    assert "the index answers with HTTP 403" in edge.apply()["reason"]
 
 
 def test_a_kill_leaves_nothing_half_installed(edge, index):

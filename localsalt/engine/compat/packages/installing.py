@@ -112,7 +112,7 @@ class _Gathering:
         try:
             path = pip.download(self._config, package, self._options, self._scratch, seconds)
         except CommandError as error:
-            retries.failed(error.cause, is_costly=isinstance(error, pip.WrongHashError))
+            retries.failed(error.cause, is_costly=isinstance(error, pip.CostlyError))
             raise
         retries.succeeded()
         return path

@@ -18,8 +18,8 @@ from localsalt.host.downloads import proxy_url
 _FLAGS = ("--no-deps", "--no-cache-dir", "--no-input", "--disable-pip-version-check", "--no-color")
 
 
-class WrongHashError(CommandError):
-    """A whole wheel has come, and is not the one that was pinned."""
+class CostlyError(CommandError):
+    """Some or all of a wheel has come over the line, and is of no use."""
 
 
 def download(
@@ -36,7 +36,7 @@ def download(
     with open(f"{folder}.txt", "w", encoding="utf-8") as stream:
         stream.write("\n".join([*options, named + hashes, ""]))
     arguments = ["download", "--require-hashes", "--only-binary=:all:", "--dest", folder]
-    arguments += ["--retries=1", f"--timeout={config.settings.fetch_timeout}"]
+    arguments += ["-vv", "--retries=1", f"--timeout={config.settings.fetch_timeout}"]
     _run([*arguments, "--requirement", f"{folder}.txt"], scratch, seconds, _proxy_of(config))
     return f"{folder}/{os.listdir(folder)[0]}"
 
@@ -63,28 +63,35 @@ def _run(arguments: list[str], scratch: str, seconds: float, env: Mapping[str, s
         timeout=max(seconds, 1),
         dies_with_us=True,
     )
-    if done.timed_out:
-        raise CommandError("pip did not finish in half of run_timeout")
-    if not done.retcode:
-        return
-    if got := re.search(r"Got +([0-9a-f]{64})", done.stderr):
-        raise WrongHashError(f"its wheel has the hash sha256:{got[1]}, which is not listed")
-    raise CommandError(without_credentials(_complaint(done)))
+    if done.retcode or done.timed_out:
+        has_begun = re.search(r"Downloading \S+\.whl\s", done.stdout)
+        raise (CostlyError if has_begun else CommandError)(without_credentials(_complaint(done)))
 
 
 def _complaint(done: commands.Completed) -> str:
     """The line of pip's output that says most."""
-    # pip reports an index that it cannot reach as one that lacks the package.
-    if broken := re.search(r"connection broken by '?(.*)", done.stderr):
-        cause = re.search(r"\[(?:Errno -?\d+|SSL: \w+)\] ([^'\"(]+)", broken[1])
-        return f"the index does not answer: {cause[1].strip() if cause else _plain(broken[1])}"
+    if done.timed_out:
+        return "pip did not finish in half of run_timeout"
+    if got := re.search(r"Got +([0-9a-f]{64})", done.stderr):
+        return f"its wheel has the hash sha256:{got[1]}, which is not listed"
     if "No matching distribution" in done.stderr:
-        python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
-        return f"pip found no wheel of it for {python} on {os.uname().machine}"
+        return _why_none_matches(done)
     lines = done.stderr.strip().splitlines() or [f"pip ended with status {done.retcode}"]
     errors = [line for line in lines if line.lower().startswith("error: ")]
     is_crash = "Traceback" in done.stderr
     return _plain(errors[0][7:] if errors and not is_crash else lines[-1])
+
+
+def _why_none_matches(done: commands.Completed) -> str:
+    """pip reports an index that fails as one that lacks the package, but it logs the failure."""
+    status = r"\b(40[0-35-9]|429|5\d\d) \w* ?[Ee]rror"
+    if refusal := re.search(rf"Could not fetch URL .*?{status}", done.stdout):
+        return f"the index answers with HTTP {refusal[1]}"
+    if broken := re.search(r"connection broken by '?(.*)", done.stderr):
+        cause = re.search(r"\[(?:Errno -?\d+|SSL: \w+)\] ([^'\"(]+)", broken[1])
+        return f"the index does not answer: {cause[1].strip() if cause else _plain(broken[1])}"
+    python = f"Python {sys.version_info.major}.{sys.version_info.minor}"
+    return f"pip found no wheel of it for {python} on {os.uname().machine}"
 
 
 def _plain(text: str) -> str:

@@ -20,7 +20,8 @@ _LONGEST_COSTLY_WAIT = 7 * 24 * _HOUR
 
 class _Failure(NamedTuple):
     places: str = ""  # a digest, since they may hold a password
-    in_a_row: int = 0
+    cheap: int = 0  # counted apart, so that a long outage does not make one drop wait for days
+    costly: int = 0
     at: float = 0
     wait: float = 0
     cause: str = ""
@@ -43,12 +44,14 @@ class Retries:
 
     def failed(self, cause: str, is_costly: bool = False) -> None:
         """Note how this try ends. One that `is_costly` would pay for the same bytes again."""
-        earlier = self._last.in_a_row
+        cheap, costly = self._last.cheap, self._last.costly
         if is_costly:
-            wait = doubled(_HOUR, earlier, _LONGEST_COSTLY_WAIT)
+            wait = doubled(_HOUR, costly - 1, _LONGEST_COSTLY_WAIT) if costly else 0
+            costly += 1
         else:
-            wait = doubled(self._poll, earlier - 1, _LONGEST_WAIT) if earlier else 0
-        failure = _Failure(self._places, earlier + 1, time.time(), wait, cause)
+            wait = doubled(self._poll, cheap - 1, _LONGEST_WAIT) if cheap else 0
+            cheap += 1
+        failure = _Failure(self._places, cheap, costly, time.time(), wait, cause)
         write_note(self._folder, _NOTE, failure._asdict())
 
     def succeeded(self) -> None:
