@@ -121,7 +121,7 @@ def test_influxdb(ten):
             f"influxdb_database.{function}",
             "sales",
             influxdb_host="127.0.0.1",
-            probe=lambda: ten.sh(query),
+            probe=lambda: "sales" in ten.sh(query),
         )
 
 
