@@ -14,7 +14,7 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
-from localsalt.engine.compat import salt_api
+from localsalt.engine.compat import salt_api, salt_logger
 from localsalt.engine.compat.dunders import DUNDERS, MARKER, RUNNERS, View
 from localsalt.fileserver.snapshot import SourceFile
 from localsalt.host import memory
@@ -28,6 +28,7 @@ class Importer:
     def __init__(self, files: Callable[[str], Mapping[str, SourceFile]]) -> None:
         self.files = files  # for a kind such as "modules", its files by dotted name
         self._modules: dict[str, ModuleType] = {}
+        salt_logger.offer_to_new_loggers()
         # Finds a function in `_utils` under the names that `__virtual__` and aliases give it.
         self.find_utility: Callable[[str], Any] = lambda name: None
 

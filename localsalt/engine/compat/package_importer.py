@@ -35,7 +35,11 @@ class PackageImporter(Importer):
         for package, folder in self.folders.items():
             if source and source.origin.startswith(f"{folder}/"):
                 below = source.origin[len(folder) : -len(".py")].removesuffix("/__init__")
-                return self.import_module(package + below.replace("/", "."))
+                full_name = package + below.replace("/", ".")
+                if kind != "utils":
+                    # Run it afresh: a state may have installed its library since the last time.
+                    sys.modules.pop(full_name, None)
+                return self.import_module(full_name)
         return super().load(kind, name)  # a loose file, as in a tree
 
     def import_module(self, name: str) -> ModuleType:
@@ -76,18 +80,16 @@ class _Finder:
         self.importer: PackageImporter | None = None
 
     def serve(self, importer: PackageImporter) -> None:
-        """Answer for `importer`, and forget what was imported for the one before it.
+        """Answer for `importer`, and forget the packages that it has elsewhere or not at all.
 
-        That may be another revision's, or have run before a state installed its library.
+        The others must stay, since objects of their classes live on in `__context__`.
         """
-        if importer is self.importer:
-            return
-        if self.importer:
-            tops = {package.partition(".")[0] for package in self.importer.folders}
-            for name in [name for name in sys.modules if name.partition(".")[0] in tops]:
-                del sys.modules[name]
-        else:
+        if self.importer is None:
             sys.meta_path.insert(0, self)
+        else:
+            for package, _ in self.importer.folders.items() - importer.folders.items():
+                for name in [name for name in sys.modules if f"{name}.".startswith(f"{package}.")]:
+                    del sys.modules[name]
         self.importer = importer
 
     def find_spec(

@@ -1,8 +1,10 @@
-"""Keeps an extension from changing things in a dry run, and from showing what Vault holds."""
+"""Keeps extensions from changing things in a dry run, and from showing or losing secrets."""
 
 from __future__ import annotations
 
 import inspect
+import logging
+import sys
 from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from functools import wraps
@@ -13,6 +15,7 @@ from localsalt.core.data import traverse
 from localsalt.core.secret_pieces import keyed_leaves
 from localsalt.engine.compat.dunders import current
 from localsalt.engine.compat.functions import UserFunction
+from localsalt.engine.compat.salt_api.exceptions import CommandExecutionError, SaltException
 
 # What returns secrets, as `kind:function`, and the keys that they are under. `*` is any key.
 _GIVES_SECRETS = {
@@ -36,10 +39,40 @@ def take(kind: str, entry: UserFunction) -> None:
         entry.run = _held_back_if_blind(entry.name, entry.run)
         if entry.on_watch:
             entry.on_watch.run = _held_back_if_blind(entry.name, entry.on_watch.run)
+    if (kind, entry.name) == ("pillar", "vault.ext_pillar"):
+        entry.run = _failing_closed(entry.run)
     for pattern, keys in _GIVES_SECRETS.items():
         if fnmatchcase(f"{kind}:{entry.name}", pattern):
             entry.run = _masking(entry.run, keys.split())
             break
+
+
+def _failing_closed(run: Callable[..., Any]) -> Callable[..., Any]:
+    """Vault's pillar source only warns of a read that failed, as with a sealed server.
+
+    States would then run without their secrets, so raise what it has caught.
+    """
+
+    @wraps(run)
+    def strict(*args: Any, **kwargs: Any) -> Any:
+        logger = logging.getLogger(run.__module__)
+        level = logger.level
+        logger.setLevel(min(logger.getEffectiveLevel(), logging.WARNING))
+        logger.addFilter(_raise_if_caught)
+        try:
+            return run(*args, **kwargs)
+        finally:
+            logger.removeFilter(_raise_if_caught)
+            logger.setLevel(level)
+
+    return strict
+
+
+def _raise_if_caught(record: logging.LogRecord) -> bool:
+    caught = sys.exception()
+    if record.levelno >= logging.WARNING and isinstance(caught, SaltException):
+        raise CommandExecutionError(f"{record.getMessage()}: {caught}")
+    return True
 
 
 def _masking(run: Callable[..., Any], keys: list[str]) -> Callable[..., Any]:

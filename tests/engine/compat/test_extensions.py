@@ -7,6 +7,7 @@ import sys
 import pytest
 
 from tests.support.target import BIN
+from tests.support.wheels import wheel
 
 
 @pytest.fixture
@@ -138,6 +139,35 @@ def test_a_state_may_use_a_library_that_an_earlier_state_installs(site, install)
     assert site.apply(sls).states["lane"]["comment"] == "open"
 
 
+def test_what_an_extension_keeps_is_still_of_its_classes_after_a_reload(site, install):
+    module = """
+        from saltext.till.utils import Client
+        def is_known(): return isinstance(__context__.setdefault("client", Client()), Client)
+    """
+    install({"utils/__init__.py": "class Client: pass", "modules/till.py": module})
+    calls = "[salt.till.is_known(), salt.sys.reload_modules(), salt.till.is_known()]"
+    assert site.function("slsutil.renderer", string=f"a: {{{{ {calls} }}}}") == {"a": [True] * 3}
+
+
+def test_a_new_revision_gets_its_own_version_of_an_extension(edge):
+    def commit(version, **manifest):
+        files = {
+            "saltext/till/__init__.py": f"VERSION = {version!r}",
+            "saltext/till/modules/till.py": "from .. import VERSION\ndef version(): return VERSION",
+            f"saltext_till-{version}.dist-info/entry_points.txt": "[salt.loader]\na = saltext.till",
+        }
+        built = wheel("saltext-till", version, files)
+        edge.repo.commit({f"wheels/{built.file_name}": built.content})
+        tree = {"requirements.txt": f"--no-index\n--find-links wheels\n{built.pin}"}
+        state = "log: {cmd.run: [name: 'echo {{ salt.till.version() }} >> WORK/../log']}"
+        edge.commit(version, state, files=tree, python="requirements.txt", **manifest)
+        return edge.apply()
+
+    assert commit("1.0")["exit_status"] == 0
+    assert commit("2.0", health=[{"cmd": "false"}])["rollback"]
+    assert (edge.site.top / "log").read_text().split() == ["1.0", "2.0", "1.0"]
+
+
 def test_a_dry_run_passes_over_a_state_that_cannot_tell_it_from_a_real_one(site, install):
     states = """
         import os
@@ -173,6 +203,39 @@ def test_what_is_read_from_vault_is_masked(site, install):
     for shown in (result, *(site.call(*call) for call in calls)):
         assert shown.status == 0
         assert "sesame" not in shown.output
+
+
+@pytest.mark.parametrize("level", ["warning", "quiet"])
+def test_no_state_runs_without_the_secrets_that_vault_refused(site, install, level):
+    source = """
+        import logging
+        from salt.exceptions import SaltException
+        log = logging.getLogger(__name__)
+        def ext_pillar(minion_id, pillar, path):
+            log.trace("reading")
+            try:
+                raise SaltException("it is sealed")
+            except SaltException:
+                log.warning("cannot read %s", path, exc_info_on_loglevel=logging.DEBUG)
+            return {}
+    """
+    install({"pillar/vault.py": source})
+    site.configure(ext_pillar=[{"vault": "shop"}])
+    result = site.apply(f"{site.work}/a: file.managed", f"--log-level={level}")
+    assert "cannot read shop: it is sealed" in result.output
+    assert site.listing() == {}
+
+
+def test_an_extension_may_have_renderers_returners_and_beacons(site, install):
+    files = {
+        "renderers/till.py": "def render(data, *args, **kwargs): return {'lane': 'test.nop'}",
+        "returners/till.py": f"def returner(ret): open('{site.work}/' + ret['fun'], 'w').close()",
+        "beacons/till.py": "def validate(config): return False, 'no lane'\ndef beacon(config): ...",
+    }
+    install(files)
+    assert site.apply("#!till\n", "--return=till").states["lane"]["result"]
+    assert list(site.listing()) == ["state.apply"]
+    assert "no lane" in site.call("beacons.add", "till", "[{a: 1}]").output
 
 
 @pytest.mark.parametrize(

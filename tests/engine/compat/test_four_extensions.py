@@ -146,7 +146,8 @@ def test_consul_stores_keys_and_gives_a_pillar(extended, consul, configure):
 
 
 def test_ufw_states(extended):
-    extended.install("ufw")
+    sls = "ufw: pkg.installed\nweb: {ufw.rule_present: [dport: '80', protocol: tcp]}"
+    assert extended.apply(sls).states["web"]["changes"], "it must see the program that came first"
 
     def three_step(function, name, probe="ufw status verbose", **arguments):
         extended.three_step(function, name, probe=lambda: extended.sh(probe), **arguments)

@@ -75,6 +75,14 @@ def test_vault(ten, vault):
         assert ten.function("pillar.get", "pin", unmask=True) == "first-sesame"
         assert vault("list auth/token/accessors") == tokens, "it logged in again"
 
+    options["vault"] = {"server": {"url": VAULT}, "auth": {"token": ROOT_TOKEN}}
+    with ten.configured(options | {"ext_pillar": [{"vault": "secret/nothing"}]}):
+        assert ten.call("--log-level=info", "pillar.items").data == {}
+        vault("operator seal")
+        result = ten.apply("/etc/sealed: file.managed")
+        assert "Error fetching Vault secret at: secret/nothing" in result.output
+        assert ten.read("/etc/sealed") is None
+
 
 def test_apache(ten):
     """Its states are built in, so this is a function that only the extension has."""
