@@ -36,4 +36,7 @@ def _imported(ctx: Context, tag: str, path: str) -> Any:
     text = f"{{% {tag.replace('path', json.dumps(path), 1)} %}}{{{{ loaded | tojson }}}}"
     # An import `with context` sees these in place of its own, as it would an SLS's beside it.
     beside = sls_variables(path.rpartition(".")[0].replace("/", "."), path, path)
+    if "/" in beside["tpldir"]:
+        # As in Salt, so that `tpldir.split("/")[0]` still leads to the map's own folder.
+        beside["tpldir"] = "."
     return json.loads(render_template(ctx, text, origin=f"import of {path}", context=beside))

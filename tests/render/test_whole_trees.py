@@ -66,7 +66,7 @@ def test_both_spellings_of_an_sls_are_one(site):
 
 def test_load_map_gives_a_map_its_folder(site):
     site.write("states/a/b/map.jinja", "{% set map = [tpldir, tpldot, slspath] %}")
-    assert site.function("jinja.load_map", "a/b/map.jinja", "map") == ["a/b", "a.b", "a/b"]
+    assert site.function("jinja.load_map", "a/b/map.jinja", "map") == [".", "a.b", "a/b"]
 
 
 def test_an_emoji_from_json_is_read_only_between_double_quotes():

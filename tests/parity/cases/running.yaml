@@ -97,3 +97,13 @@ a-lone-state-is-in-no-sls:
               __salt__["state.high"]({"two": {"test": ["nop"]}}),
           ]
           return [result["__sls__"] for run in runs for result in run.values()]
+
+a-map-in-a-deeper-folder-finds-its-neighbours:
+  calls: [jinja.load_map shop/till/map.jinja till, jinja.import_yaml shop/till/where.yaml]
+  files:
+    states/shop/till/defaults.yaml: 'port: 80'
+    states/shop/till/where.yaml: 'folder: "{{ tpldir }}"'
+    states/shop/till/map.jinja: |
+      {% set folder = tpldir %}
+      {% import_yaml folder.split('/')[0] ~ '/defaults.yaml' as defaults %}
+      {% set till = {'folder': folder, 'port': defaults.port} %}
