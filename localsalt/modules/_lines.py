@@ -28,8 +28,18 @@ def read(path: str) -> list[str]:
     return split((files.read_text(path) or "").removeprefix("\ufeff"))
 
 
-def write(ctx: Context, path: str, lines: Iterable[str]) -> None:
-    files.write(path, join(lines))
+def saved_like(old: str, lines: Iterable[str]) -> str:
+    """The text of `lines`, with the byte order mark and line ends of the text `old`."""
+    from localsalt.modules.file import text
+
+    return text.saved_like(old, join(lines))
+
+
+def write(
+    ctx: Context, path: str, lines: Iterable[str], attributes: files.Attributes = files.KEEP
+) -> None:
+    """Give a file these lines. It keeps its byte order mark and its line ends."""
+    files.write(path, saved_like(files.read_text(path) or "", lines), attributes)
     ctx.forget_facts()
 
 

@@ -52,10 +52,9 @@ def _read(ctx: Context) -> list[_Entry]:
 def _write(ctx: Context, entries: list[_Entry]) -> None:
     path = _path(ctx)
     mode = None if os.path.exists(path) else 0o644
-    files.write(path, _lines.join(entry.text for entry in entries), files.Attributes(mode=mode))
+    _lines.write(ctx, path, (entry.text for entry in entries), files.Attributes(mode=mode))
     if commands.which("newaliases") and (done := commands.run(["newaliases"])).retcode:
         ctx.warn(f"{path} has changed, but newaliases failed: {done.stderr.strip()}")
-    ctx.forget_facts()
 
 
 def _target(target: Any) -> str:

@@ -27,6 +27,11 @@ def _line(address: str, names: list[str], comment: str | None) -> str:
     return f"{address}\t\t{' '.join(names)}" + (f"\t\t# {comment}" if comment else "")
 
 
+def _comments_of(ip: str, lines: list[str]) -> list[str]:
+    fields = (_fields(line) for line in lines if "#" in line)
+    return [comment for address, _, comment in fields if address == ip and comment]
+
+
 def checked_address(ip: Any) -> str:
     import ipaddress
 
@@ -65,10 +70,15 @@ def entries(ctx: Context) -> dict[str, dict[str, Any]]:
 
 
 def _rewrite(ctx: Context, hosts: dict[str, Any]) -> None:
-    lines = [
-        entry[0] if isinstance(entry, list) else _line(key, entry["aliases"], entry.get("comment"))
-        for key, entry in hosts.items()
-    ]
+    """Write one line for each address. Comments of the lines that it joins go above it."""
+    old = _lines.read(file_path(ctx))
+    lines = []
+    for key, entry in hosts.items():
+        if isinstance(entry, list):
+            lines += entry
+        else:
+            lines += [f"# {comment}" for comment in _comments_of(key, old)[:-1]]
+            lines.append(_line(key, entry["aliases"], entry.get("comment")))
     _lines.write(ctx, file_path(ctx), map(str.strip, lines))
 
 
@@ -115,9 +125,11 @@ def set_comment(ctx: Context, ip: str, comment: str) -> bool:
 
 @function
 def set_host(ctx: Context, ip: str, alias: Any, comment: str | None = None) -> bool:
-    """Give an address just these names; with none, remove it."""
+    """Give an address just these names; with none, remove it. Its comment stays by default."""
     ip, names, lines = checked_address(ip), checked_names(alias), _lines.read(file_path(ctx))
-    new = [_line(ip, names, _lines.one_line("a comment", comment or ""))] if names else []
+    *above, last = _comments_of(ip, lines) or [""]
+    last = last if comment is None else _lines.one_line("a comment", comment)
+    new = [*(f"# {each}" for each in above), _line(ip, names, last)] if names else []
     found = [at for at, line in enumerate(lines) if _fields(line)[0] == ip]
     _lines.write(ctx, file_path(ctx), _lines.replaced(lines, found, new))
     return True

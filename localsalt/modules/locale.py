@@ -93,7 +93,7 @@ def gen_locale(ctx: Context, locale: str, verbose: bool = False) -> Any:
     """Compile a locale. With `verbose`, returns what the compiler printed and its status."""
     language, territory, codeset, modifier, charmap = _parts(locale)
     if os.path.exists(_WANTED) and commands.which("locale-gen"):
-        _want(_supported_entry(locale, charmap))
+        _want(ctx, _supported_entry(locale, charmap))
         argv = ["locale-gen", "--keep-existing"]
     else:
         encoding = charmap or re.sub("(?i)^utf-?8$", "UTF-8", codeset)
@@ -118,7 +118,7 @@ def _supported_entry(locale: str, charmap: str) -> str:
     raise HostError(f"there is no locale {locale!r} in {_SUPPORTED[0]}")
 
 
-def _want(entry: str) -> None:
+def _want(ctx: Context, entry: str) -> None:
     """List it in locale.gen, so that it survives an upgrade.
 
     Salt too leaves a blank line and a backup.
@@ -129,4 +129,4 @@ def _want(entry: str) -> None:
         hidden = rf"^\s*#\s*{re.escape(entry)}\s*$"
         text, found = re.subn(hidden, f"{entry}\n", text, count=1, flags=re.MULTILINE)
         files.copy(os.path.realpath(_WANTED), f"{_WANTED}.bak")
-        files.write(_WANTED, text if found else f"{text}{entry}\n\n")
+        _lines.write(ctx, _WANTED, _lines.split(text if found else f"{text}{entry}\n\n"))

@@ -61,8 +61,7 @@ def useradd(
     if runas and not os.path.exists(pwfile):
         account = accounts.user(runas)
         owner = files.Attributes(account.pw_uid, account.pw_gid)
-    files.write(pwfile, _lines.join(_lines.replaced(lines, known, [entry])), owner)
-    ctx.forget_facts()
+    _lines.write(ctx, pwfile, _lines.replaced(lines, known, [entry]), owner)
     said = f"{'Changed the password of' if known else 'Added'} {user}"
     return {"retcode": 0, "stdout": "", "stderr": said}
 

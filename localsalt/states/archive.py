@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from localsalt.core.context import Context
 from localsalt.core.data import as_list
-from localsalt.core.errors import UsageError
+from localsalt.core.errors import SourceError, UsageError
 from localsalt.core.outcome import Changes, Converged, Failed, Outcome, Pending
 from localsalt.core.redact import without_credentials
 from localsalt.core.registry import state
@@ -123,32 +123,50 @@ class _Extraction:
         first = as_list(wanted.source)[0]
         self.first_url = str(next(iter(first), "") if isinstance(first, Mapping) else first)
         self.options = wanted.options or wanted.tar_options
-        key = _checksums.digest_of([os.fsencode(f"{target}\0{self.first_url}")])
-        self._note = os.path.join(ctx.config.cache_dir, "unpacked", key)
+        # A new version may come with another URL, another state ID or other members, and one
+        # folder may take several archives. So the last checksum is noted under all three.
+        self._notes = [self._note(self.first_url), self._note(f"state\0{ctx.state_id}")]
+
+    def _note(self, subject: str) -> str:
+        key = _checksums.digest_of([os.fsencode(f"{self.target}\0{subject}")])
+        return os.path.join(self.ctx.config.cache_dir, "unpacked", key)
 
     def _checksum(self) -> str | None:
-        tracked = self.wanted.source_hash_update or self.wanted.skip_files_list_verify
-        if not (tracked and self.fetching.source_hash) or self.fetching.skip_verify:
+        if not self.fetching.source_hash or self.fetching.skip_verify:
             return None
-        return "=".join(_sources.expected_checksum(self.ctx, self.first_url, self.fetching))
+        try:
+            return "=".join(_sources.expected_checksum(self.ctx, self.first_url, self.fetching))
+        except (SourceError, UsageError):
+            if self.wanted.source_hash_update or self.wanted.skip_files_list_verify:
+                raise
+            return None  # a salt:// source is unpacked all the same, with a warning
 
     def same_checksum(self) -> bool | None:
         """Whether `source_hash` is that of the last unpacking; None if that is unknown."""
-        noted = files.read_text(self._note)
+        noted = set(filter(None, map(files.read_text, self._notes)))
         checksum = self._checksum() if noted else None
-        return noted == checksum if checksum else None
+        return noted == {checksum} if checksum else None
 
-    def _finish(self) -> None:
-        if (checksum := self._checksum()) and checksum != files.read_text(self._note):
-            files.make_folders(os.path.dirname(self._note))
-            files.write(self._note, checksum)
+    def _note_checksum(self) -> None:
+        """Outside the undo journal: a rollback leaves the files, so the note must stay too."""
+        checksum = self._checksum()
+        for note in self._notes:
+            if checksum and checksum != files.read_text(note):
+                os.makedirs(os.path.dirname(note), exist_ok=True)
+                files.write_own(note, checksum)
+
+    def _finish(self, unpacked: bool) -> None:
+        if unpacked or self.wanted.source_hash_update or self.wanted.skip_files_list_verify:
+            self._note_checksum()
         if not (self.wanted.keep if self.wanted.keep_source is None else self.wanted.keep_source):
-            _sources.drop_cached(self.ctx, self.url)
+            _sources.drop_cached(self.ctx, self.found.url)
+        elif self.wanted.keep_source:
+            _sources.cache(self.ctx, self.found)
 
     def _open(self) -> None:
         wanted = self.wanted
         found = _sources.find_source(self.ctx, wanted.source, self.fetching, reuse=True)
-        self.url = found.url
+        self.found = found
         kind = reading.format_of(found.url, wanted.archive_format)
         if wanted.password and kind != "zip":
             raise UsageError("only a zip archive takes a password")
@@ -164,6 +182,7 @@ class _Extraction:
             path or found.file.origin, label, kind, wanted.password, decompress
         )
         self.members = unpacking.contents(self.archive, self.how)
+        self._notes.append(self._note("\0".join(["members", *sorted(self.members)])))
         self.tops = sorted({path.partition("/")[0] for path in self.members} - {"."})
 
     def places(self) -> list[str]:
@@ -196,7 +215,7 @@ class _Extraction:
         if missing or misfits or renewed or wanted.overwrite:
             action = f"unpack {self.archive.label} into {self.target}"
             return Pending({}, lambda: self._unpack(misfits), action)
-        self._finish()
+        self._finish(unpacked=False)
         if any(self._misowned()):
             return Pending({"updated ownership": True}, self._own, "set the owner of the files")
         return Converged(f"All of {self.archive.label} is in {self.target}")
@@ -258,7 +277,7 @@ class _Extraction:
             names = [name.rstrip("/") for name in names]
         changes["extracted_files"] = unpacking.trimmed(names, self.wanted.trim_output, zipped)
         changes |= self._own()
-        self._finish()
+        self._finish(unpacked=True)
         return changes
 
     def _misowned(self) -> Iterator[str]:

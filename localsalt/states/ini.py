@@ -25,7 +25,7 @@ def options_present(
 ) -> Outcome:
     """Set `sections`: `{section: {option: value}}`, or `{option: value}` outside any section.
 
-    A new option takes the place of a `#` comment that holds it. `strict` removes every option and
+    A new option takes the place of a line such as `#port = 80`. `strict` removes every option and
     section that is not named.
     """
     document = Document(name, style)

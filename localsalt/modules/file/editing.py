@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 import re
 import time
@@ -31,6 +30,15 @@ class Edit(NamedTuple):
     @property
     def changed(self) -> bool:
         return self.old != self.new
+
+    @property
+    def plain(self) -> str:
+        """The old text, without its byte order mark and with LF for each CRLF."""
+        return text.plain(self.old)
+
+    def to(self, plain: str) -> Edit:
+        """The edit that gives this text, with the file's own byte order mark and line ends."""
+        return self._replace(new=text.saved_like(self.old, plain))
 
     def diff(self, ctx: Context) -> str:
         if not self.changed:
@@ -71,8 +79,7 @@ def open_text(path: str, encoding: str | None = None, missing_ok: bool = False) 
         raise HostError(f"{path} {'is not a file' if os.path.exists(path) else 'does not exist'}")
     with open_regular(path) as stream:
         content = stream.read()
-    if not encoding and content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
+    encoding = text.exact_encoding(content, encoding)
     if not encoding and diffs.is_binary(content):
         raise HostError(f"{path} is not a text file")
     try:
@@ -83,8 +90,9 @@ def open_text(path: str, encoding: str | None = None, missing_ok: bool = False) 
 
 
 def edited(edit: Edit, change: Callable[[str], str]) -> Edit:
+    """The edit that `change` makes of the plain text."""
     try:
-        return edit._replace(new=change(edit.old))
+        return edit.to(change(edit.plain))
     except HostError as error:
         raise HostError(f"{edit.path}: {error}") from None
 
@@ -114,7 +122,7 @@ def replace(
     edit = open_text(path, substitution.encoding)
     if search_only:
         return substitution.found_in(pattern, edit.old)
-    edit = edited(edit, lambda old: substitution.apply(pattern, repl, old))
+    edit = edit._replace(new=substitution.apply(pattern, repl, edit.old))
     if not dry_run:
         edit.save(ctx, backup, preserve_inode)
     return edit.diff(ctx) if show_changes else edit.changed

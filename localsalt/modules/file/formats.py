@@ -117,12 +117,37 @@ def load(form: str, path: str, encoding: str | None, options: dict[str, Any]) ->
         raise HostError(f"{path} cannot be read as {form}: {error}") from None
 
 
+def like_file(
+    form: str, path: str, dumped: str, encoding: str | None, options: dict[str, Any]
+) -> bytes:
+    """Serialized text with the comments, byte order mark and line ends of the file at `path`."""
+    from localsalt.modules.file import comments, text
+
+    with open(path, "rb") as stream:
+        raw = stream.read()
+    encoding = text.exact_encoding(raw, encoding) or "utf-8"
+    saved = raw.decode(encoding)
+
+    def data_of(candidate: str) -> Any:
+        try:
+            return _load(form, candidate.encode(), path, None, options)
+        except Exception:  # each library has exceptions of its own
+            return candidate
+
+    new = dumped
+    if found := comments.of(form, text.plain(saved)):
+        new = comments.carried_over(form, text.plain(saved), dumped)
+        if data_of(new) != data_of(dumped):  # on top, a comment cannot become part of a value
+            new = "\n".join([*found, dumped])
+    return text.saved_like(saved, new).encode(encoding)
+
+
 def _load(form: str, raw: bytes, path: str, encoding: str | None, options: dict[str, Any]) -> Any:
     if form == "msgpack":
         import msgpack
 
         return msgpack.unpackb(raw, **{"strict_map_key": False, **options})
-    text = raw.decode(encoding or "utf-8-sig")
+    text = raw.decode(encoding or "utf-8").removeprefix("\ufeff")
     if form == "yaml":
         import yaml
 

@@ -27,7 +27,7 @@ class LineEdit(NamedTuple):
             raise UsageError(f"mode must be one of {', '.join(_MODES)}, not {self.mode!r}")
         if self.content is None and mode != "delete":
             raise UsageError(f"mode {mode} needs content")
-        lines = split_lines(text)
+        lines = self._fused(split_lines(text))
         if text.endswith(("\n", "\r")):
             lines.append("")  # the place after the last line
         if mode in ("replace", "delete"):
@@ -41,6 +41,17 @@ class LineEdit(NamedTuple):
             line if line.endswith(("\n", "\r")) else line.rstrip() + end for line in lines[:-1]
         )
         return "".join([*inner, *lines[-1:]])
+
+    def _fused(self, lines: list[str]) -> list[str]:
+        """Content of several lines counts as one line, so that it is found again."""
+        wanted = [line.strip() for line in split_lines(str(self.content).strip())]
+        at = 0
+        while len(wanted) > 1 and at < len(lines):
+            run = lines[at : at + len(wanted)]
+            if [line.strip() for line in run] == wanted:
+                lines[at : at + len(wanted)] = ["".join(run)]
+            at += 1
+        return lines
 
     def _like(self, model: str) -> str:
         """The content, indented as `model` is."""
@@ -57,12 +68,15 @@ class LineEdit(NamedTuple):
             compiled(self.match)
         pattern = self.match or (self.content if self.before is self.after is None else None)
         found = _matching(lines, pattern)
-        if not found:
-            return lines
-        first = found[0]
         if mode == "delete":
-            return [line for line in lines if line != lines[first]]
-        return [*lines[:first], self._like(lines[first]), *lines[first + 1 :]]
+            unwanted = set(found)
+            return [line for at, line in enumerate(lines) if at not in unwanted]
+        for at in found:
+            ending = "\n" if at + 1 < len(lines) else ""
+            lines[at] = self._like(lines[at])
+            if _matching([lines[at].rstrip() + ending], pattern):
+                break  # it stays the first match, so no later run would come to the others
+        return lines
 
     def _insert_at_edge(self, lines: list[str]) -> None:
         if self.location not in ("start", "end"):
@@ -79,7 +93,8 @@ class LineEdit(NamedTuple):
     def _place(self, lines: list[str], ensure: bool) -> None:
         if self.before is None and self.after is None:
             raise UsageError("give before or after" + ("" if ensure else ", or location"))
-        before, after = _only(lines, "before", self.before), _only(lines, "after", self.after)
+        before = self._anchor(lines, "before", self.before)
+        after = self._anchor(lines, "after", self.after)
         if before is not None and after is not None and ensure:
             self._ensure_between(lines, after, before)
         elif before is not None:
@@ -90,6 +105,17 @@ class LineEdit(NamedTuple):
             raise HostError(f"no line matches {self.before or self.after!r}")
         elif after + 1 == len(lines) or not self._is(lines[after + 1], lines[after]):
             lines.insert(after + 1, self._like(lines[after]))
+
+    def _anchor(self, lines: list[str], argument: str, pattern: str | None) -> int | None:
+        """The one line that matches, apart from the content, which an earlier run has added."""
+        found = _matching(lines, pattern)
+        if len(found) > 1:
+            found = [at for at in found if not self._is(lines[at], lines[at])] or found
+        if len(found) > 1:
+            raise HostError(
+                f"{argument} {pattern!r} matches {len(found)} lines, and must match one"
+            )
+        return found[0] if found else None
 
     def _ensure_between(self, lines: list[str], after: int, before: int) -> None:
         if any(line.lstrip() == self.content for line in lines):
@@ -103,10 +129,3 @@ def _matching(lines: list[str], pattern: str | None) -> list[int]:
     if not pattern:
         return []
     return [n for n, line in enumerate(lines) if found_either_way(pattern, line, re.DOTALL)]
-
-
-def _only(lines: list[str], argument: str, pattern: str | None) -> int | None:
-    found = _matching(lines, pattern)
-    if len(found) > 1:
-        raise HostError(f"{argument} {pattern!r} matches {len(found)} lines, and must match one")
-    return found[0] if found else None

@@ -9,7 +9,7 @@ from localsalt.core.errors import HostError, UsageError
 from localsalt.host import files
 from localsalt.modules import _lines
 
-_HEADER = re.compile(r"\s*\[(.+)\]\s*")
+_HEADER = re.compile(r"\s*\[(?:([^]]+)\](\s*[#;].*)|(.+)\]\s*)")
 _BOM = "\ufeff"
 
 
@@ -28,10 +28,22 @@ class Line(NamedTuple):
 class Section(NamedTuple):
     name: str | None  # None for what stands before the first header
     lines: list[Line]
+    comment: str = ""  # what follows the header on its line
 
 
 def _indent(text: str) -> int:
     return len(text[: len(text) - len(text.lstrip())].replace("\t", "    "))
+
+
+def _last_paragraph(lines: list[Line]) -> list[Line]:
+    """The comments that end a section after a blank line: they speak of the next section."""
+    comments: list[Line] = []
+    for line in reversed(lines):
+        text = (line.verbatim or "").strip()
+        if line.key or not text.startswith(("#", ";")):
+            return [] if line.key or text else comments
+        comments.insert(0, line)
+    return []
 
 
 class Document:
@@ -45,18 +57,22 @@ class Document:
             self._joint = self._sign if style.no_spaces else f" {self._sign} "
         else:
             self._joint = "\t" if "\t" in style.separator else " "
-        text = self._read()
-        self._start = _BOM if text.startswith(_BOM) else ""
-        bodies: list[tuple[str | None, list[str]]] = [(None, [])]
-        for line in _lines.split(text.removeprefix(_BOM)):
+        self._saved = self._read()
+        bodies: list[tuple[str | None, list[str], str]] = [(None, [], "")]
+        for line in _lines.split(self._saved.removeprefix(_BOM)):
             if header := _HEADER.fullmatch(line):
-                bodies.append((header[1], []))
+                bodies.append((header[1] or header[3], [], header[2] or ""))
             else:
                 bodies[-1][1].append(line)
-        self._sections = [Section(name, self._parse(body)) for name, body in bodies]
+        self._sections = [Section(name, self._parse(body), rest) for name, body, rest in bodies]
 
     def _read(self) -> str:
         raw = (files.read_text(self.path) or "").encode(errors="surrogateescape")
+        if self._encoding != "utf-8" or not raw[:2].isascii():
+            from localsalt.modules.file.text import exact_encoding
+
+            given = None if self._encoding == "utf-8" else self._encoding
+            self._encoding = exact_encoding(raw, given) or "utf-8"
         try:
             "".encode(self._encoding)
             return raw.decode(self._encoding, "surrogateescape")
@@ -94,7 +110,7 @@ class Document:
         return [section for section in self._sections if section.name == name]
 
     def names(self) -> list[str]:
-        return list(dict.fromkeys(name for name, _ in self._sections if name is not None))
+        return list(dict.fromkeys(name for name, _, _ in self._sections if name is not None))
 
     def options(self, section: str | None) -> dict[str, str]:
         """Of a repeated key, the last value."""
@@ -140,7 +156,7 @@ class Document:
         return name, text
 
     def _set(self, section: str | None, key: str, value: str) -> None:
-        """In place of the option, or else of a `#` comment that holds it, or else at the end."""
+        """In place of the option, or else where it is commented out, or else at the end."""
         parts = self._named(section)
         places = [(part.lines, index) for part in parts for index in range(len(part.lines))]
         found = [(lines, at) for lines, at in places if lines[at].key == key]
@@ -150,7 +166,10 @@ class Document:
             return
         lines, at = found[0]
         new = Line(key, value, self._indented(key, value, lines[at : at + 2]))
-        if new.verbatim and not lines[at].key:  # the comment keeps it apart from the option above
+        # `#key = value` is an option that is switched off, and `# key = value` an example.
+        # A comment also keeps an indented option apart from the one above.
+        is_example = (lines[at].verbatim or "").lstrip("#")[:1].isspace()
+        if not lines[at].key and (new.verbatim or is_example):
             lines.insert(at + 1, new)
         else:
             lines[at] = new
@@ -163,9 +182,10 @@ class Document:
         return f"{' ' * width}{key}{self._joint}{value}" if width else None
 
     def _hides(self, line: Line, key: str) -> bool:
+        """Whether the line is `#key = word`. More words than one may be a sentence."""
         text = line.verbatim or ""
         option = self._split(text.lstrip("#")) if text.startswith("#") else None
-        return option is not None and option[0] == key
+        return option is not None and option[0] == key and len(option[1].split()) < 2
 
     def remove_option(self, section: str | None, key: str) -> str | None:
         old = self.options(section).get(key)
@@ -175,15 +195,21 @@ class Document:
 
     def remove_section(self, name: str) -> dict[str, str] | None:
         old = self.options(name) if self._named(name) else None
-        self._sections = [section for section in self._sections if section.name != name]
+        kept: list[Section] = []
+        for section in self._sections:
+            if section.name != name:
+                kept.append(section)
+            elif section is not self._sections[-1] and (heading := _last_paragraph(section.lines)):
+                kept[-1].lines.extend([Line(verbatim=""), *heading] if kept[-1].lines else heading)
+        self._sections = kept
         return old
 
     def save(self) -> None:
         paragraphs = []
-        for name, lines in self._sections:
-            header = [] if name is None else [f"[{name}]"]
+        for name, lines, comment in self._sections:
+            header = [] if name is None else [f"[{name}]{comment}"]
             paragraphs.append(_lines.join([*header, *map(self._text, lines)]))
-        text = self._start + "\n".join(filter(None, paragraphs))
+        text = _lines.saved_like(self._saved, _lines.split("\n".join(filter(None, paragraphs))))
         try:
             content = text.encode(self._encoding, "surrogateescape")
         except UnicodeError as error:

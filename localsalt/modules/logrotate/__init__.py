@@ -109,7 +109,14 @@ def _with_directive(lines: list[str], item: Item | None, key: str, value: Any) -
     new = [] if value is False else syntax.directive_lines(key, value, in_block=False)
     if item is None:
         return [*new, *lines]  # first, or it would not reach the files that are included
+    new = _comment_of(lines[item.start]) + new
     return [*lines[: item.start], *(new or [""]), *lines[item.end :]]
+
+
+def _comment_of(line: str) -> list[str]:
+    """The comment after a directive, as a line of its own: every logrotate reads that."""
+    comment = re.search(r"\s(#.*)", line)
+    return [line[: len(line) - len(line.lstrip())] + comment[1]] if comment else []
 
 
 def _with_block(lines: list[str], item: Item | None, log: str, key: str, value: Any) -> list[str]:
@@ -119,14 +126,18 @@ def _with_block(lines: list[str], item: Item | None, log: str, key: str, value: 
             raise UsageError(f"{log!r} is not the path of a log")
         return [*lines, f"{log} {{", *new, "}"] if new else lines
     opening = next(at for at in range(item.start, item.end) if "{" in lines[at].partition("#")[0])
-    body = lines[item.start : opening + 1] if len(item.keys) > 1 else [f"{log} {{"]
+    body = lines[item.start : opening + 1]
+    if len(item.keys) == 1 and "#" not in "".join(body):
+        body = [f"{log} {{"]
     position = opening + 1
     for inner in item.inner:
         body += filter(str.strip, lines[position : inner.start])  # comments
         if inner.keys == [key]:
-            body, new = body + new, []
+            body, new = body + _comment_of(lines[inner.start]) + new, []
+        elif _comment_of(lines[inner.start]):
+            body += lines[inner.start : inner.end]
         else:
             body += syntax.directive_lines(inner.keys[0], inner.value, in_block=True)
         position = inner.end
     body += filter(str.strip, lines[position : item.end - 1])
-    return [*lines[: item.start], *body, *new, "}", *lines[item.end :]]
+    return [*lines[: item.start], *body, *new, lines[item.end - 1].strip(), *lines[item.end :]]

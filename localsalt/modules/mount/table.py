@@ -93,7 +93,9 @@ def with_entry(config: str, entry: Entry, match_on: Any = "auto", keep: bool = F
     }
     if found and (keep or any(map(entry.agrees, found.values()))):
         return Edit("present", lines)
-    return Edit("change" if found else "new", _lines.replaced(lines, list(found), [entry.line()]))
+    comments = [comment[0] for at in found if (comment := re.search(r"\s+#.*", lines[at]))]
+    line = entry.line() + "".join(comments)
+    return Edit("change" if found else "new", _lines.replaced(lines, list(found), [line]))
 
 
 def without_entry(config: str, name: str, device: str | None) -> list[str] | None:

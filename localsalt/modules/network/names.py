@@ -43,7 +43,7 @@ def mod_hostname(ctx: Context, hostname: str) -> bool:
     files.write("/etc/hostname", f"{hostname}\n")
     if old != "localhost":  # that name must go on resolving
         _edit("/etc/hosts", rf"^([^#\n]*[ \t]){re.escape(old)}(?=[\s#]|$)", rf"\g<1>{hostname}")
-    _edit("/etc/sysconfig/network", r"""^(HOSTNAME=["']?)[^"'\n]*""", rf"\g<1>{hostname}")
+    _edit("/etc/sysconfig/network", r"""^(HOSTNAME=["']?)[^"'\r\n]*""", rf"\g<1>{hostname}")
     if ctx.live and os.path.isdir("/run/systemd/system"):
         commands.run(["systemctl", "try-restart", "systemd-hostnamed.service"])  # it keeps a copy
     ctx.forget_facts()

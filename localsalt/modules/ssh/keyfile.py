@@ -8,6 +8,7 @@ import stat
 
 from localsalt.core.errors import HostError
 from localsalt.host import commands, files
+from localsalt.modules import _lines
 
 _LARGEST = 64 << 20
 
@@ -26,6 +27,7 @@ class KeyFile:
         self.path = path
         self.owner = owner
         self.lines: list[str] = []
+        self._saved = ""
         # Taken from the file that was read, so that its text never gets a wider audience.
         self._attributes: files.Attributes | None = None
         self._read()
@@ -46,12 +48,13 @@ class KeyFile:
                 text = stream.read(_LARGEST).decode(errors="surrogateescape")
         finally:
             os.close(descriptor)
-        self.lines = text.removesuffix("\n").split("\n") if text else []
+        self._saved = text
+        self.lines = _lines.split(text.removeprefix("\ufeff"))
         self._attributes = files.attributes_of(status)
 
     def write(self, lines: list[str]) -> None:
         made = [] if self.exists else [*self._make_folder(), self.path]
-        text = "".join(f"{line}\n" for line in lines)
+        text = _lines.saved_like(self._saved, lines)
         files.write(
             self.path, text, self._attributes or self._owned(0o600 if self.owner else 0o644)
         )

@@ -54,12 +54,15 @@ def select(ctx: Context, top: str, source: Any, selection: Selection) -> Selecte
     """What file.recurse puts under `top`. Of merged sources, the first that has a path wins."""
     selected = Selected({}, {}, set())
     above: set[str] = set()  # every folder that something selected needs
+    in_source: set[str] = set()  # where each folder would go, selected or not
     for folder, saltenv, entries in _source_folders(ctx, source, selection.merge):
         links = [entry.path for entry in entries if entry.link and selection.keep_symlinks]
         inside_links = tuple(f"{link}/" for link in links)
         for entry in entries:
             relative = entry.path[len(folder) :].lstrip("/")
             path = os.path.join(top, relative)
+            if entry.kind == "folder":
+                in_source.add(path)
             if entry.path.startswith(inside_links) or not selection.takes(relative):
                 continue
             parents = list(parents_of(path))
@@ -77,7 +80,21 @@ def select(ctx: Context, top: str, source: Any, selection: Selection) -> Selecte
             else:
                 continue
             above.update(parents)
+    if selected.links and not selection.include_empty:
+        _drop_links_to(in_source - above - selected.paths(), selected.links)
     return selected
+
+
+def _drop_links_to(left_out: set[str], links: dict[str, str]) -> None:
+    """A link to a folder that is not copied would lead nowhere, and so would a link to that."""
+    while dangling := [
+        path
+        for path, target in links.items()
+        if os.path.normpath(os.path.join(os.path.dirname(path), target)) in left_out
+    ]:
+        left_out.update(dangling)
+        for path in dangling:
+            del links[path]
 
 
 def _source_folders(ctx: Context, source: Any, merge: bool) -> list[tuple[str, str, list[Entry]]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from typing import Any
 
 from localsalt.core.context import Context
@@ -48,13 +47,14 @@ def replace(
     `repl` may name groups (`\1`) unless `backslash_literal` is set. `count` limits how often.
     `flags` is a number or a list of names, by default MULTILINE. If nothing matches,
     `append_if_not_found` or `prepend_if_not_found` adds `not_found_content`, or else `repl`, as a
-    line, once. The old file is kept with the suffix `backup`.
+    line, once. The old file is kept with the suffix `backup`. Lines seem to end in `\n`, unless
+    `pattern` or `repl` names `\r`.
     """
     path = absolute(name)
     if ignore_if_missing and not os.path.exists(path):
         return Converged(f"File {path} does not exist")
     edit = open_text(path, substitution.encoding)
-    edit = edited(edit, lambda old: substitution.apply(pattern, repl, old))
+    edit = edit._replace(new=substitution.apply(pattern, repl, edit.old))
     return plan_edit(ctx, edit, backup, show_changes)
 
 
@@ -73,7 +73,8 @@ def line(
 ) -> Outcome:
     """Manage one line, by `mode`.
 
-    `replace` and `delete` act on the first line that matches `match` (by default `content`).
+    `delete` removes the lines that match `match` (by default `content`). `replace` puts `content`
+    in place of each, or of the first alone if `content` matches too.
     `ensure` and `insert` put `content` next to the one line that matches `before` or `after`;
     `ensure` with both makes it the line between them; `insert` also takes `location: start` or
     `end`. Each pattern is text or a regular expression. `indent` indents as the neighbour is.
@@ -119,15 +120,14 @@ def comment(
     backup: Any = ".bak",
     ignore_missing: bool = False,
 ) -> Outcome:
-    """Put `char` before each line whose start matches `regex`.
+    """Put `char` before each line whose start matches `regex`, unless it is a comment.
 
     It fails if no line matches, commented or not, unless `ignore_missing` is set.
     """
     edit = edited(open_text(absolute(name)), lambda old: text.commented(old, regex, char))
-    mark = re.escape(char)
-    if edit.changed and text.after_prefix(rf"^(?!\s*{mark})\s*", regex, False).search(edit.old):
+    if edit.changed:
         return _plan_commenting(ctx, edit, backup)
-    if ignore_missing or text.after_prefix(mark, regex, False).search(edit.old):
+    if ignore_missing or text.has_commented(edit.plain, regex, char):
         return Converged(f"No uncommented line of {edit.path} matches")
     return Failed(f"no line of {edit.path} matches {regex!r}")
 
@@ -143,7 +143,7 @@ def uncomment(
     edit = edited(open_text(absolute(name)), lambda old: text.uncommented(old, regex, char))
     if edit.changed:
         return _plan_commenting(ctx, edit, backup)
-    if text.after_prefix(r"^[ \t]*", regex).search(edit.old):
+    if text.after_prefix(r"^[ \t]*", regex).search(edit.plain):
         return Converged(f"No commented line of {edit.path} matches")
     return Failed(f"no line of {edit.path} matches {regex!r}")
 

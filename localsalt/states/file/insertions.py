@@ -20,7 +20,15 @@ from localsalt.modules.file import diffs
 from localsalt.modules.file.arguments import absolute
 from localsalt.modules.file.editing import Edit, edited, open_text
 from localsalt.modules.file.patterns import found_either_way
-from localsalt.modules.file.text import MARKER_END, MARKER_START, Block, Markers, ended, has_lines
+from localsalt.modules.file.text import (
+    MARKER_END,
+    MARKER_START,
+    Block,
+    Markers,
+    ended,
+    has_lines,
+    plain,
+)
 from localsalt.states.file.common import (
     Templating,
     accumulators,
@@ -87,7 +95,7 @@ def _block_parts(ctx: Context, name: str, sources: TextSources) -> list[_Collect
 
 
 def _read(ctx: Context, parts: list[Sourced[Text]]) -> list[str]:
-    return [_sources.decoded(part.get(ctx)) for part in parts]
+    return [plain(_sources.decoded(part.get(ctx))) for part in parts]
 
 
 def _pieces(ctx: Context, path: str, text: Any, parts: list[Sourced[Text]]) -> list[str]:
@@ -95,7 +103,7 @@ def _pieces(ctx: Context, path: str, text: Any, parts: list[Sourced[Text]]) -> l
         return texts
     if text is None:
         raise UsageError("give text, source or sources")
-    return text_pieces(ctx, path, text)
+    return [plain(piece) for piece in text_pieces(ctx, path, text)]
 
 
 def _plan_addition(ctx: Context, edit: Edit, diff: str, makedirs: bool) -> Outcome:
@@ -131,17 +139,18 @@ def append(
     is there if it occurs anywhere, as text or as a regular expression.
     """
     edit = open_text(absolute(name), missing_ok=True)
+    old = edit.plain
 
     def is_there(piece: str) -> bool:
         if ignore_whitespace:
-            return has_lines(edit.old, piece)
-        return found_either_way(piece, edit.old, re.MULTILINE)
+            return has_lines(old, piece)
+        return found_either_way(piece, old, re.MULTILINE)
 
     pieces = _pieces(ctx, edit.path, text, _source_texts(ctx, edit.path, sources))
     addition = as_lines([piece for piece in pieces if not is_there(piece)])
     if not addition:
         return _plan_addition(ctx, edit, "", makedirs)
-    edit = edit._replace(new=ended(edit.old) + addition)
+    edit = edit.to(ended(old) + addition)
     diff = diffs.lines_diff(ctx, edit.old.splitlines(), edit.new.splitlines(), joiner="\n")
     return _plan_addition(ctx, edit, diff if show_changes else diffs.HIDDEN, makedirs)
 
@@ -163,9 +172,10 @@ def prepend(
     """
     edit = open_text(absolute(name), missing_ok=True)
     pieces = _pieces(ctx, edit.path, text, _source_texts(ctx, edit.path, sources))
-    addition = as_lines([piece for piece in pieces if header or not has_lines(edit.old, piece)])
-    if not as_lines([edit.old]).startswith(addition):
-        edit = edit._replace(new=addition + edit.old)
+    old = edit.plain
+    addition = as_lines([piece for piece in pieces if header or not has_lines(old, piece)])
+    if not as_lines([old]).startswith(addition):
+        edit = edit.to(addition + old)
     return _plan_addition(ctx, edit, edit.diff(ctx) if show_changes else diffs.HIDDEN, makedirs)
 
 

@@ -14,7 +14,7 @@ from localsalt.core.traits import InImage, Undo, named_file
 from localsalt.modules.file import diffs
 from localsalt.modules.file.arguments import absolute
 from localsalt.modules.file.editing import open_text
-from localsalt.modules.file.text import ended, line_end, split_lines
+from localsalt.modules.file.text import ended, split_lines
 
 
 class Syntax(NamedTuple):
@@ -33,8 +33,8 @@ class Syntax(NamedTuple):
 class _Rewrite:
     """Goes through a file's lines, and notes each change in Salt's form."""
 
-    def __init__(self, pairs: Mapping[str, Any], syntax: Syntax, count: int, end: str) -> None:
-        self.pairs, self.syntax, self.end = pairs, syntax, end
+    def __init__(self, pairs: Mapping[str, Any], syntax: Syntax, count: int) -> None:
+        self.pairs, self.syntax = pairs, syntax
         self.spellings = {syntax.key(key): key for key in pairs}
         self.allowed = dict.fromkeys(pairs, count)  # lines still wanted; below 0, any number
         self.seen: set[str] = set()
@@ -44,9 +44,19 @@ class _Rewrite:
         bare = line.lstrip(self.syntax.uncomment)
         return self.syntax.key(bare).startswith(tuple(self.spellings))
 
+    def parts(self, bare: str) -> tuple[str, str, str]:
+        """The key, separator and value of a line. A given key may hold the separator itself."""
+        separator = self.syntax.separator
+        for key in self.spellings:
+            rest = bare[len(key) :]
+            is_this = self.syntax.key(bare).startswith(key) and rest.startswith(separator)
+            if separator in key and is_this:
+                return bare[: len(key)], separator, rest.removeprefix(separator)
+        return bare.partition(separator)
+
     def rewritten(self, line: str) -> str:
         bare = line.lstrip(self.syntax.uncomment)
-        spelled, separator, present = bare.partition(self.syntax.separator)
+        spelled, separator, present = self.parts(bare)
         key = self.spellings.get(self.syntax.key(spelled))
         if key is None or not separator:
             return line
@@ -63,11 +73,11 @@ class _Rewrite:
         new = f"{spelled}{separator}{value}"
         note = "" if isinstance(value, str) else f" (from {type(value).__name__} type)"
         self.diff.append(f"+ {new}{note}\n")
-        return new + self.end
+        return f"{new}\n"
 
     def lacking(self) -> list[str]:
         return [
-            f"{key}{self.syntax.separator}{value}{self.end}"
+            f"{key}{self.syntax.separator}{value}\n"
             for key, value in self.pairs.items()
             if self.allowed[key] > 0 or (self.allowed[key] < 0 and key not in self.seen)
         ]
@@ -79,7 +89,7 @@ class _Rewrite:
         lacking = self.lacking()
         if lacking and append:
             self.diff += ["- <EOF>\n", *(f"+ {line}" for line in lacking), "+ <EOF>\n"]
-            new = ended(new, self.end) + "".join(lacking)
+            new = ended(new) + "".join(lacking)
         elif lacking and prepend:
             self.diff[:0] = ["  <SOF>\n", *(f"+ {line}" for line in reversed(lacking))]
             new = "".join(reversed(lacking)) + new
@@ -136,9 +146,9 @@ def keyvalue(
     if not exists and ignore_if_missing and not create_if_missing:
         return Converged(f"File {path} does not exist")
     edit = open_text(path, missing_ok=create_if_missing)
-    rewrite = _Rewrite(pairs, syntax, int(count), line_end(edit.old))
+    rewrite = _Rewrite(pairs, syntax, int(count))
     append = append_if_not_found or not exists
-    edit = edit._replace(new=rewrite.apply(edit.old, prune, append, prepend_if_not_found))
+    edit = edit.to(rewrite.apply(edit.plain, prune, append, prepend_if_not_found))
     if not edit.changed:
         return Converged(f"File {path} is in the correct state")
     secret = ctx.secrets.found_in(edit.old + edit.new)

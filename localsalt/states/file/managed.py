@@ -14,6 +14,7 @@ from localsalt.core.redact import without_credentials
 from localsalt.core.registry import state
 from localsalt.core.traits import Attributes, Content, InImage, Makes, Managed, Undo
 from localsalt.core.tuples import NamedTuple
+from localsalt.fileserver.roots import DiskFile
 from localsalt.fileserver.snapshot import SourceFile
 from localsalt.host import files
 from localsalt.modules import _sources
@@ -115,7 +116,7 @@ def managed(
     mode: Any = None,
     replace: bool = True,
     create: bool = True,
-    keep_source: bool = True,
+    keep_source: bool | None = None,
     owner: Owner,
     contents: Contents,
     templating: Templating,
@@ -131,6 +132,7 @@ def managed(
     which the first that exists is used), `contents`, or the value at the key `contents_pillar` or
     `contents_grains`. With none, or `replace: False`, a file that exists keeps its content.
     A download needs `source_hash` (a checksum, or a file of them), `use_etag` or `skip_verify`.
+    It stays in the cache unless `keep_source` is False; True keeps a salt:// source there too.
 
     With `template`, the content sees `context` over `defaults`, `accumulator`, and, if it is a
     source, `name`, `source`, `user`, `group`, `mode` and any argument that is not listed here.
@@ -159,15 +161,23 @@ def managed(
     )
     if isinstance(content, Sourced):
         target = None if content.template else path
-        found = _sources.find_source(ctx, source, fetching, target, reuse=keep_source)
+        found = _sources.find_source(ctx, source, fetching, target, reuse=keep_source is not False)
         wanted = content.make(found)
         outcome = plan_file(ctx, wanted)
-        if not keep_source:
+        if content.template and isinstance(outcome, Pending) and _is_at(found.file, path):
+            raise UsageError(f"{path} is its own source, so rendering would destroy the template")
+        if keep_source:
+            _sources.cache(ctx, found)
+        elif keep_source is False:
             outcome = _dropping_source(ctx, outcome, found.url)
     else:
         wanted = content
         outcome = plan_file(ctx, wanted)
     return _ignoring(outcome, wanted, ignoring) if any(ignoring) else outcome
+
+
+def _is_at(file: SourceFile, path: str) -> bool:
+    return isinstance(file, DiskFile) and os.path.realpath(file.origin) == os.path.realpath(path)
 
 
 def _inline_count(contents: Contents) -> int:

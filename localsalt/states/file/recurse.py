@@ -13,7 +13,7 @@ from localsalt.core.outcome import Applied, Changes, Converged, Failed, Outcome,
 from localsalt.core.registry import state
 from localsalt.core.traits import Attributes, Content, InImage, Managed, Undo
 from localsalt.host import files
-from localsalt.modules._sources import Found, Sourced
+from localsalt.modules._sources import Found, Sourced, cache
 from localsalt.modules.file.arguments import Owner, Permissions, absolute
 from localsalt.states.file import cleaning
 from localsalt.states.file.cleaning import Selection
@@ -30,7 +30,7 @@ class Copying(NamedTuple):
     clean: bool = False
     replace: bool = True
     force_symlinks: bool = False
-    keep_source: bool = True  # files are read straight from the tree, so no copy is ever kept
+    keep_source: bool = False  # files are read straight from the tree, so no copy is needed
 
 
 class _Folder(NamedTuple):
@@ -74,7 +74,10 @@ class _Job(NamedTuple):
     def file(self, part: Sourced[Wanted]) -> Outcome:
         path = part.path
         if self.copying.replace or not os.path.exists(path):
-            wanted = part.get(self.ctx)
+            found = part.find(self.ctx)
+            wanted = part.make(found)
+            if self.copying.keep_source:
+                cache(self.ctx, found)
         else:
             wanted = without_content(path, self.owner, self.copying.file_mode, self.writing)
         if self.copying.replace and os.path.isdir(path):

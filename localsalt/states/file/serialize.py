@@ -88,7 +88,7 @@ def serialize(
 
     `serializer` is yaml (the default), json, toml, configparser, python or msgpack, and
     `serializer_opts` are passed to its library. With `merge_if_exists` the data is merged over
-    what the file holds. The other arguments are those of file.managed.
+    what the file holds, which keeps its comments. The other arguments are those of file.managed.
     """
     from localsalt.modules.file import formats
 
@@ -98,17 +98,20 @@ def serialize(
     document = _document(ctx, path, dataset, dataset_pillar, serializing, encoding)
     form, data = document.form, document.data
     wanted = Wanted(path, None, owner.with_mode(mode), writing)
-    old = None
-    if serializing.merge_if_exists and os.path.isfile(path):
-        old = formats.load(
-            form, path, encoding.encoding, library_options(serializing.deserializer_opts)
-        )
+    old, reading = None, {}
+    if merging := serializing.merge_if_exists and os.path.isfile(path):
+        reading = library_options(serializing.deserializer_opts)
+        old = formats.load(form, path, encoding.encoding, reading)
     elif serializing.deserializer_opts and not serializing.merge_if_exists:
         ctx.warn(f"{path}: deserializer_opts has no effect without merge_if_exists")
     if old is not None and (data := merge(old, data)) == old:
         return plan_file(ctx, wanted)
     dumped = document._replace(data=data).dumped()
     content = document.encoded(dumped)
+    if merging and isinstance(dumped, str):
+        # Decoded again, as `encoding_errors` may have replaced some characters.
+        text = content.decode(encoding.encoding or "utf-8")
+        content = formats.like_file(form, path, text, encoding.encoding, reading)
     secret = ctx.secrets.found_in(dumped) or ctx.secrets.found_in(str([old, data]))
     outcome = plan_file(ctx, wanted._replace(content=content, secret=secret))
     if old is None or not isinstance(outcome, Pending):

@@ -50,7 +50,7 @@ def latest(ctx: Context, name: str, *, wanted: Wanted, acting: Acting, login: Lo
     """Keep a clone of `name` in `target` at `rev`: a branch, a tag, a commit or the remote's HEAD.
 
     `branch` names the local branch. Nothing is lost unless it is forced: `force_clone` empties a
-    folder that is no repository, `force_fetch` takes rewritten branches, `force_checkout` changes
+    folder that is no repository, `force_fetch` takes a rewritten `rev`, `force_checkout` changes
     branch over local changes, and `force_reset` drops local commits and changes (with
     `remote-changes`, only when the remote has moved). Without `update_head` it only fetches.
     `sync_tags` deletes the tags that the remote lacks. `depth` needs a branch or a tag as `rev`.
@@ -302,13 +302,39 @@ class _Update:
             branches, tags = (wanted.rev, None) if self.goal.kind == "branch" else ("", None)
         if self.goal.kind == "tag" and tags is None:
             tags = wanted.rev
-        force = "" if wanted.fetch_tags else "+"
-        refspecs = [f"{force}refs/heads/{branches}:refs/remotes/{wanted.remote}/{branches}"]
-        refspecs = refspecs if branches else []
+        self._drop_clashing_branches()
+        if (own := self._own_branch()) and wanted.fetch_tags and not wanted.force_fetch:
+            _fetch(git, wanted, [self._refspec(own)], "--no-tags")  # fails if it was rewritten
+        refspecs = [f"+{self._refspec(branches)}"] if branches else []
         _fetch(git, wanted, refspecs + ([f"+refs/tags/{tags}:refs/tags/{tags}"] if tags else []))
         if new_tags := sorted(_tags(git.refs()) - _tags(self.ours)):
             changes["new_tags"] = new_tags
         return True
+
+    def _refspec(self, branch: str) -> str:
+        return f"refs/heads/{branch}:refs/remotes/{self.wanted.remote}/{branch}"
+
+    def _own_branch(self) -> str | None:
+        """The remote's branch that the clone has been following, if that has moved."""
+        if self.url != self.git.url or self.goal.kind not in ("branch", "head"):
+            return None
+        tracked = self.git.ask("config", "--get", f"branch.{self.branch}.merge") or ""
+        name = tracked.removeprefix("refs/heads/")
+        if self.goal.kind == "branch" and name != self.wanted.rev:
+            return None
+        has_moved = self.ours.get(f"refs/remotes/{self.wanted.remote}/{name}") != self.goal.commit
+        return name if has_moved and self.theirs.get(tracked) == self.goal.commit else None
+
+    def _drop_clashing_branches(self) -> None:
+        """Git cannot hold both `fix` and `fix/a`, so the one that the remote has lost must go."""
+        folder = f"refs/remotes/{self.wanted.remote}/"
+        heads = {ref for ref in self.theirs if ref.startswith("refs/heads/")}
+        for ref in self.ours:
+            name = ref.replace(folder, "refs/heads/", 1)
+            if not ref.startswith(folder) or name in heads:
+                continue
+            if any(head.startswith(f"{name}/") or name.startswith(f"{head}/") for head in heads):
+                self.git.change("update-ref", "--no-deref", "-d", ref)
 
     def _move(self, changes: Changes, fetched: bool) -> None:
         git, wanted = self.git, self.wanted
