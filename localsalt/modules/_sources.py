@@ -394,6 +394,14 @@ def store(ctx: Context, path: str, content: str | Iterator[bytes]) -> str:
     return path
 
 
+def store_rendered(ctx: Context, label: str, text: str, advice: str) -> str:
+    """The path of a rendered template in the cache. One that holds a secret is refused."""
+    if ctx.secrets.found_in(text):
+        raise SourceError(f"{label} renders to a secret, which is never cached: {advice}")
+    name = _checksums.digest_of([text.encode(errors="surrogateescape")])
+    return store(ctx, os.path.join(ctx.config.cache_dir, "rendered", name), text)
+
+
 def _make_room(ctx: Context, path: str) -> None:
     folder = os.path.dirname(path)
     blocker = folder

@@ -8,7 +8,6 @@ from typing import Any
 
 from localsalt.core.context import Context
 from localsalt.core.data import as_list
-from localsalt.core.errors import SourceError
 from localsalt.core.registry import function
 from localsalt.fileserver.snapshot import Entry, normalise, parse_url
 from localsalt.host import files
@@ -136,10 +135,7 @@ def get_template(
     text = _sources.render(ctx, found, template, arguments | dict(context or {}))
     if dest:
         return _put(ctx, found, dest, makedirs, text)
-    if ctx.secrets.found_in(text):
-        raise SourceError(f"{path} renders to a secret, which is never cached: give dest")
-    name = _checksums.digest_of([text.encode(errors="surrogateescape")])
-    return _sources.store(ctx, os.path.join(ctx.config.cache_dir, "rendered", name), text)
+    return _sources.store_rendered(ctx, path, text, "give dest")
 
 
 def _below(ctx: Context, url: str) -> tuple[str, str, list[Entry]]:

@@ -154,3 +154,37 @@ def test_bad_input(site, arguments, said):
 def test_a_dry_run_waits_for_the_archive_and_its_owner(site):
     result = site.state(EXTRACTED, site.work, test=True, source=site.top / "a.tar", user="later")
     assert result["result"] is None
+
+
+def unpack_versions(site, versions):
+    """Apply one state for each (ID, version, members). Returns the IDs of those that unpacked."""
+    high = {}
+    for state_id, version, names in versions:
+        source = site.top / f"{version}.tar"
+        if not source.exists():
+            make_tar(source, *((f"app/{name}", version) for name in names))
+        digest = hashlib.sha256(source.read_bytes()).hexdigest()
+        arguments = f"source: {source}, source_hash: {digest}, source_hash_update: True"
+        high[state_id] = f"{state_id}: {{{EXTRACTED}: [name: {site.work}, {arguments}]}}"
+    results = site.apply("\n".join(high.values())).states
+    return [state_id for state_id, result in results.items() if result["changes"]]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (("app", "v1", "ab"), ("app", "v2", "a")),
+        (("app-v1", "v1", "a"), ("app-v2", "v2", "a")),
+    ],
+)
+def test_another_version_is_unpacked_and_so_is_the_way_back(site, old, new):
+    for version in (old, new, old):
+        assert unpack_versions(site, [version]) == [version[0]]
+        assert (site.work / "app/a").read_text() == version[1]
+    assert unpack_versions(site, [old]) == []
+
+
+def test_two_archives_share_a_folder_in_peace(site):
+    both = [("base", "base", "ab"), ("theme", "theme", "bc")]
+    assert unpack_versions(site, both) == ["base", "theme"]
+    assert unpack_versions(site, both) == []

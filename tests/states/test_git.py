@@ -154,3 +154,29 @@ def test_a_damaged_clone_never_stands_for_the_repository_around_it(site, repo):
     result = site.state("git.latest", repo.url, target=site.work / "inner", force_reset=True)
     assert "not a git repository" in result["comment"]
     assert (site.work / "a").read_text() == "mine"
+
+
+@pytest.mark.parametrize("rev", ["main", "HEAD"])
+def test_what_happens_to_other_branches_does_not_matter(site, repo, rev):
+    repo.branch("fix")
+    repo.branch("topic")
+    repo.commit({"a": "draft"})
+    repo.git("checkout", "main")
+    site.state("git.latest", repo.url, target=site.work, rev=rev)
+    repo.commit({"a": "two"})
+    git(repo.path, "branch", "--force", "topic", "main")
+    git(repo.path, "branch", "--move", "fix", "fix/more")
+    result = site.state("git.latest", repo.url, target=site.work, rev=rev)
+    assert result["result"] is True, result["comment"]
+    assert (site.work / "a").read_text() == "two"
+
+
+def test_a_new_url_needs_force_reset_only_if_its_history_is_another(site, repo):
+    site.state("git.latest", repo.url, target=site.work, rev="main")
+    other = GitRepo(site.top / "other.git")
+    other.commit({"a": "other"})
+    refused = site.state("git.latest", other.url, target=site.work, rev="main")
+    assert "set force_reset" in refused["comment"]
+    assert (site.work / "a").read_text() == "one"
+    assert site.state("git.latest", other.url, target=site.work, force_reset=True)["result"]
+    assert (site.work / "a").read_text() == "other"

@@ -68,7 +68,7 @@ class Document:
 
     def _read(self) -> str:
         raw = (files.read_text(self.path) or "").encode(errors="surrogateescape")
-        if self._encoding != "utf-8" or not raw[:2].isascii():
+        if self._encoding != "utf-8" or not raw[:4].isascii():
             from localsalt.modules.file.text import exact_encoding
 
             given = None if self._encoding == "utf-8" else self._encoding

@@ -70,6 +70,10 @@ def select(ctx: Context, top: str, source: Any, selection: Selection) -> Selecte
             if path in above or any(taken):
                 continue
             if entry.link and selection.keep_symlinks:
+                # An earlier source may have put another kind of thing where the link leads.
+                others = selected.files if entry.kind == "folder" else above
+                if entry.kind != "dangling" and _leads_to(path, entry.link) in others:
+                    continue
                 selected.links[path] = entry.link
             elif entry.kind == "file":
                 selected.files[path] = f"salt://{entry.path}?saltenv={saltenv}"
@@ -85,13 +89,13 @@ def select(ctx: Context, top: str, source: Any, selection: Selection) -> Selecte
     return selected
 
 
+def _leads_to(link: str, target: str) -> str:
+    return os.path.normpath(os.path.join(os.path.dirname(link), target))
+
+
 def _drop_links_to(left_out: set[str], links: dict[str, str]) -> None:
     """A link to a folder that is not copied would lead nowhere, and so would a link to that."""
-    while dangling := [
-        path
-        for path, target in links.items()
-        if os.path.normpath(os.path.join(os.path.dirname(path), target)) in left_out
-    ]:
+    while dangling := [path for path in links if _leads_to(path, links[path]) in left_out]:
         left_out.update(dangling)
         for path in dangling:
             del links[path]

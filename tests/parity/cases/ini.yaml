@@ -59,11 +59,11 @@ separators:
 
 as-people-save-them:
   setup: |
-    printf '[a]\r\nx = 1\r\n\r\n[b]\r\ny = 2' >crlf.ini
+    printf '[a]\nx = 1\n\n[b]\ny = 2' >unended.ini
     printf '[a]\nname = caf\351\n' >latin.ini
     printf '[a]\n\tx = 1\n\ty = 2\n' >indented.ini
   sls: |
-    crlf: {ini.options_present: [name: '@WORK@/crlf.ini', sections: {b: {y: 3}}]}
+    unended: {ini.options_present: [name: '@WORK@/unended.ini', sections: {b: {y: 3}}]}
     latin: {ini.options_present: [name: '@WORK@/latin.ini', encoding: latin-1, sections: {a: {town: Tromsø}}]}
     indented: {ini.options_present: [name: '@WORK@/indented.ini', sections: {a: {y: 3}}]}
 
