@@ -239,7 +239,7 @@ serialize:
 serialize-merges:
   files:
     work/a.json: '{"keep": 1, "deep": {"a": 1, "b": 2}, "list": [1]}'
-    work/a.yaml: "# a comment\nkeep: 1\n"
+    work/a.yaml: "keep: 1\n"
     work/same.yaml: "# a comment\nkeep: 1\n"
     work/broken.json: "{"
   sls: |

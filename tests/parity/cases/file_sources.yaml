@@ -51,7 +51,9 @@ a-clone-whose-url-changes:
 
 a-state-built-from-the-steps-of-managed:
   setup: printf 'port=1\n' >old; printf 'x\n' >loose; chmod 666 loose
+  calls: [slsutil.renderer salt://sync, state.apply main test=True, state.apply main, state.apply main]
   files:
+    states/sync: "{% do salt['saltutil.sync_all']() %}done: true"
     states/app.j2: "port={{ port }}\n"
     states/_states/own.py: |
       def file(name, template):
