@@ -6,6 +6,7 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.support", "tests.parity")
 
 from tests.support.agent import RunningAgent  # noqa: E402
+from tests.support.containers import docker, docker_engine, podman, podman_engine  # noqa: E402, F401
 from tests.support.edge import Edge  # noqa: E402
 from tests.support.host import Host, build_image  # noqa: E402
 from tests.support.keys import Keyring  # noqa: E402
@@ -26,6 +27,9 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group(item.path.stem))
         if "master" in item.fixturenames:
             item.add_marker(pytest.mark.xdist_group("master"))
+            item.add_marker(pytest.mark.slow)
+        for engine in {"docker_engine", "podman_engine"}.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group(engine))
             item.add_marker(pytest.mark.slow)
         if "image" in item.fixturenames:
             item.add_marker(pytest.mark.host)
