@@ -101,3 +101,41 @@ def test_a_sync_warns_of_a_kind_that_is_never_loaded(site):
     result = site.salt_call("state.apply", "main")
     assert result.status == 0
     assert "_engines is not loaded" in result.output
+
+
+def _tree_that_leaves_a_mark(mark):
+    """Its pillar needs its runner, and its SLS needs its renderer."""
+    leave_mark = f"open({str(mark)!r}, 'w').close()\n"
+    return {
+        "pillar/top.sls": "base: {'*': [net]}",
+        "pillar/net.sls": "site: {{ salt['saltutil.runner']('stock.place').site }}",
+        "salt/top.sls": "base: {'*': [main]}",
+        "salt/main.sls": "#!jinja|words\n{{ pillar.site }}",
+        "salt/_runners/stock.py": leave_mark + "def place(): return {'site': 'north'}",
+        "salt/_renderers/words.py": leave_mark
+        + "def render(text, *args): return {text.read().split()[-1]: 'test.nop'}",
+    }
+
+
+def test_runners_and_renderers_come_from_git(edge):
+    edge.repo.commit(_tree_that_leaves_a_mark(edge.work / "mark"))
+    assert list(edge.call("state.apply").states) == ["north"]
+    assert (edge.work / "mark").exists()
+
+
+def test_check_runs_neither(site):
+    for path, text in _tree_that_leaves_a_mark(site.work / "mark").items():
+        site.write(f"repo/{path}", text)
+    result = site.localsalt("check", site.top / "repo")
+    assert result.status == 0, result.output
+    assert site.listing() == {}
+
+
+def test_a_module_with_a_jinja_filter_loads(site):
+    code = """
+        from salt.utils.decorators.jinja import jinja_filter
+        @jinja_filter("loud")
+        def loud(text): return text.upper()
+    """
+    site.write("states/_modules/m.py", code)
+    assert site.function("m.loud", "a") == "A"

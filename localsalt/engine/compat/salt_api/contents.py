@@ -98,6 +98,8 @@ MODULES: dict[str, dict[str, Any]] = {
     "utils.dateutils": _from(strings, "strftime"),
     "utils.decorators": _from(decorators, "depends Depends=depends memoize timing ignores_kwargs")
     | _from(decorators, "require_one_of allow_one_of ensure_unicode_args"),
+    "utils.decorators.jinja": _from(decorators, "jinja_filter=for_jinja jinja_test=for_jinja")
+    | _from(decorators, "jinja_global=for_jinja"),
     "utils.decorators.path": _from(helpers, "which=needs_program which_bin=needs_program"),
     "utils.dictdiffer": _from(extras, "DictDiffer diff=DictDiffer deep_diff")
     | _from(extras, "RecursiveDictDiffer recursive_diff=RecursiveDictDiffer"),

@@ -143,3 +143,8 @@ def _counting(names: tuple[str, ...], least: int) -> Callable[[Run], Run]:
 def ensure_unicode_args(run: Run) -> Run:
     """Changes nothing, as in Salt: it is left from Python 2."""
     return run
+
+
+def for_jinja(name: str | None = None) -> Callable[[Run], Run]:
+    """Stands for `jinja_filter` and its like, so that the module loads. Templates get nothing."""
+    return lambda run: run
