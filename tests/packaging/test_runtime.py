@@ -42,6 +42,12 @@ def test_the_tarball_runs_through_links_and_keeps_its_path_to_itself(unpacked, s
     assert not [line for line in environment if str(unpacked) in line]
 
 
+def test_the_tarball_has_the_libraries_that_trees_assume(unpacked):
+    code = "import mako.template, requests; print(mako.__file__, requests.certs.where(), sep='\\n')"
+    paths = run(unpacked / "bin/localsalt-python", "-c", code).stdout.splitlines()
+    assert [path.startswith(str(unpacked)) and os.path.exists(path) for path in paths] == [True] * 2
+
+
 def test_the_tarball_has_package_data_and_valid_bytecode(unpacked, tmp_path):
     before = {path: path.stat().st_mtime_ns for path in unpacked.rglob("*.pyc")}
     assert len(before) == len(list(unpacked.glob("lib/**/*.py")))

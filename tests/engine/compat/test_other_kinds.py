@@ -119,7 +119,7 @@ def _tree_that_leaves_a_mark(mark):
 
 def test_runners_and_renderers_come_from_git(edge):
     edge.repo.commit(_tree_that_leaves_a_mark(edge.work / "mark"))
-    assert list(edge.call("state.apply").states) == ["north"]
+    assert list(edge.site.call("state.apply").states) == ["north"]
     assert (edge.work / "mark").exists()
 
 
