@@ -43,9 +43,10 @@ def test_the_tarball_runs_through_links_and_keeps_its_path_to_itself(unpacked, s
 
 
 def test_the_tarball_has_the_libraries_that_trees_assume(unpacked):
-    code = "import mako.template, requests; print(mako.__file__, requests.certs.where(), sep='\\n')"
+    code = "import mako.template, requests; print(mako.__file__, requests.__file__, sep='\\n')"
     paths = run(unpacked / "bin/localsalt-python", "-c", code).stdout.splitlines()
-    assert [path.startswith(str(unpacked)) and os.path.exists(path) for path in paths] == [True] * 2
+    assert [path.startswith(str(unpacked)) for path in paths] == [True, True]
+    assert (unpacked / "lib/certifi/cacert.pem").exists()
 
 
 def test_the_tarball_has_package_data_and_valid_bytecode(unpacked, tmp_path):

@@ -16,6 +16,7 @@ from typing import IO, Any
 from localsalt.core import data, saltyaml
 from localsalt.core.errors import RenderError
 from localsalt.engine.compat.dunders import current
+from localsalt.engine.compat.salt_api.decorators import depends as depends  # a released name
 from localsalt.engine.compat.salt_api.exceptions import CLASSES, SaltInvocationError
 from localsalt.host import commands, files
 from localsalt.render.serialize import to_json, to_yaml
