@@ -88,7 +88,7 @@ def read_options(config: Config) -> Options:
             raise config.error(f"{key} must be {' or '.join(known)}", key)
     finger = config.get("master_finger")
     pin = str(finger).strip().lower() if finger else None
-    _check_supported(config)
+    check_supported(config)
     if config.get("master_type") == "distributed" and masters:
         first = zlib.crc32(config.id.encode()) % len(masters)
         masters = masters[first:] + masters[:first]
@@ -99,7 +99,8 @@ def read_options(config: Config) -> Options:
     return options._replace(sign_messages=bool(config.get("minion_sign_messages")))
 
 
-def _check_supported(config: Config) -> None:
+def check_supported(config: Config) -> None:
+    """Raise for a kind of link to a master that we lack."""
     if (config.get("master_type") or "str") not in _MASTER_TYPES:
         raise config.error(f"master_type must be one of {', '.join(_MASTER_TYPES)}", "master_type")
     if (config.get("transport") or "zeromq") != "zeromq":

@@ -44,10 +44,16 @@ class SealedCatalog(Catalog):
                 own.setdefault(short, stand_in)
 
     def find(self, ctx: Context, kind: Kind, name: str) -> Function | None:
-        found = super().find(ctx, kind, name)
-        if found is None and "." in name and self._packages.give_module(name.partition(".")[0]):
+        """As on a host, an extension serves only a name that nothing else has."""
+        if found := super().find(ctx, kind, name):
+            return found
+        module, _, short = name.partition(".")
+        for outline in self._packages.outlines(ctx, kind):
+            if module in outline.names and short in outline.functions:
+                return usercode.stand_in(name, outline.functions[short], self._not_run(name))
+        if short and self._packages.give_module(module):
             return usercode.stand_in(name, None, self._not_run(name))
-        return found
+        return None
 
     def renderer(self, ctx: Context, name: str) -> Callable[..., Any] | None:
         def nothing(given: Any, origin: str, *others: Any) -> str:
@@ -55,7 +61,8 @@ class SealedCatalog(Catalog):
             self._trace.unread[origin] = str(given)
             return ""
 
-        return nothing if name in self._renderers else None
+        extensions = (it.names for it in self._packages.outlines(ctx, "renderers"))
+        return nothing if name in self._renderers.union(*extensions) else None
 
     def functions_of(self, ctx: Context, kind: Kind, module: str) -> Mapping[str, Function]:
         if (kind, module) not in self._offered:

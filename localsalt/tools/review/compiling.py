@@ -204,9 +204,6 @@ class _Compile:
                     module = usercode.parse(file.read(), file.origin)
                     if "/" not in (stem := usercode.stem_of(path)):
                         ctx.catalog.learn(kind, usercode.outline(stem, module))
-        for kind, stem, text in self._opened.offered.extension_files:
-            with suppress(LocalsaltError):
-                ctx.catalog.learn(kind, usercode.outline(stem, usercode.parse(text, stem)))
 
     def _grains(self) -> MutableMapping[str, Any]:
         given = self._profile.grains

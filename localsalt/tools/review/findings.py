@@ -40,7 +40,17 @@ class Finding(NamedTuple):
 class Need(NamedTuple):
     """Something that the tree uses and localsalt lacks."""
 
-    kind: Literal["import", "state", "function", "renderer", "ext_pillar", "option", "folder"]
+    kind: Literal[
+        "import",
+        "state",
+        "function",
+        "renderer",
+        "ext_pillar",
+        "returner",
+        "beacon",
+        "option",
+        "folder",
+    ]
     name: str
     location: Location
     message: str

@@ -8,9 +8,10 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from localsalt.bus import beacons
 from localsalt.core.context import Context
-from localsalt.core.data import as_list
+from localsalt.core.data import as_list, split_commas
 from localsalt.core.errors import LocalsaltError, Location
 from localsalt.core.registry import Kind, why_lacking
+from localsalt.engine import returners
 from localsalt.fileserver.snapshot import SourceFile, Tree
 from localsalt.pillar.external import is_built_in
 from localsalt.render.pipeline import objection_to
@@ -23,7 +24,7 @@ from localsalt.tools.review.salt_configs import SaltConfig
 
 # Salt would load Python from these folders too, less the underscore.
 _NOT_LOADED = """auth cache clouds engines executors fileserver log_handlers matchers output proxy
-    queues roster sdb serializers thorium tokens tops wheel wrapper"""
+    queues roster serializers thorium tokens tops wheel wrapper"""
 _NO_TEMPLATES = (".md", ".rst", ".py", ".whl", ".deb", ".rpm", ".gz", ".zip", ".png", ".jpg")
 _UNSUPPORTED = re.compile(
     r"(the renderer |the template engine )?'([\w.]+)' is not supported(?! by)"
@@ -101,7 +102,7 @@ class Survey:
         return ctx.catalog.explain_missing(ctx, kind, name)
 
     def _named_by(self, config: SaltConfig) -> Iterator[Need]:
-        """The pillar sources, renderers and beacons in a config."""
+        """The pillar sources, renderers, returners and beacons in a config."""
         options, places = config.options, config.places
         entries = (entry for entry in as_list(options.get("ext_pillar")) if isinstance(entry, dict))
         for name in (str(key) for entry in entries for key in entry):
@@ -111,26 +112,25 @@ class Survey:
         for mention in mentions.renderers_of(f"#!{options.get('renderer', 'yaml')}"):
             if objection := self._why_missing(mention):
                 yield Need("renderer", mention.name, places["renderer"], objection, config.severity)
+        for key in ("return", "schedule_returner"):
+            for name in split_commas(options.get(key)):
+                if name not in returners.BUILT_IN and not self._has_code("returners", name):
+                    cause = f"{key}: the returner {name!r} is not supported"
+                    yield Need("returner", name, places[key], cause)
         for name in options["beacons"] if isinstance(options.get("beacons"), dict) else ():
             is_renamed = "beacon_module" in str(options["beacons"][name]) or name == "enabled"
             if not (name in beacons.BUILT_IN or is_renamed or self._has_code("beacons", name)):
                 cause = f"beacons: the beacon {name!r} is not supported"
-                yield Need("option", f"beacons:{name}", places["beacons"], cause)
+                yield Need("beacon", name, places["beacons"], cause)
 
     def _has_code(self, kind: str, name: str) -> bool:
-        packages = self._opened.offered
-        texts = [(path, file.read()) for its_kind, path, file in self._code if its_kind == kind]
-        texts += [
-            (stem, text) for its_kind, stem, text in packages.extension_files if its_kind == kind
-        ]
-        for path, text in texts:
-            with contextlib.suppress(LocalsaltError):
-                if (
-                    name
-                    in usercode.outline(usercode.stem_of(path), usercode.parse(text, path)).names
-                ):
-                    return True
-        return packages.give_module(name)
+        """Whether the tree or an extension has a module of that kind and name."""
+        offered = self._opened.offered
+        outlines = list(offered.outlines(self._ctx, kind))
+        for its_kind, path, file in self._code:
+            if its_kind == kind:
+                outlines.append(usercode.outline_of(usercode.stem_of(path), file.read()))
+        return any(name in outline.names for outline in outlines) or offered.give_module(name)
 
 
 def configs_held(opened: Opened) -> list[SaltConfig]:

@@ -6,13 +6,17 @@ import contextlib
 import io
 import re
 import zipfile
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from localsalt.core.context import Context, Key
 from localsalt.core.redact import Secrets
 from localsalt.core.unsupported import extension_of
+from localsalt.engine.compat.installed import Installed
 from localsalt.engine.compat.packages.names import normalised
 from localsalt.engine.compat.packages.requirements import Requirements
 from localsalt.fileserver.snapshot import PackageList, SourceFile
+from localsalt.tools.review.usercode import Outline, outline_of
 
 # Well-known modules whose package's name does not give theirs away.
 _PACKAGES = {
@@ -26,7 +30,8 @@ _PACKAGES = {
     "pkg_resources": "setuptools",
     "zmq": "pyzmq",
 }
-_OF_AN_EXTENSION = re.compile(r".*/(modules|states|pillar|renderers)/(\w+)\.py")
+_OF_AN_EXTENSION = re.compile(r".*/(\w+)/(\w+)\.py")
+_INSTALLED = Key[Installed]("the extensions that are installed beside us")
 
 
 class Packages(NamedTuple):
@@ -49,6 +54,13 @@ class Packages(NamedTuple):
             return False
         names = (extension_of(module), f"saltext-{module.partition('_')[0]}")
         return not self.unseen.isdisjoint(names)
+
+    def outlines(self, ctx: Context, kind: str) -> Iterator[Outline]:
+        """The modules of a kind in those wheels, and in the extensions installed beside us."""
+        texts = [(stem, text) for its_kind, stem, text in self.extension_files if its_kind == kind]
+        installed = ctx.once(_INSTALLED, lambda: Installed(ctx)).files(kind)
+        texts += [(stem, file.read()) for stem, file in installed.items()]
+        return (outline_of(stem, text) for stem, text in texts)
 
     @property
     def doubt(self) -> str:

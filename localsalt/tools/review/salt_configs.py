@@ -9,10 +9,12 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
+from localsalt.bus.master.options import check_supported
 from localsalt.core import data, saltyaml
-from localsalt.core.config import Config
+from localsalt.core.config import Config, without_effect
 from localsalt.core.config.keys import DEFAULTS, OTHER_KEYS
 from localsalt.core.config.load import check_config, config_files
+from localsalt.core.config.unsupported import REFUSED
 from localsalt.core.errors import LocalsaltError, Location, UsageError
 from localsalt.core.redact import Secrets
 from localsalt.engine.compat.places import OPTIONS
@@ -29,17 +31,18 @@ _OTHER_FORMS = (".sls", ".py", ".sh", ".md", ".rst", ".json", ".pub", ".pem", ".
 # Other programs' configs have these too.
 _COMMON_WORDS = {"id", "user", "include", "test", "output", "color", "log_level", "log_file"}
 _COMMON_WORDS |= {"environment", "schedule", "providers", "root_dir", "grains", "ipv6"}
+_COMMON_WORDS |= {"master", "ssl", "password", "username", "interface", "cache", "metrics"}
 # What a master does for a tree, and no host does for itself.
 _OF_A_MASTER = {
-    "external_auth publisher_acl client_acl": "there is no master to log in to; sign orders",
+    "external_auth client_acl": "there is no master to log in to; sign orders",
     "peer peer_run": "a host cannot call another",
     "rest_cherrypy rest_tornado rest_wsgi netapi_enable_clients": "there is no salt-api",
-    "event_return master_job_cache ext_job_cache": "hosts report to a status repository",
+    "event_return master_job_cache": "hosts report to a status repository",
     "order_masters syndic_master": "there are no syndics",
-    "engines": "the agent runs no engines",
     "external_nodes": "states come from top files alone",
-    "thorium_roots": "there is no Thorium",
 }
+_SALTS_OWN = {*DEFAULTS, *OTHER_KEYS, *REFUSED, *without_effect.names()} - _COMMON_WORDS
+_SALTS_OWN |= set(" ".join(_OF_A_MASTER).split())
 
 
 class SaltConfig(NamedTuple):
@@ -96,10 +99,9 @@ def held_configs(files: Iterable[tuple[str, SourceFile]]) -> Iterator[SaltConfig
             options = saltyaml.load(text, path)
         except LocalsaltError:
             continue
-        known = {*DEFAULTS, *OTHER_KEYS, *" ".join(_OF_A_MASTER).split()} - _COMMON_WORDS
         is_surely_one = posixpath.dirname(path).endswith(("minion.d", "master.d"))
         is_surely_one |= posixpath.basename(path) in ("minion", "master")
-        if isinstance(options, dict) and (is_surely_one or not known.isdisjoint(options)):
+        if isinstance(options, dict) and (is_surely_one or not _SALTS_OWN.isdisjoint(options)):
             config = SaltConfig({}, {}, is_given=False)
             _add(config, options, text, path)
             yield config
@@ -143,6 +145,7 @@ def _refusal(config: SaltConfig, key: str) -> str | None:
     alone = _Placed(config, [key])
     try:
         check_config(alone)
+        check_supported(alone)
         if key == "fileserver_backend":
             configured_sources(alone, Secrets())
     except LocalsaltError as error:
@@ -152,12 +155,14 @@ def _refusal(config: SaltConfig, key: str) -> str | None:
 
 def _without_effect(config: SaltConfig, key: str) -> str | None:
     alone, value = _Placed(config, [key]), config.options[key]
+    if key == "user" and value == "root":  # as on a host, whoever runs the review
+        return None
     check_config(alone)
     for warning in alone.warnings:
         if key not in ("master", "file_client"):  # alone, each says only that the other is missing
             return warning.removeprefix(f"{config.places[key]}: ")
     if "sdb://" in str(value):
-        return f"{key}: sdb:// values are not supported; keep secrets in the pillar, encrypted"
+        return f"{key}: an sdb:// value needs its driver, from an extension or `_sdb`"
     for keys, reason in _OF_A_MASTER.items():
         if value and key in keys.split():
             return f"{key} is not supported: {reason}"

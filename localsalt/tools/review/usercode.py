@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 from localsalt.core.context import Context, Key
@@ -23,6 +24,7 @@ KINDS = (
     "returners",
     "runners",
     "beacons",
+    "sdb",
 )
 CODE_FOLDERS = Key[Mapping[str, Sequence[str]]]("further folders of the repository, by kind")
 
@@ -82,6 +84,15 @@ def outline(stem: str, module: ast.Module) -> Outline:
                 functions[target.id] = None
     public = {aliases.get(name) or name: it for name, it in functions.items() if name[0] != "_"}
     return Outline(names, public)
+
+
+@cache
+def outline_of(stem: str, text: bytes) -> Outline:
+    """A module that does not parse has its name, and no functions."""
+    try:
+        return outline(stem, parse(text, stem))
+    except RenderError:
+        return Outline({stem}, {})
 
 
 def stand_in(name: str, arguments: ast.arguments | None, run: Callable[..., Any]) -> Function:

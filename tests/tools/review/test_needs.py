@@ -7,6 +7,8 @@ import zipfile
 
 import pytest
 
+from tests.support.gitrepo import GitRepo
+
 from .conftest import places
 
 TOP = "base: {'*': [main]}"
@@ -86,6 +88,16 @@ def test_pinned_packages_count_as_there(infra):
     assert places(infra.check({"requirements.txt": "shop"})["errors"])[0] == "requirements.txt:1"
 
 
+def test_an_extension_that_is_installed_beside_us_counts(infra, tmp_path, monkeypatch):
+    GitRepo._write(tmp_path / "lib/beside/states/till.py", "def ready(name): pass")
+    GitRepo._write(tmp_path / "lib/beside-1.dist-info/METADATA", "Name: beside")
+    GitRepo._write(
+        tmp_path / "lib/beside-1.dist-info/entry_points.txt", "[salt.loader]\nb = beside"
+    )
+    monkeypatch.syspath_prepend(tmp_path / "lib")
+    assert places(infra.check("a: till.ready\nb: till.other")["errors"]) == ["states/main.sls:2"]
+
+
 MASTER = """sudo_user: x
 extension_modules: /srv/infra/ext
 ext_pillar: [{own: {}}, {no_such: {}}, {cmd_json: 'true'}]
@@ -93,9 +105,10 @@ whitelist_modules: [a]
 peer: {'.*': [test.ping]}
 nodegroups: {web: 'web*'}
 my_own_setting: 1
+return: syslog,no_such_db
 """
 OF_MASTER = {("option", name) for name in ("sudo_user", "whitelist_modules", "peer")}
-OF_MASTER |= {("ext_pillar", "no_such"), ("import", "no_such_ldap")}
+OF_MASTER |= {("ext_pillar", "no_such"), ("import", "no_such_ldap"), ("returner", "no_such_db")}
 EXTENSIONS = {
     "ext/pillar/own.py": "try: import no_such_ldap\nexcept ImportError: pass",
     "ext/modules/own.py": "def ask(): pass",
