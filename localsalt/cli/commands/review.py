@@ -17,6 +17,15 @@ UseThisMachine = Annotated[
         "Only for a tree that you trust.",
     ),
 ]
+SaltConfigs = Annotated[
+    list[str] | None,
+    Option(
+        "--salt-config",
+        metavar="PATH",
+        help="Compile with the options of a minion's or master's config, or of a folder such as "
+        "/etc/salt. May be repeated.",
+    ),
+]
 
 
 @app.command()
@@ -32,15 +41,7 @@ def check(
         bool,
         Option("--allow-stray-arguments", help="Only warn of an argument that its state lacks."),
     ] = False,
-    salt_config: Annotated[
-        list[str] | None,
-        Option(
-            "--salt-config",
-            metavar="PATH",
-            help="A minion's or master's config, or a folder such as /etc/salt: check its options, "
-            "and compile with them. May be repeated.",
-        ),
-    ] = None,
+    salt_config: SaltConfigs = None,
 ) -> None:
     """Compile the working tree for each profile in hosts/, and report all that is wrong.
 
@@ -50,8 +51,10 @@ def check(
     from localsalt.cli.terminal import review
 
     common: Common = ctx.obj
-    options = review.Options(folder, *common, json, use_this_machine, sls_names(names, sls))
-    raise typer.Exit(review.check(options, strict, allow_stray_arguments, salt_config or ()))
+    options = review.Options(
+        folder, *common, json, use_this_machine, sls_names(names, sls), salt_config or ()
+    )
+    raise typer.Exit(review.check(options, strict, allow_stray_arguments))
 
 
 @app.command()
@@ -73,6 +76,7 @@ def plan(
         ),
     ] = None,
     sls: SlsOption = None,
+    salt_config: SaltConfigs = None,
 ) -> None:
     """Show what going from BASE to HEAD changes for each profile in hosts/.
 
@@ -84,7 +88,9 @@ def plan(
     if ".." in base and head:  # the span names both commits, so this is an SLS
         names = [head, *(names or ())]
         head = None
-    options = review.Options(folder, *common, json, use_this_machine, sls_names(names, sls))
+    options = review.Options(
+        folder, *common, json, use_this_machine, sls_names(names, sls), salt_config or ()
+    )
     raise typer.Exit(review.plan(options, base, head, markdown, identity))
 
 
@@ -96,6 +102,7 @@ def explain(
     folder: Folder = ".",
     json: Json = False,
     use_this_machine: UseThisMachine = False,
+    salt_config: SaltConfigs = None,
 ) -> None:
     """Say which file and line a profile's pillar value comes from, and what it overrode.
 
@@ -104,9 +111,8 @@ def explain(
     from localsalt.cli.terminal import review
 
     common: Common = ctx.obj
-    raise typer.Exit(
-        review.explain(review.Options(folder, *common, json, use_this_machine), host, key)
-    )
+    options = review.Options(folder, *common, json, use_this_machine, (), salt_config or ())
+    raise typer.Exit(review.explain(options, host, key))
 
 
 @app.command()
@@ -117,6 +123,7 @@ def render(
     folder: Folder = ".",
     use_this_machine: UseThisMachine = False,
     sls: SlsOption = None,
+    salt_config: SaltConfigs = None,
 ) -> None:
     """Print a file as a profile would get it, with its secrets masked.
 
@@ -125,7 +132,9 @@ def render(
     from localsalt.cli.terminal import review
 
     common: Common = ctx.obj
-    options = review.Options(folder, *common, False, use_this_machine, sls_names(sls))
+    options = review.Options(
+        folder, *common, False, use_this_machine, sls_names(sls), salt_config or ()
+    )
     raise typer.Exit(review.render(options, host, path))
 
 

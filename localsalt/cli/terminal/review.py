@@ -38,17 +38,15 @@ class Options(NamedTuple):
     as_json: bool
     use_this_machine: bool
     sls: Sequence[str] = ()  # in place of what the top file gives
+    salt_paths: Sequence[str] = ()  # of configs to compile with
 
 
-def check(
-    options: Options, strict: bool, allow_strays: bool = False, salt_paths: Sequence[str] = ()
-) -> int:
+def check(options: Options, strict: bool, allow_strays: bool = False) -> int:
     def command(reviewer: Reviewer) -> int:
-        configs = [config for path in salt_paths for config in salt_configs.given_configs(path)]
-        reviewer.use_configs(configs)
+        configs = list(reviewer.salt_configs)
         reviewer.allows_strays = allow_strays
         if options.config_dir:
-            configs = [*configs, *_host_configs(options.config_dir)]
+            configs += _host_configs(options.config_dir)
         reviewer.this_machine = lambda: _this_machine(options, configs)
         checked = checking.check(reviewer, options.folder, configs)
         if options.as_json:
@@ -148,6 +146,8 @@ def _run(options: Options, command: Callable[[Reviewer], int]) -> int:
                 session.secrets, lambda: _this_machine(options), options.use_this_machine
             )
             reviewer.sls = options.sls
+            given = map(salt_configs.given_configs, options.salt_paths)
+            reviewer.use_configs([config for configs in given for config in configs])
             return command(reviewer)
         except LocalsaltError as error:
             raise LocalsaltError(review_text.one_line(error)) from error

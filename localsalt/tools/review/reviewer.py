@@ -159,12 +159,12 @@ class Reviewer:
         self.caches = Cache()
         self.sls: Sequence[str] = ()  # in place of what the top file gives
         self.allows_strays = False
-        self._salt_configs: Sequence[SaltConfig] = ()
+        self.salt_configs: Sequence[SaltConfig] = ()
         self._salt_options: dict[str, Any] = {}
 
     def use_configs(self, configs: Sequence[SaltConfig]) -> None:
         """Compile with the options of Salt's configs, where a profile does not set them."""
-        self._salt_configs = configs
+        self.salt_configs = configs
         for config in configs:
             options = accepted(config)
             self._salt_options |= {key: options[key] for key in OPTIONS if key in options}
@@ -210,7 +210,7 @@ class Reviewer:
         offered = Packages()
         with contextlib.suppress(LocalsaltError):  # it is among the findings
             offered = packages_of(manifest.packages(version.tree()), self.secrets)
-        folders = code_folders(self._salt_configs, version)
+        folders = code_folders(self.salt_configs, version)
         return Opened(
             version, manifest, formulas, profiles, findings, not complete, offered, folders
         )

@@ -125,6 +125,11 @@ def test_a_given_config_is_judged_whole_and_counts_in_the_compile(infra, tmp_pat
     report = infra.check(files | EXTENSIONS, "--salt-config", tmp_path)
     assert (lacks(report), report["hosts"]) == (OF_MASTER, [{"id": "web1", "states": 1}])
     assert places(report["errors"]) == [f"{tmp_path}/master.d/a.conf:{line}" for line in (1, 3, 4)]
+    infra.write({"states/main.sls": "/a: {file.managed: [contents: x]}"})
+    assert (
+        infra.run("render", "web1", "/a", "-C", infra.root, "--salt-config", tmp_path).stdout
+        == "x\n"
+    )
 
 
 def test_a_config_in_the_tree_only_warns(infra):
