@@ -202,6 +202,8 @@ def _idle_flags(flags: argparse.Namespace, config: Config) -> Iterator[str]:
         yield "--timeout has no effect; set `localsalt: fetch_timeout`"
     if flags.log_level_logfile and not config["log_file"]:
         yield "--log-file-level has no effect without --log-file, or the option log_file"
+    if flags.file_root and "roots" not in config["fileserver_backend"]:
+        yield "--file-root has no effect, because fileserver_backend lacks roots"
     if flags.out_file_append and not flags.out_file:
         yield "--out-file-append has no effect without --out-file"
 

@@ -113,3 +113,8 @@ def test_a_saltfile_may_give_one_root_which_a_flag_replaces(site):
 @pytest.mark.parametrize("flag", ["--timeout=5", "--log-file-level=debug", "--out-file-append"])
 def test_a_flag_without_effect_says_so(site, flag):
     assert f"{flag.partition('=')[0]} has no effect" in site.call(flag, "test.ping").stderr
+
+
+def test_a_root_that_no_backend_serves_says_so(site):
+    site.configure(fileserver_backend=["gitfs"])
+    assert "--file-root has no effect" in site.call("--file-root=/srv", "test.ping").stderr

@@ -1,5 +1,8 @@
 """`test: True` in the pillar or a grain holds a host to dry runs, until it is taken away."""
 
+import shutil
+from pathlib import Path
+
 from localsalt.core.config.load import load_config
 from localsalt.core.redact import Secrets
 from localsalt.core.trigger import Trigger
@@ -69,3 +72,8 @@ def test_a_commit_that_sets_the_grain_is_rolled_back(edge):
     assert "every run would be a dry run" in edge.apply()["rollback"]["reasons"][0]
     edge.commit("three")
     assert edge.outcome() == (0, "three")
+
+
+def test_a_stored_hold_is_read(edge):
+    shutil.copytree(Path(__file__).parent / "stored/dry-runs-1", edge.state_dir)
+    assert WHY in edge.json("status")["reasons"]

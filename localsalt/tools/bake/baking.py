@@ -68,7 +68,9 @@ def bake(
         ctx = _context(runner, sources, options)
         graph = _compile(ctx)  # first, so that a mistake leaves the image as it was
         if not options.test and (place := policy.held_by(ctx)):
-            raise UsageError(f"nothing is baked: {policy.hold_in_words(place)}; --test makes one")
+            raise UsageError(
+                f"nothing is baked: {policy.hold_in_words(place)}; give --test for a dry run"
+            )
         _find_unknowns(runner, ctx, graph, options)
         steps = list(enrolling.install(ctx)) if enrolling and not options.test else []
         on_context(ctx)

@@ -103,6 +103,7 @@ def test_a_dry_run_and_a_mistake_change_nothing(bakery):
     bakery.states("hello: pkg.installed\n/srv/new: {file.managed: [{contents: x}]}")
     assert bakery.bake("--test", "--enroll")["counts"]["changed"] == 2
     assert bakery.changed_files() == []
+    assert "to dry runs" in bakery.bake("--grain", "test=True", status=1)["error"]
     bakery.states("a: [")
     assert bakery.bake(status=1)["error"].startswith(f"{bakery.repo}/main.sls")
     assert bakery.inside("ls /srv /usr/sbin | grep -x -e policy-rc.d -e new", check=False) == ""
