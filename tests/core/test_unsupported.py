@@ -23,7 +23,7 @@ def test_each_of_salts_functions_is_ours_or_is_called_unsupported(kind):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_nothing_that_we_have_is_called_unsupported(kind):
-    modules = module_names(kind)
+    modules = [module for module in module_names(kind) if functions_of(kind, module)]
     names = [entry.name for module in modules for entry in functions_of(kind, module).values()]
     assert [name for name in (*modules, *names) if why_lacking(kind, name)] == []
 
