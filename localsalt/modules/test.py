@@ -183,7 +183,7 @@ def raise_exception(ctx: Context, name: str, *args: Any, **kwargs: Any) -> bool:
     from localsalt.engine.compat.salt_api import exceptions
 
     short = name.removeprefix("salt.exceptions.")
-    kind = vars(builtins if short == name else exceptions).get(short)
+    kind = (vars(builtins) if short == name else exceptions.CLASSES).get(short)
     if isinstance(kind, type) and issubclass(kind, Exception):
         raise kind(*args, **kwargs)
     ctx.warn(f"there is no exception {name!r} that a function could raise")

@@ -42,3 +42,17 @@ def test_what_a_missing_name_is_told(site, name, said):
     called = site.salt_call(*name.split())
     assert called.status == 255
     assert said in called.output
+
+
+def test_a_function_whose_need_is_unmet_is_no_typo(site):
+    module = """
+        from salt.utils.decorators import depends
+
+        def boil(): pass
+
+        @depends("no_such_library")
+        def broil(): pass
+    """
+    site.write("states/_modules/kettle.py", module)
+    assert "lacks what its @depends names" in site.salt_call("kettle.broil").stderr
+    assert "did you mean 'kettle.boil'" in site.salt_call("kettle.boill").stderr

@@ -86,6 +86,8 @@ class UserCatalog(Catalog):
             return f"{name!r} is switched off by the option {option}"
         if code.files(kind) and (reason := code.loader().why_missing(ctx, kind, module)):
             return f"{name!r} is not available: {reason}"
+        if code.files(kind) and code.loader().is_withheld(ctx, kind, name):
+            return f"{name!r} is not available: this host lacks what its @depends names"
         if not self.functions_of(ctx, kind, module) and (
             reason := self._extensions(ctx).why_missing(ctx, kind, module)
         ):

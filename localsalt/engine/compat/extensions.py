@@ -67,6 +67,14 @@ class Extensions:
                 return str(reason)
         return None
 
+    def is_withheld(self, ctx: Context, kind: str, name: str) -> bool:
+        """Whether a file defines the function of a dotted name, but its `depends` is not met."""
+        module, _, short = name.partition(".")
+        return any(
+            file.module and short in functions.withheld_functions(file.module)
+            for _, file in self._claiming(ctx, kind, module, thorough=False)
+        )
+
     def module(self, ctx: Context, kind: str, name: str) -> ModuleType | None:
         """The file that goes by `name`. Raises if it is broken, or declines to load."""
         for _, file in self._claiming(ctx, kind, name, thorough=True):

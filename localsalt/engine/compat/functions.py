@@ -33,6 +33,13 @@ def public_functions(module: ModuleType) -> dict[str, Callable[..., Any]]:
     return {aliases.get(name, name): run for name, run in own.items() if run is not None}
 
 
+def withheld_functions(module: ModuleType) -> set[str]:
+    """The names that a module would offer too, if their `depends` were met."""
+    aliases = vars(module).get("__func_alias__", {})
+    replaced = replacements(vars(module))
+    return {aliases.get(name, name) for name, fallback in replaced.items() if fallback is None}
+
+
 def _is_own(run: Any, module: ModuleType) -> bool:
     if isinstance(run, partial):
         return True

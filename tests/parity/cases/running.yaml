@@ -58,6 +58,7 @@ functions-for-trying-things-out:
     - test.deprecation_warning
     - test.raise_exception ValueError wrong
     - test.raise_exception salt.exceptions.CommandExecutionError wrong
+    - test.raise_exception salt.exceptions.CommandNotFoundError
     - test.raise_exception NoSuchError
     - test.raise_exception dict
   sls: |
