@@ -370,6 +370,9 @@ class _InParts(Mapping[str, Function]):
     def __len__(self) -> int:
         return len(self._whole)
 
+    def __bool__(self) -> bool:
+        return True  # without importing every part to count them
+
 
 def parts_on_demand(package: str, parts: Sequence[str]) -> Callable[[str], ModuleType]:
     """Declare that a package does not import all its `parts`. Returns its `__getattr__`."""
