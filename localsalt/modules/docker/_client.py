@@ -84,7 +84,7 @@ def _first_cause(error: BaseException) -> str:
 
 
 def look_up(ctx: Context, kind: str, name: str) -> dict[str, Any] | None:
-    """What the engine says of a `container`, `image`, `network` or `volume`; None if it has none."""
+    """What the engine says of a `container`, `image`, `network` or `volume`, if it has it."""
     try:
         with engine(ctx) as api:
             found: dict[str, Any] = getattr(api, f"inspect_{kind}")(name)
