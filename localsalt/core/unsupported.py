@@ -15,7 +15,7 @@ from localsalt.core import salt_names
 
 # What the modules manage -> their names, as states and as execution functions.
 _LEFT_OUT = {
-    "containers": "docker docker_* dockercompose dockerng swarm lxc lxd lxd_* kubernetes helm",
+    "containers": "dockercompose dockerng swarm lxc lxd lxd_* kubernetes helm",
     "RabbitMQ": "rabbitmq rabbitmq_*",
     "issuing certificates": "x509 x509_v2 tls acme ssh_pki",
     "LVM or software RAID": "lvm raid",

@@ -121,7 +121,7 @@ class _Wanted(NamedTuple):
         if changes := self._reasons_to_replace(old):
             return Pending(
                 changes | self._change_of_state(old),
-                lambda: self._replace(old),
+                lambda: self._renew(old),
                 f"replace {self.name}",
             )
         if changes := self._change_of_state(old):
@@ -161,7 +161,7 @@ class _Wanted(NamedTuple):
                 return Failed(f"cannot start {self.name}: {error}", added)  # its logs stay
         return changes | added
 
-    def _replace(self, old: Container) -> Applied:
+    def _renew(self, old: Container) -> Applied:
         at_hand(self.ctx, self.image, self.handling.client_timeout)
         # What was pulled may be the same image under a new name.
         reasons, of_state = self._reasons_to_replace(old), self._change_of_state(old)

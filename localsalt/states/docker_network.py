@@ -80,7 +80,7 @@ def present(
         members = _members(ctx, name) if differing or containers is not None else {}
         names = [_name(ctx, each) for each in listed]
         wanted = {each: members.get(each, {}) for each in [*(members if reconnect else ()), *names]}
-        joining = {each: {} for each in wanted if each not in members}
+        joining: Members = {each: {} for each in wanted if each not in members}
         leaving = [each for each in members if each not in wanted]
         changes = {name: differing, "connected": list(joining), "disconnected": leaving}
         changes = {key: value for key, value in changes.items() if value}

@@ -30,6 +30,10 @@ BY_NAME_ONLY = _words("""
     environ.setenv grains.set grains.setval grains.setvals grains.append grains.remove
     grains.delval grains.delkey match.compound match.pillar match.pillar_pcre match.filter_by
     match.search_by match.ifelse pillar.filter_by state.request state.run_request
+    docker.create docker.run_container docker.build docker.load docker.run docker.run_all
+    docker.run_stdout docker.run_stderr docker.retcode docker.rm docker.rmi docker.tag docker.prune
+    docker.remove_volume docker.create_volume docker.create_network docker.inspect
+    docker.inspect_container
 """)
 # Refused whatever their value, even where the function cannot do without them.
 GUARDED = _words("""

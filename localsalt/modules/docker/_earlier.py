@@ -6,9 +6,11 @@ and no volume is removed.
 
 from __future__ import annotations
 
+import time
+
 from localsalt.core.context import Context
 from localsalt.modules.docker import _lifecycle as lifecycle
-from localsalt.modules.docker._client import engine, look_up
+from localsalt.modules.docker._client import EngineError, engine, look_up
 from localsalt.modules.docker._comparing import endpoints
 from localsalt.modules.docker._lifecycle import Container, name_of, state_of
 
@@ -35,8 +37,24 @@ def bring_back(ctx: Context, earlier: Container) -> None:
     with engine(ctx) as api:
         if now and name_of(now) != name:
             api.rename(identity, name)
-        if state_of(earlier) != "stopped" and state_of(now) in ("stopped", None):
-            api.start(identity)
+    if state_of(earlier) != "stopped" and state_of(now) in ("stopped", None):
+        _start_once_its_ports_are_free(ctx, identity)
+
+
+def _start_once_its_ports_are_free(ctx: Context, identity: str) -> None:
+    # Podman 4 holds the ports of a container that has failed to start, until its garbage collector
+    # runs. That is at least every two minutes.
+    deadline = time.monotonic() + 150
+    while True:
+        try:
+            with engine(ctx) as api:
+                api.start(identity)
+            return
+        except EngineError as error:
+            is_podmans = "cannot listen on" in str(error) and "already in use" in str(error)
+            if not is_podmans or time.monotonic() > deadline:
+                raise
+        time.sleep(0.2)
 
 
 def let_go(ctx: Context, earlier: Container) -> None:

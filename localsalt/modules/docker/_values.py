@@ -76,7 +76,7 @@ def entrypoint(value: Any) -> list[str]:
 
 def pairs(value: Any, between: str = "=", bare: bool = False) -> dict[str, str]:
     """A mapping, also from a list of mappings or of `key=value`. With `bare`, `key` will do."""
-    found = {}
+    found: dict[str, Any] = {}
     for position, item in enumerate(_items(value), 1):
         if isinstance(item, Mapping):
             found |= {str(key): "" if each is None else text(each) for key, each in item.items()}
@@ -202,7 +202,7 @@ def _duration(value: Any) -> int:
 def _spelt_as(value: Any, keys: tuple[str, ...]) -> dict[str, Any]:
     """A mapping under the API's `keys`: `start_period` becomes `StartPeriod`."""
     spellings = {key.lower(): key for key in keys}
-    found = {}
+    found: dict[str, Any] = {}
     for item in as_list(value):
         if not isinstance(item, Mapping):
             raise ValueError(f"expected a mapping with {', '.join(keys)}")
@@ -223,7 +223,7 @@ def endpoint(value: Any) -> dict[str, Any]:
         "ipv6_address": lambda given: str(ipaddress.IPv6Address(text(given))),
         "link_local_ips": words,
     }
-    found = {}
+    found: dict[str, Any] = {}
     for item in as_list(value):
         if not isinstance(item, Mapping) or not item.keys() <= converters.keys():
             raise ValueError(f"a network's options are {', '.join(converters)}")
@@ -232,7 +232,7 @@ def endpoint(value: Any) -> dict[str, Any]:
 
 
 def networks(value: Any) -> dict[str, dict[str, Any]]:
-    found = {}
+    found: dict[str, Any] = {}
     for item in _items(value):
         named = item if isinstance(item, Mapping) else {item: None}
         found |= {text(name): endpoint(options) for name, options in named.items()}

@@ -176,7 +176,7 @@ def tag_(
 @function(needs_live=True)
 def rmi(ctx: Context, *names: str, force: bool = False, prune: bool = True) -> dict[str, Any]:
     """Remove images, and with `prune` their untagged parents. Returns the `Tags` and `Layers`."""
-    steps = []
+    steps: list[dict[str, str]] = []
     with engine(ctx) as api:
         for name in names:
             steps += api.remove_image(name, force=force, noprune=not prune) or ()

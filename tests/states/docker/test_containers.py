@@ -1,6 +1,7 @@
 """`docker_container`, against real engines."""
 
 import json
+import re
 
 import pytest
 
@@ -74,8 +75,9 @@ def many_settings(site):
     engine, image = site.engine, site.engine.publish("1")
     made = site.state(RUNNING, "web", image=image, **MANY)
     assert made["result"] is True, made
-    seen = site.function("docker.run", "web", "echo $A $B $PWD $HOSTNAME; ulimit -n; cat /etc/hosts")
-    assert seen.startswith("1 two,three /data shop\n512\n") and "till" in seen
+    seen = site.function("docker.run", "web", "echo $A $B $PWD $HOSTNAME; cat /etc/hosts /proc/1/limits")
+    assert seen.startswith("1 two,three /data shop\n") and "till" in seen
+    assert re.search(r"open files +512 +1024", seen)
     assert engine.api.inspect_container("web")["HostConfig"]["Memory"] == 64 << 20
 
     requests = engine.registry_requests
