@@ -28,10 +28,6 @@ zabbix_usergroup zabbix_usermacro zabbix_valuemap zenoss zfs zk_concurrency zook
 
 PARTS_OF_STATES = """
 blockdev: tuned
-docker_container: absent run running stopped
-docker_image: absent present
-docker_network: absent present
-docker_volume: absent present
 gpg: absent present
 grains: make_hashable
 kernelpkg: latest_active latest_installed latest_wait

@@ -32,17 +32,13 @@ class Handling(NamedTuple):
 
 
 def _checked(ctx: Context, name: str, image: str, reading: Reading, **options: Any) -> list[Text]:
-    """Has `check` read the arguments. There is no text to show."""
-    _settings(name, image, reading, options)
-    return []
-
-
-def _settings(name: str, image: str, reading: Reading, options: dict[str, Any]) -> Settings:
+    """Raise for a bad argument, in `check` as in a run. A plan has no text to show."""
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]+", name, re.ASCII):
         raise UsageError(f"{name!r} cannot name a container: use 2 or more of A-Z a-z 0-9 _ . -")
     if not image:
         raise UsageError("a container needs an 'image'")
-    return settings_of(options, reading)
+    settings_of(options, reading)
+    return []
 
 
 def _reaction(ctx: Context, handling: Handling) -> Control:
@@ -79,7 +75,8 @@ def running(
     stdin_open, stop_signal, stop_timeout, storage_opt, sysctls, tmpfs, tty, ulimits, user,
     userns_mode, uts_mode, volume_driver, volumes, volumes_from and working_dir.
     """
-    wanted = _Wanted(ctx, name, image, _settings(name, image, reading, options), handling)
+    _checked(ctx, name, image, reading, **options)
+    wanted = _Wanted(ctx, name, image, settings_of(options, reading), handling)
     return asking(wanted.outcome)
 
 
@@ -263,7 +260,8 @@ def run(
     unless it says `failhard: False`. With `bg`, nothing waits for it. An earlier container of that
     name needs `replace`, and `force` if it still runs; `auto_remove` leaves none.
     """
-    settings = _settings(name, image, reading, options)
+    _checked(ctx, name, image, reading, **options)
+    settings = settings_of(options, reading)
 
     def apply() -> Applied:
         result = run_once(ctx, name, image, settings, how)

@@ -35,7 +35,7 @@ _REPORTED_AS = {
 
 
 def _checked(ctx: Context, reading: Reading, **options: Any) -> list[Text]:
-    """Has `check` read the arguments. There is no text to show."""
+    """Raise for a bad argument, in `check` as in a run. A plan has no text to show."""
     keywords_of(options, reading)
     return []
 
@@ -63,6 +63,7 @@ def present(
     driver_opts, enable_ipv6, gateway, ingress, internal, ipam_driver, ipam_opts, ipam_pools,
     iprange, labels, scope and subnet.
     """
+    _checked(ctx, reading, **options)
     keywords = keywords_of(options, reading)
     listed = [] if containers is None else subjects(name, "containers", containers)
     asked = _flat(keywords)

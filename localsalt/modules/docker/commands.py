@@ -40,8 +40,7 @@ def _execute(ctx: Context, command: Command) -> dict[str, Any]:
         stdout, stderr = api.exec_start(started, demux=True)
         while (ended := api.exec_inspect(started))["Running"]:
             time.sleep(0.05)
-    if ended["ExitCode"] and not command.ignore_retcode:
-        ctx.run.retcode = 1
+    ctx.run.retcode = 0 if command.ignore_retcode else ended["ExitCode"]
     return {
         "pid": ended["Pid"],
         "retcode": ended["ExitCode"],

@@ -75,7 +75,9 @@ def many_settings(site):
     engine, image = site.engine, site.engine.publish("1")
     made = site.state(RUNNING, "web", image=image, **MANY)
     assert made["result"] is True, made
-    seen = site.function("docker.run", "web", "echo $A $B $PWD $HOSTNAME; cat /etc/hosts /proc/1/limits")
+    seen = site.function(
+        "docker.run", "web", "echo $A $B $PWD $HOSTNAME; cat /etc/hosts /proc/1/limits"
+    )
     assert seen.startswith("1 two,three /data shop\n") and "till" in seen
     assert re.search(r"open files +512 +1024", seen)
     assert engine.api.inspect_container("web")["HostConfig"]["Memory"] == 64 << 20
@@ -113,7 +115,9 @@ def made_by_hand(site):
     api, image = site.engine.api, site.engine.publish("1")
     api.pull(image)
     host = api.create_host_config(port_bindings={80: 8080}, restart_policy={"Name": "always"})
-    api.start(api.create_container(image, name="web", ports=[80], environment=["A=1"], host_config=host))
+    api.start(
+        api.create_container(image, name="web", ports=[80], environment=["A=1"], host_config=host)
+    )
     asked = {"image": image, "port_bindings": "8080:80", "environment": {"A": 1}}
     kept = site.state(RUNNING, "web", restart_policy="always", **asked)
     assert quiet(kept), kept
@@ -140,7 +144,9 @@ def failed_replacements(site):
         assert (engine.containers(), engine.page(8080)) == (before, "1")
 
     fails("cannot pull", image=f"{REGISTRY}/app:missing")
-    fails("the old one stays", volumes_from="nobody" if engine.kind == "podman" else None, mem_limit=5)
+    fails(
+        "the old one stays", volumes_from="nobody" if engine.kind == "podman" else None, mem_limit=5
+    )
     assert engine.api.inspect_container("web")["State"]["StartedAt"] == started
     fails("the old one is back", command="/bin/missing")
     site.configure(**{"docker.settle": 120})

@@ -48,7 +48,9 @@ def test_a_network_is_replaced_under_its_containers_or_comes_back(docker):
 
     docker.state(NETWORK, "shop", subnet="10.9.0.0/24", labels="a=1")
     docker.state("docker_container.running", "web", **web)
-    docker.three_step(NETWORK, "other", containers=["web"], subnet="10.7.0.0/24", probe=engine.networks)
+    docker.three_step(
+        NETWORK, "other", containers=["web"], subnet="10.7.0.0/24", probe=engine.networks
+    )
     assert joined("other")
 
     changed = docker.three_step(NETWORK, "shop", subnet="10.8.0.0/24", probe=engine.networks)

@@ -30,7 +30,7 @@ def test_every_error_is_reported_once_with_its_line(infra):
                 typo:
                   file.manged: []
                 unsupported:
-                  docker_container.running: []
+                  lxc.present: []
                 stray:
                   cmd.run:
                     - cwdd: /
