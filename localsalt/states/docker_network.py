@@ -10,17 +10,15 @@ from localsalt.core.outcome import Changes, Converged, Outcome, Pending
 from localsalt.core.registry import state
 from localsalt.core.traits import InImage, Text, Undo, nothing
 from localsalt.modules.docker._client import EngineError, engine, look_up
-from localsalt.modules.docker._comparing import endpoints
+from localsalt.modules.docker._comparing import LABEL, endpoints, is_sealed, label_for, seals_in
 from localsalt.modules.docker._lifecycle import existing, name_of
 from localsalt.modules.docker._networks import REFUSED, keywords_of
 from localsalt.modules.docker._settings import Reading
-from localsalt.modules.docker.networks import connected
+from localsalt.modules.docker.networks import connected, inspect_network
 from localsalt.states._docker import asking, subjects
 
 Network = dict[str, Any]  # as the engine reports it
 Members = dict[str, dict[str, Any]]  # how each container has joined, by its name
-# The names of what was asked for, by which a later run sees what has been taken out.
-_LABEL = "localsalt.asked"
 _REPORTED_AS = {
     "attachable": "Attachable",
     "driver": "Driver",
@@ -67,7 +65,6 @@ def present(
     keywords = keywords_of(options, reading)
     listed = [] if containers is None else subjects(name, "containers", containers)
     asked = _flat(keywords)
-    keywords["labels"] = keywords.get("labels", {}) | {_LABEL: " ".join(sorted(asked))}
 
     def look() -> Outcome:
         old = look_up(ctx, "network", name)
@@ -75,9 +72,11 @@ def present(
             newcomers: Members = {each: {} for each in listed}
             changes: Changes = {"created": True} | ({"connected": listed} if listed else {})
             action = f"create the network {name}"
-            return Pending(changes, lambda: _create(ctx, name, keywords, newcomers), action)
+            return Pending(
+                changes, lambda: _create_as_asked(ctx, name, keywords, newcomers), action
+            )
 
-        differing = _differences(old, asked)
+        differing = _differences(ctx, old, asked)
         members = _members(ctx, name) if differing or containers is not None else {}
         names = [_name(ctx, each) for each in listed]
         wanted = {each: members.get(each, {}) for each in [*(members if reconnect else ()), *names]}
@@ -143,16 +142,17 @@ def _as_keywords(network: Network) -> dict[str, Any]:
     return {keyword: network.get(key) for keyword, key in _REPORTED_AS.items()}
 
 
-def _differences(old: Network, asked: dict[str, Any]) -> Changes:
+def _differences(ctx: Context, old: Network, asked: dict[str, Any]) -> Changes:
     reported = _flat(_as_keywords(old))
-    asked_before = (old.get("Labels") or {}).get(_LABEL, "").split()
-    # These are never the engine's own choice, and `bridge` always is.
-    taken_out = [*asked_before, "internal", "enable_ipv6"]
+    sealed = seals_in(old.get("Labels")) or {}
+    # These two are never the engine's own choice, and `bridge` always is.
+    keys = {*asked, *sealed, "internal", "enable_ipv6"}
+    keys -= {key for key in asked if is_sealed(ctx, sealed.get(key), key, asked[key])}
     if "driver" not in asked and reported.get("driver") == "bridge":
         del reported["driver"]
     return {
         key: {"old": reported.get(key), "new": asked.get(key)}
-        for key in sorted({*asked, *taken_out})
+        for key in sorted(keys)
         if reported.get(key) != asked.get(key) and not _is_implied(key, asked)
     }
 
@@ -169,6 +169,15 @@ def _name(ctx: Context, container: str) -> str:
 
 def _members(ctx: Context, name: str) -> Members:
     return {each: endpoints(existing(ctx, each))[name] for each in connected(ctx, name)}
+
+
+def _create_as_asked(ctx: Context, name: str, keywords: dict[str, Any], members: Members) -> None:
+    asked = _flat(keywords)
+    labels = keywords.get("labels", {}) | {LABEL: label_for(ctx, asked)}
+    _create(ctx, name, keywords | {"labels": labels}, members)
+    reported = _flat(_as_keywords(inspect_network(ctx, name)))
+    if lacking := sorted(asked.keys() - reported.keys()):
+        ctx.warn(f"the engine may have ignored these for the network {name}: {', '.join(lacking)}")
 
 
 def _create(ctx: Context, name: str, keywords: dict[str, Any], members: Members) -> None:
@@ -203,7 +212,7 @@ def _replace(
     name = old["Name"]
     _remove(ctx, name)
     try:
-        _create(ctx, name, keywords, _fitting(wanted, keywords))
+        _create_as_asked(ctx, name, keywords, _fitting(wanted, keywords))
     except EngineError as error:
         if look_up(ctx, "network", name):
             _remove(ctx, name)

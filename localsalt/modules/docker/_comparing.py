@@ -39,16 +39,22 @@ def _words(key: str, value: Any) -> tuple[str, ...]:
     return ("container", key, json.dumps(_plain(key, value), sort_keys=True))
 
 
-def _seals_on(container: dict[str, Any]) -> dict[str, str] | None:
+def is_sealed(ctx: Context, seal: str | None, key: str, value: Any) -> bool:
+    """Whether a label's `seal` is that of this setting."""
+    return seal in Seals(ctx.config.state_dir).all_of(*_words(key, value))
+
+
+def seals_in(labels: Any) -> dict[str, str] | None:
+    """The seal of each setting; None for the labels of something that others have made."""
     try:
-        return dict(json.loads(container["Config"]["Labels"][LABEL]))
+        return dict(json.loads(labels[LABEL]))
     except (KeyError, TypeError, ValueError):
         return None
 
 
 def differences(ctx: Context, container: dict[str, Any], settings: Settings) -> dict[str, Any]:
     """The settings that differ, as `old` and `new` by section, fit to be shown."""
-    seals, sealed = Seals(ctx.config.state_dir), _seals_on(container)
+    sealed = seals_in(container["Config"].get("Labels"))
     of_image = (look_up(ctx, "image", container["Image"]) or {}).get("Config") or {}
     if sealed is None:
         keys = [key for key in SECTIONS if key not in _ENGINE_CHOOSES.split()]
@@ -63,7 +69,7 @@ def differences(ctx: Context, container: dict[str, Any], settings: Settings) -> 
             old = {name: old[name] for name in old if name in new or name not in _PODMANS_VARIABLES}
         if key not in settings:
             is_same = not seal and (old == new or _follows_from_others(key, settings))
-        elif seal in seals.all_of(*_words(key, settings[key])):
+        elif is_sealed(ctx, seal, key, settings[key]):
             is_same = not _has_been_changed_in_place(key, old, new)
         else:
             is_same = old == new
@@ -79,6 +85,8 @@ def _follows_from_others(key: str, settings: Settings) -> bool:
 def _has_been_changed_in_place(key: str, old: Any, new: Any) -> bool:
     if key == NETWORKS:  # it may have more, from `docker_network.present`
         return not new.keys() <= old.keys()
+    if key == "Links":  # a link stays with the container that has been replaced, and is dead
+        return any(".localsalt-" in link for link in old or ())
     return key == "RestartPolicy" and bool(old != new)
 
 

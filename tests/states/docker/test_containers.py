@@ -170,6 +170,15 @@ def test_a_container_that_removes_itself_is_made_again(docker):
     assert quiet(docker.state(RUNNING, "web", **asked))
 
 
+def test_a_link_follows_the_container_that_is_replaced(docker):
+    image = docker.engine.publish("1")
+    for version in (1, 2):
+        docker.state(RUNNING, "db", image=image, environment={"VERSION": version})
+        assert docker.state(RUNNING, "web", image=image, links="db:store")["changes"]
+    assert docker.engine.api.inspect_container("web")["HostConfig"]["Links"] == ["/db:/web/store"]
+    assert quiet(docker.state(RUNNING, "web", image=image, links="db:store"))
+
+
 def test_a_commit_moves_a_container_to_a_new_image(docker):
     edge, engine = Edge(docker), docker.engine
 

@@ -39,6 +39,12 @@ def test_the_basics_on_podman(podman):
     the_basics(podman)
 
 
+def test_a_setting_that_podman_does_not_report_is_warned_of_and_then_quiet(podman):
+    sls = "shop: {docker_network.present: [subnet: 10.5.0.0/24, iprange: 10.5.0.128/25]}"
+    assert "ignored these for the network shop: ipv4:0:IPRange" in podman.apply(sls).stderr
+    assert podman.apply(sls).states["shop"]["changes"] == {}
+
+
 def test_a_network_is_replaced_under_its_containers_or_comes_back(docker):
     engine = docker.engine
     web = {"image": engine.publish("1"), "networks": [{"shop": [{"aliases": ["till"]}]}]}
