@@ -1,0 +1,113 @@
+"""x509.private_key_managed."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from localsalt.core.context import Context
+from localsalt.core.errors import UsageError
+from localsalt.core.outcome import Changes, Outcome
+from localsalt.core.registry import state
+from localsalt.core.traits import InImage, Makes, Undo, named_file
+from localsalt.modules.file.arguments import Owner
+from localsalt.modules.x509 import keys, loading, output, values
+from localsalt.states.file.writing import Writing
+from localsalt.states.x509.target import REFUSED, Target
+
+
+def _size(
+    ctx: Context, algo: str, keysize: Any, passphrase: Any, encoding: str, older: dict[str, Any]
+) -> int | None:
+    """The size that is asked for, once the other arguments have passed their checks."""
+    output.conceal(ctx, passphrase)
+    values.one_of("encoding", encoding, keys.ENCODINGS)
+    return keys.wanted_size(algo, keys.take_older_arguments(ctx, keysize, older))
+
+
+def _review(
+    ctx: Context, algo: str, keysize: Any, passphrase: Any, encoding: str, **older: Any
+) -> None:
+    """Check the arguments. Only the host can know the content."""
+    _size(ctx, algo, keysize, passphrase, encoding, older)
+
+
+def _open(
+    target: Target, passphrase: Any, overwrite: bool
+) -> tuple[loading.StoredKey | None, Changes]:
+    """The key in the file, if it can be kept, and what has come to light in opening it."""
+    try:
+        return loading.stored_key(target.path, passphrase, "name"), {}
+    except (loading.PassphraseError, loading.UnreadableError) as error:
+        fault = error
+    try:
+        return loading.stored_key(target.path), {"passphrase": True}  # it has none yet
+    except (loading.PassphraseError, loading.UnreadableError):
+        if not overwrite:
+            raise UsageError(f"{fault}; with `overwrite: true`, a new key replaces it") from None
+    is_locked = isinstance(fault, loading.PassphraseError)
+    return None, {"passphrase": True} if is_locked else target.anew()
+
+
+@state(
+    refuses=REFUSED,
+    manages=named_file,
+    undo=Undo.FILES,
+    in_image=InImage.NEEDS_LIVE,  # or every clone would have the same key
+    makes=Makes.NOTHING,  # no later revision could make the same key again
+    content=_review,
+)
+def private_key_managed(
+    ctx: Context,
+    name: str,
+    algo: str = "rsa",
+    keysize: Any = None,
+    passphrase: str | None = None,
+    encoding: str = "pem",
+    new: bool = False,
+    overwrite: bool = False,
+    pkcs12_encryption_compat: bool = False,
+    *,
+    mode: Any = None,
+    create: bool = True,
+    owner: Owner,
+    writing: Writing,
+    **older: Any,
+) -> Outcome:
+    """Keep a private key in the file `name`, whose mode is 0400 unless another is given.
+
+    `algo` is `rsa` (`keysize` 2048, 3072 or 4096), `ec` (256, 384 or 521), `ed25519` or `ed448`.
+    A key of another kind or size is replaced. A new `encoding` (`pem`, `der` or `pkcs12`) or a
+    first `passphrase` keeps the key. A file that cannot be opened is replaced only with
+    `overwrite`. `new` makes a key whenever the state runs, so use it with `prereq` on a
+    certificate. `pkcs12_encryption_compat` chooses the weak ciphers that old systems need.
+    """
+    size = _size(ctx, algo, keysize, passphrase, encoding, older)
+    target = Target(ctx, "private key", name, owner, mode or "0400", writing)
+    target.keep_private()
+    if not target.exists and not create:
+        return target.not_created()
+    stored, changes = None, target.anew()
+    # An empty file holds no key to lose.
+    if target.exists and not new and target.read():
+        stored, changes = _open(target, passphrase, overwrite)
+    kept = None
+    if stored:
+        if keys.algorithm_of(stored.key.public_key()) != algo:
+            changes["algo"] = algo
+        elif keys.size_of(stored.key) != size:
+            changes["keysize"] = size
+        else:
+            kept = stored.key
+        if stored.encoding != encoding:
+            changes["encoding"] = encoding
+    if kept is None:
+        keys.require_makeable(algo, size)
+
+    def make() -> bytes:
+        key = kept or keys.generate(algo, size)
+        data = keys.key_bytes(key, encoding, passphrase, pkcs12_encryption_compat)
+        if encoding == "pem":
+            output.conceal(ctx, data)  # a command, such as `check_cmd`, may print it
+        return data
+
+    return target.outcome(changes, make)
