@@ -81,7 +81,7 @@ def test_aggregation_is_warned_of(site):
 @pytest.mark.parametrize(
     "name",
     [
-        *("lxc.present", "rabbitmq_user.present", "x509.private_key_managed"),
+        *("lxc.present", "rabbitmq_user.present", "tls.valid_certificate"),
         *("network.managed", "lvm.lv_present", "selinux.boolean", "rvm.installed", "hg.latest"),
         *("ddns.present", "acme.cert", "win_dacl.present", "macpackage.installed", "cloud.present"),
     ],

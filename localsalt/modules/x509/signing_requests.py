@@ -12,11 +12,9 @@ from localsalt.core.registry import function
 from localsalt.modules.x509 import extensions, fields, loading, output, values
 from localsalt.modules.x509.loading import Key
 
-REFUSED = fields.REFUSED | {
-    name: "only the issuer can set it, and not a request"
-    for name in extensions.OF_CERTIFICATES
-    if name not in extensions.OF_REQUESTS
-}
+REFUSED = fields.REFUSED
+# Only an issuer can set these. Trees give a request the same arguments as its certificate.
+_OF_ISSUERS = [name for name in extensions.OF_CERTIFICATES if name not in extensions.OF_REQUESTS]
 
 
 class Requesting(NamedTuple):
@@ -41,7 +39,9 @@ def checked(ctx: Context, requesting: Requesting, more: Mapping[str, Any]) -> di
     output.conceal(ctx, requesting.private_key, requesting.private_key_passphrase)
     values.one_of("encoding", requesting.encoding, ("pem", "der"))
     known = [*Requesting._fields, *extensions.OF_REQUESTS]
-    return fields.checked(ctx, {**requesting._asdict(), **more}, known)
+    given = fields.checked(ctx, {**requesting._asdict(), **more}, [*known, *_OF_ISSUERS])
+    values.pass_over(ctx, given, *_OF_ISSUERS)
+    return given
 
 
 def draft(given: Mapping[str, Any]) -> Draft:

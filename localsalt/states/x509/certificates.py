@@ -154,9 +154,7 @@ def certificate_managed(
 
     changes, stored, passphrase = target.anew(), None, packing.pkcs12_passphrase
     try:
-        stored = target.load(
-            lambda data: loading.stored_certificate(data, packing.pkcs12_passphrase)
-        )
+        stored = target.load(partial(loading.stored_certificate, passphrase=passphrase))
     except loading.PassphraseError:
         changes = {"pkcs12_passphrase": True}
     kept, old_start = None, None
