@@ -10,6 +10,7 @@ from __future__ import annotations
 import os
 import stat
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from localsalt.core.context import Context, Key
@@ -42,6 +43,21 @@ class Fetching(NamedTuple):
     skip_verify: bool = False
     verify_ssl: bool = True
     use_etag: bool = False
+    signature: Any = None  # True for an inline signature, or the sources of detached ones
+    source_hash_sig: Any = None  # the same, for the file that `source_hash` names
+    signed_by_any: Any = None
+    signed_by_all: Any = None
+    keyring: str | None = None
+    gnupghome: str | None = None
+    sig_backend: str | None = "gpg"  # the module whose `verify` is called
+
+    def check_signing(self, source: Any) -> None:
+        """Raise a `UsageError` if the arguments about signatures do not fit together."""
+        signers = self.signed_by_any or self.signed_by_all or self.keyring or self.gnupghome
+        if self.signature or self.source_hash_sig or signers:
+            from localsalt.modules import _signatures
+
+            _signatures.require_sense(source, self)
 
 
 class Found(NamedTuple):
@@ -157,13 +173,20 @@ def find_source(
     `target` is the file that will get the content: if that has the checksum already, it stands in
     for the download. With `reuse`, an unverified download from an earlier run will do.
     """
+    fetching.check_signing(source)
     misses: list[str] = []
     for url, own_hash in _likeliest_first(ctx, source):
         how = fetching._replace(source_hash=own_hash) if own_hash else fetching
         if is_remote(url):
-            file = _remote(ctx, url, how, target, reuse, misses)
+            fetch = partial(_remote, ctx, url, how, target, reuse, misses)
         else:
-            file = _nearby(ctx, url, how, target, misses)
+            fetch = partial(_nearby, ctx, url, how, target, misses)
+        if how.signature:
+            from localsalt.modules import _signatures
+
+            file = _signatures.signed_source(ctx, url, how, fetch)
+        else:
+            file = fetch()
         if file is not None:
             return Found(url, file)
     if len(misses) == 1:
@@ -174,8 +197,8 @@ def find_source(
 def _likeliest_first(ctx: Context, source: Any) -> Iterable[tuple[str, Any]]:
     """A formula lists many sources that do not exist, and a master would be asked for each."""
     if not (ctx.lazy_sources.loaded and ctx.sources.master and len(as_list(source)) > 1):
-        return _candidates(source)
-    candidates = list(_candidates(source))
+        return candidates_of(source)
+    candidates = list(candidates_of(source))
     if all(url.startswith("salt://") for url, _ in candidates):
         places = {url: parse_url(url, ctx.saltenv) for url, _ in candidates}
         listed = {url: ctx.files.lists(normalise(path), env) for url, (path, env) in places.items()}
@@ -183,7 +206,8 @@ def _likeliest_first(ctx: Context, source: Any) -> Iterable[tuple[str, Any]]:
     return candidates
 
 
-def _candidates(source: Any) -> Iterator[tuple[str, Any]]:
+def candidates_of(source: Any) -> Iterator[tuple[str, Any]]:
+    """Each URL, with its own checksum or None."""
     for item in as_list(source):
         pair = isinstance(item, Mapping) and len(item) == 1
         url, checksum = next(iter(item.items())) if pair else (item, None)
@@ -220,17 +244,27 @@ def _verify_nearby(
         for _ in _verified(url, file.chunks(), expected):
             pass
     except (SourceError, UsageError) as error:
-        if not url.startswith("salt://"):
+        if how.source_hash_sig or not url.startswith("salt://"):
             raise
         ctx.warn(str(error))  # Salt trusts its own tree, so trees carry stale checksums
+
+
+def names_a_file(source_hash: Any) -> bool:
+    """Whether a `source_hash` is the source of a file of checksums, rather than a checksum."""
+    return "://" in str(source_hash) or str(source_hash).strip().startswith("/")
 
 
 def expected_checksum(ctx: Context, url: str, how: Fetching, target: str | None = None) -> Checksum:
     """What `source_hash` says of `url`, fetching the file of checksums if it names one."""
     given = str(how.source_hash).strip()
-    if "://" not in given and not given.startswith("/"):
+    if not names_a_file(given):
         return _checksums.parse(given)
-    listing = source_text(ctx, given, skip_verify=True, verify_ssl=how.verify_ssl)
+    if how.source_hash_sig:
+        from localsalt.modules import _signatures
+
+        listing = _signatures.signed_listing(ctx, given, how)
+    else:
+        listing = source_text(ctx, given, skip_verify=True, verify_ssl=how.verify_ssl)
     names = (how.source_hash_name, target, url.partition("?")[0])
     checksum = _checksums.find_in_listing(listing, names)
     if checksum is None:

@@ -21,9 +21,6 @@ from localsalt.modules.archive import functions, options, reading, unpacking
 from localsalt.modules.cmd.execute import split_words
 from localsalt.states._postponing import lacks_user, postponed
 
-_SIGNATURES = "signature source_hash_sig signed_by_any signed_by_all keyring gnupghome sig_backend"
-_REFUSES = dict.fromkeys(_SIGNATURES.split(), "pin the archive with a checksum in source_hash")
-
 
 class Wanted(NamedTuple):
     source: Any
@@ -56,9 +53,7 @@ def _unpacked(ctx: Context, name: str, wanted: Wanted, fetching: Fetching) -> li
     return job.places() if _at_hand(ctx, job.first_url) else [name]
 
 
-@state(
-    refuses=_REFUSES, manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS, trees=_unpacked
-)
+@state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS, trees=_unpacked)
 def extracted(ctx: Context, name: str, *, wanted: Wanted, fetching: Fetching) -> Outcome:
     """Unpack a tar or zip archive into the folder `name`, unless all its members are there.
 
@@ -70,7 +65,8 @@ def extracted(ctx: Context, name: str, *, wanted: Wanted, fetching: Fetching) ->
     unchanged `source_hash` without fetching the archive. `force` replaces what has the wrong type;
     `clean` first removes the archive's top-level entries, and `clean_parent` all of `name`.
     `enforce_toplevel` refuses an archive that has more than one folder at its top. `user` and
-    `group` own all that is unpacked, or else `enforce_ownership_on`.
+    `group` own all that is unpacked, or else `enforce_ownership_on`. `signature`,
+    `source_hash_sig` and the arguments that go with them are as in `file.managed`.
 
     `options` takes, for tar: --strip-components, --exclude, --transform, --wildcards, names of
     members, --no-same-owner, --no-same-permissions, --numeric-owner, -k, -m, -p, -I and the
@@ -107,6 +103,7 @@ def _check(name: str, wanted: Wanted, fetching: Fetching) -> None:
         raise UsageError("give only one of skip_files_list_verify and skip_verify")
     if not as_list(wanted.source):
         raise UsageError("archive.extracted needs a source")
+    fetching.check_signing(wanted.source)
     unpacking.trimmed([], wanted.trim_output, noted=False)
 
 

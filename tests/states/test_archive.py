@@ -139,7 +139,7 @@ def test_a_wrong_password_removes_nothing(site):
     [
         ({"options": "-P"}, "'P' is not supported"),
         ({"options": "--directory=/"}, "'--directory=/' is not supported"),
-        ({"signature": "/a.sig"}, "does not support 'signature'"),
+        ({"signature": "/a.sig"}, "could not be verified: /a.sig is not a file"),
         ({"user": "no-such-user"}, "there is no user"),
         ({"archive_format": "zip"}, "as zip"),
     ],

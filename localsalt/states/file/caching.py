@@ -12,16 +12,16 @@ from localsalt.host import files
 from localsalt.modules import _sources
 from localsalt.modules._checksums import digest_of
 from localsalt.modules._sources import Fetching, Sourced
-from localsalt.states.file.common import SIGNATURES
 
 
 def _source(ctx: Context, name: str, fetching: Fetching) -> Sourced[Text]:
     return _sources.text_from(ctx, os.path.expanduser(name), fetching)
 
 
-@state(refuses=SIGNATURES, manages=nothing, undo=Undo.FILES, in_image=InImage.RUNS, content=_source)
+@state(manages=nothing, undo=Undo.FILES, in_image=InImage.RUNS, content=_source)
 def cached(ctx: Context, name: str, *, fetching: Fetching) -> Outcome:
     """Keep a copy of the source `name` in the cache; `cp.is_cached` gives its path."""
+    fetching.check_signing(name)
     source = _source(ctx, name, fetching)
     if not _sources.is_cacheable(name):
         return Converged(f"File {source.find(ctx).file.origin} is on this host")
@@ -35,6 +35,8 @@ def cached(ctx: Context, name: str, *, fetching: Fetching) -> Outcome:
         if _sources.holds(path, source.find(ctx).file):
             return converged
     elif expected and old == expected.digest:
+        if fetching.signature:
+            source.find(ctx)  # which checks it
         return converged
 
     def apply() -> Applied:

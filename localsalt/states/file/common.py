@@ -25,7 +25,7 @@ SIGNATURES = dict.fromkeys(
         *("signature", "source_hash_sig", "signed_by_any", "signed_by_all"),
         *("keyring", "gnupghome", "sig_backend"),
     ),
-    "signatures of sources are not checked; pin the source with source_hash",
+    "a folder has no signature; use file.managed or archive.extracted",
 )
 
 _ACCUMULATORS: Key[dict[str, Accumulator]] = Key("the accumulators of a file")

@@ -22,7 +22,6 @@ from localsalt.modules._sources import Fetching, Found, Sourced
 from localsalt.modules.file import diffs
 from localsalt.modules.file.arguments import Owner, absolute, mode_text
 from localsalt.states.file.common import (
-    SIGNATURES,
     WINDOWS,
     Accumulator,
     Templating,
@@ -34,7 +33,7 @@ from localsalt.states.file.common import (
 )
 from localsalt.states.file.writing import Encoding, Wanted, Writing, plan_file
 
-REFUSED = {**WINDOWS, **SIGNATURES, "selinux": "a file keeps the SELinux label that it has"}
+REFUSED = {**WINDOWS, "selinux": "a file keeps the SELinux label that it has"}
 
 
 class Contents(NamedTuple):
@@ -88,6 +87,7 @@ def _content(
 ) -> Wanted | Sourced[Wanted]:
     """The file as it should be."""
     _require_one_origin(source, contents, mode)
+    fetching.check_signing(source)
     wanted = without_content(target_path(name), owner, mode, writing)
     if _inline_count(contents):
         return with_contents(ctx, wanted, contents, templating, encoding)
@@ -133,6 +133,11 @@ def managed(
     `contents_grains`. With none, or `replace: False`, a file that exists keeps its content.
     A download needs `source_hash` (a checksum, or a file of them), `use_etag` or `skip_verify`.
     It stays in the cache unless `keep_source` is False; True keeps a salt:// source there too.
+
+    `signature` is the URL of the source's detached signature, or True for an inline one;
+    `source_hash_sig` is the same for the file of checksums. It must be by a key in `keyring` or
+    `gnupghome`: by one of the fingerprints `signed_by_any`, and by each of `signed_by_all`.
+    `sig_backend` names another module whose `verify` checks it, such as `asymmetric`.
 
     With `template`, the content sees `context` over `defaults`, `accumulator`, and, if it is a
     source, `name`, `source`, `user`, `group`, `mode` and any argument that is not listed here.

@@ -17,7 +17,7 @@ from localsalt.modules._sources import Found, Sourced, cache
 from localsalt.modules.file.arguments import Owner, Permissions, absolute
 from localsalt.states.file import cleaning
 from localsalt.states.file.cleaning import Selection
-from localsalt.states.file.common import Templating, target_path
+from localsalt.states.file.common import SIGNATURES, Templating, target_path
 from localsalt.states.file.directory import Descending, everything_in, plan_folder
 from localsalt.states.file.links import Linking, plan_symlink
 from localsalt.states.file.managed import REFUSED, is_keep, with_source, without_content
@@ -139,7 +139,7 @@ def _parts(
 
 
 @state(
-    refuses=REFUSED | {"mode": "use file_mode and dir_mode"},
+    refuses=REFUSED | SIGNATURES | {"mode": "use file_mode and dir_mode"},
     manages=_copied_paths,
     undo=Undo.FILES,
     in_image=InImage.RUNS,
