@@ -17,7 +17,7 @@ from localsalt.core import salt_names
 _LEFT_OUT = {
     "containers": "dockercompose dockerng swarm lxc lxd lxd_* kubernetes helm",
     "RabbitMQ": "rabbitmq rabbitmq_*",
-    "issuing certificates": "x509_v2 tls acme ssh_pki",
+    "issuing certificates": "x509_v2 tls ssh_pki",
     "LVM or software RAID": "lvm raid",
     "SELinux policy": "selinux",
     "language version managers": "rvm rbenv pyenv",

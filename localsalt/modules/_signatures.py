@@ -42,7 +42,7 @@ def require_sense(source: Any, how: Fetching) -> None:
 def signed_source(
     ctx: Context, url: str, how: Fetching, fetch: Callable[[], SourceFile | None]
 ) -> SourceFile | None:
-    """What `fetch` gives, if `signature` is valid for it.
+    """What `fetch` gives, if the signatures that `how` asks for are valid.
 
     A download that is refused leaves the cache. It is kept aside, so that while the signature is
     being mended, each run does not pay for the whole file again.
@@ -52,15 +52,17 @@ def signed_source(
     if cached and can_tell_version and not os.path.exists(cached):
         with contextlib.suppress(FileNotFoundError):
             os.replace(f"{cached}.refused", cached)
-    file = fetch()
-    if file is None:
-        return None
     try:
-        _Check(ctx, Found(url, file), how, how.signature).require()
+        file = fetch()  # which checks `source_hash_sig`
+        if file and how.signature:
+            _Check(ctx, Found(url, file), how, how.signature).require()
     except LocalsaltError:
-        if cached and file.origin == cached:
+        if cached and os.path.exists(cached):
             os.replace(cached, f"{cached}.refused")
         raise
+    if cached:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(f"{cached}.refused")
     return file
 
 

@@ -181,7 +181,7 @@ def find_source(
             fetch = partial(_remote, ctx, url, how, target, reuse, misses)
         else:
             fetch = partial(_nearby, ctx, url, how, target, misses)
-        if how.signature:
+        if how.signature or how.source_hash_sig:
             from localsalt.modules import _signatures
 
             file = _signatures.signed_source(ctx, url, how, fetch)

@@ -83,7 +83,7 @@ def test_aggregation_is_warned_of(site):
     [
         *("lxc.present", "rabbitmq_user.present", "tls.valid_certificate"),
         *("network.managed", "lvm.lv_present", "selinux.boolean", "rvm.installed", "hg.latest"),
-        *("ddns.present", "acme.cert", "win_dacl.present", "macpackage.installed", "cloud.present"),
+        *("ddns.present", "win_dacl.present", "macpackage.installed", "cloud.present"),
     ],
 )
 def test_a_state_that_is_left_out_is_not_taken_for_a_typo(site, name):

@@ -1,6 +1,7 @@
 """acme.cert, with Debian's certbot and the authority pebble on a test host's loopback."""
 
 import json
+import sys
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -136,6 +137,20 @@ def test_a_dry_run_finds_a_wrong_argument(shared_host, arguments, said):
     result = shared_host.state("acme.cert", "web.test", test=True, server=SERVER, **arguments)
     assert result["result"] is False
     assert said in result["comment"]
+
+
+def test_a_bake_leaves_the_certificate_to_the_first_boot(shared_host):
+    script = f"""
+from localsalt.core.config.load import load_config
+from localsalt.core.redact import Secrets
+from localsalt.engine.state import run_function
+from localsalt.gitops.minion import new_context
+
+ctx = new_context(load_config("/etc/salt"), Secrets())._replace(live=False)
+print(run_function(ctx, "acme.cert", dict(name="web.test", server="{SERVER}"))["deferred"])
+"""
+    shared_host.sh("mkdir -p /etc/salt")
+    assert shared_host.run(sys.executable, "-c", script).stdout == "True\n"
 
 
 @pytest.mark.parametrize(("days", "due"), [(None, 60), (14, 76), (60, 30), (365, 30)])

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import http.server
 import io
+import json
 import subprocess
 import tarfile
 import threading
@@ -82,15 +83,31 @@ def shown(keyring):
 def test_only_the_named_key_is_added_and_deleted(site, vendor, file):
     place = {"keyring": site.work / file, "gnupghome": site.work / "home", "probe": site.listing}
     ann, saved = vendor.ids["ann"], "\ufeff" + "".join(vendor.keys.values()).replace("\n", "\r\n")
-    added = site.three_step("gpg.present", ann[-16:], text=saved, **place)
-    assert added["changes"] == {ann[-16:]: {"added": True}}
+    added = site.three_step("gpg.present", ann[-16:], text=saved, trust="fully", **place)
+    assert added["changes"] == {ann[-16:]: {"added": True, "trust": "fully"}}
     assert shown(site.work / file).count("pub:") == 1
     assert ann in shown(site.work / file)
     assert (site.work / file).read_bytes().startswith(b"-----") == (file == "keys.asc")
     site.three_step("gpg.absent", ann, **place)
     assert ann not in shown(site.work / file)
     site.three_step("gpg.absent", ann, keyring_absent_if_empty=True, **place)
-    assert list(site.work.iterdir()) == []
+    assert list(site.work.iterdir()) == [site.work / "home"]
+
+
+def test_a_rollback_restores_the_keyring(edge, vendor):
+    def keeping(name):
+        given = {"text": vendor.keys[name], "keyring": str(edge.work / "keys.gpg")}
+        given |= {"name": vendor.ids[name], "gnupghome": str(edge.work / "home")}
+        return "key: " + json.dumps({"gpg.present": [{key: given[key]} for key in given]})
+
+    checks = [{"cmd": "! grep -q bad WORK/a", "within": 0}]
+    edge.commit("one", keeping("ann"), checks)
+    assert edge.apply()["exit_status"] == 0
+    before = (edge.work / "keys.gpg").read_bytes()
+    edge.commit("bad", keeping("bob"), checks)
+    report = edge.apply()
+    assert (report["exit_status"], report["rollback"]["not_undone"]) == (3, [])
+    assert (edge.work / "keys.gpg").read_bytes() == before
 
 
 def test_a_home_gets_a_key_its_trust_and_its_revocation(site, vendor):

@@ -34,6 +34,7 @@ BY_NAME_ONLY = _words("""
     docker.run_stdout docker.run_stderr docker.retcode docker.rm docker.rmi docker.tag docker.prune
     docker.remove_volume docker.create_volume docker.create_network docker.inspect
     docker.inspect_container
+    acme.cert gpg.import_key gpg.receive_keys gpg.delete_key gpg.trust_key
 """)
 # Refused whatever their value, even where the function cannot do without them.
 GUARDED = _words("""

@@ -23,7 +23,7 @@ def _existing(name: str) -> stored.Certificate:
 def cert(ctx: Context, request: Request) -> dict[str, Any]:
     """Do what the state `acme.cert` does. Here `renew=force` asks at once, and never waits.
 
-    Returns `result` (null if nothing was due), `comment`, `changes` and `not_after`.
+    Returns `result`, `comment`, `changes` and `not_after`.
     """
     outcome = Issuing(ctx, request).plan(at_once=is_forced(request.renew))
     applied = outcome.apply() if isinstance(outcome, Pending) else outcome
@@ -31,7 +31,7 @@ def cert(ctx: Context, request: Request) -> dict[str, Any]:
         return {"result": False, "comment": applied.comment}
     answer = {"not_after": expires(ctx, request.stored_as)}
     if isinstance(applied, Converged):
-        return {"result": None, "comment": applied.comment, "changes": {}, **answer}
+        return {"result": True, "comment": applied.comment, "changes": {}, **answer}
     assert isinstance(outcome, Pending)
     changes = applied or outcome.changes
     return {"result": True, "comment": f"Done: {outcome.action}", "changes": changes, **answer}

@@ -163,10 +163,7 @@ class Copy(Gpg):
         self._ctx, self._place = ctx, place
         self._path = place.keys_file(ctx)
         self._in_database = self._path.endswith("public-keys.d/pubring.db")
-        self._has_set_trust = False
         self._imported: dict[str, bool] = {}
-        if trust := content_of(place.trust_file(ctx)):
-            self._write("trustdb.gpg", trust)
         held = in_place(ctx, place).export() if self._in_database else content_of(self._path)
         is_keybox = held[8:12] == b"KBXf" or (not held and self._path.endswith(".kbx"))
         self._is_text = _ARMOUR in held if held else self._path.endswith(".asc")
@@ -177,15 +174,19 @@ class Copy(Gpg):
             self._imported = self.add(held, "--import-options", "import-local-sigs")
             if not self._imported:
                 raise HostError(f"{self._path} is not a keyring")
-        self._at_first = self.export()
+        # Only now, since gpg forgets the trust in each key that it imports.
+        if trust := content_of(place.trust_file(ctx)):
+            self._write("trustdb.gpg", trust)
+        self._at_first, self._trust_at_first = self.export(), self._owners_trust()
 
     def _write(self, name: str, content: bytes) -> None:
         with open(os.path.join(self.home, name), "wb") as stream:
             stream.write(content)
 
-    def trust(self, key: Key, level: str) -> None:
-        super().trust(key, level)
-        self._has_set_trust = True
+    def _owners_trust(self) -> list[str]:
+        if not os.path.exists(os.path.join(self.home, "trustdb.gpg")):
+            return []
+        return re.findall(r"^\w+:\d+", self.check("--export-ownertrust"), re.MULTILINE)
 
     def has_secret(self, key: Key) -> bool:
         folder = os.path.join(self._place.home(self._ctx), "private-keys-v1.d")
@@ -207,7 +208,7 @@ class Copy(Gpg):
         exported, contents = self.export(), {}
         if exported != self._at_first and not self._in_database:
             contents[self._path] = self._as_file()
-        if self._has_set_trust:
+        if self._owners_trust() != self._trust_at_first:
             trust = content_of(os.path.join(self.home, "trustdb.gpg"))
             contents[self._place.trust_file(self._ctx)] = trust
         return Edited(self._place, contents, exported if self._in_database else None)
@@ -221,13 +222,6 @@ class Edited(NamedTuple):
     for_database: bytes | None  # all the keys, if GnuPG's keyboxd keeps them
 
     def save(self, ctx: Context) -> None:
-        for path, content in self.contents.items():
-            is_in_home = os.path.dirname(path) == os.path.normpath(self.place.home(ctx))
-            if is_in_home:
-                _make_home(ctx, self.place)
-            is_new = not os.path.exists(path)
-            new = _attributes(self.place, 0o600 if is_in_home else 0o644)
-            files.write(path, content, new if is_new else files.KEEP)
         if self.for_database is not None:
             gpg = in_place(ctx, self.place)
             kept = gpg.add(self.for_database) if self.for_database else {}
@@ -236,6 +230,13 @@ class Edited(NamedTuple):
             for key in gpg.listed():
                 if key.fingerprint not in kept:
                     gpg.delete(key)
+        for path, content in self.contents.items():
+            is_in_home = os.path.dirname(path) == os.path.normpath(self.place.home(ctx))
+            if is_in_home:
+                _make_home(ctx, self.place)
+            is_new = not os.path.exists(path)
+            new = _attributes(self.place, 0o600 if is_in_home else 0o644)
+            files.write(path, content, new if is_new else files.KEEP)
 
 
 @contextlib.contextmanager
