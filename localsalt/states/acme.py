@@ -4,7 +4,17 @@ from __future__ import annotations
 
 import os
 
-from localsalt.core.api import Attributes, Context, InImage, Makes, Managed, Outcome, Undo, state
+from localsalt.core.api import (
+    Attributes,
+    Context,
+    Deferred,
+    InImage,
+    Makes,
+    Managed,
+    Outcome,
+    Undo,
+    state,
+)
 from localsalt.modules.acme import stored
 from localsalt.modules.acme.issuing import Issuing
 from localsalt.modules.acme.request import REFUSED, Request
@@ -40,4 +50,6 @@ def cert(ctx: Context, *, request: Request) -> Outcome:
 
     `owner`, `group` and `mode` are the private key's. A mode that lets others in is refused.
     """
+    if not ctx.live:  # a user's state has called this one; every clone would share the key
+        return Deferred("A certificate is asked for at the first boot")
     return Issuing(ctx, request).plan()
