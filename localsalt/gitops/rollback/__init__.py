@@ -1,1 +1,1 @@
-"""Puts the host back as it was before a new revision: files, sysctls, services, the firewall."""
+"""Puts the host back as it was before a new revision: files, services, the network and more."""

@@ -31,7 +31,7 @@ class RollingBack:
         self._undoing = Undoing(journal)
 
     def restore(self) -> None:
-        """Put back files, sysctls, services and the firewall."""
+        """Put back files, sysctls, services, the network and the firewall."""
         with running_states(self._config):
             self._undoing.restore()
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
+import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import reduce
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from localsalt.core.context import Context
 from localsalt.core.errors import HostError, describe
@@ -15,8 +16,12 @@ from localsalt.core.state_tag import make_tag
 from localsalt.core.traits import Undo
 from localsalt.gitops.rollback import firewall, services, sysctls
 from localsalt.gitops.rollback.files import guard_folder, restore_files
+from localsalt.gitops.rollback.network import snapshot
 from localsalt.host import commands, files, made
 from localsalt.host.undo_journal import UndoJournal
+
+if TYPE_CHECKING:
+    from localsalt.gitops.rollback.network.restoring import Restoring
 
 _FIREWALLD = "/etc/firewalld"
 _CAPTURES: dict[str, Callable[[], Any]] = {
@@ -34,13 +39,19 @@ class Undone(NamedTuple):
 
 
 def capture_host(journal: UndoJournal) -> None:
-    """Save the sysctls, the services and the firewall in the undo journal."""
-    for name, capture in _CAPTURES.items():
+    """Save the sysctls, the services, the firewall and the network in the undo journal."""
+    captures = _CAPTURES | ({"network": snapshot.capture} if _owns_the_network(journal) else {})
+    for name, capture in captures.items():
         try:
             journal.put(name, name, {"saved": capture()})
         except (OSError, HostError) as error:
             journal.gaps.append(f"the state of the {name} could not be saved: {describe(error)}")
     guard_folder(journal, _FIREWALLD)
+
+
+def _owns_the_network(journal: UndoJournal) -> bool:
+    """A config under `root_dir` is not the whole machine's, and neither is its network."""
+    return journal.config["root_dir"] == "/" and os.geteuid() == 0
 
 
 @contextmanager
@@ -95,18 +106,27 @@ class Undoing:
         )
 
     def restore(self) -> None:
-        """Put back the services, files, sysctls and firewall."""
-        units, touched = self._units, self._touched
+        """Put back the services, files, sysctls, network and firewall."""
+        units, touched, network = self._units, self._touched, self._network()
+        if network:
+            self._step("network", network.survey)
         if units:
             self._step("services", lambda: services.stop_strangers(units, touched))
         self._step("files", lambda: restore_files(self._journal))
         self._step("the record of what was made", self._restore_what_was_made)
+        if network:
+            self._step("network", network.restore_files)
+            self._step("network", network.restore_links)  # each link has sysctls of its own
         if values := self._saved("sysctls"):
             self._step("sysctls", lambda: sysctls.restore(values))
         if units:
             self._step("services", lambda: services.bring_back(units, touched))
             if "firewalld.service" in units.running:
                 self._step("firewalld", self._reload_firewalld)
+        if network:
+            self._step("network", network.hand_to_managers)
+            self._step("network", network.restore_the_rest)
+            self._step("resolver", network.restore_resolver)
         if (rulesets := self._saved("firewall")) is not None:  # last: services load rules too
             self._step("firewall", lambda: firewall.restore(rulesets))
 
@@ -120,6 +140,12 @@ class Undoing:
 
     def _saved(self, name: str) -> Any:
         return next((entry.facts["saved"] for entry in self._journal.entries(name)), None)
+
+    def _network(self) -> Restoring | None:
+        from localsalt.gitops.rollback.network.restoring import Restoring
+
+        saved = self._saved("network") if _owns_the_network(self._journal) else None
+        return Restoring(snapshot.from_data(saved), self._journal) if saved else None
 
     def _restore_what_was_made(self) -> tuple[list[str], list[str]]:
         made.restore(self._journal)

@@ -1,7 +1,8 @@
-"""Interfaces and addresses, straight from the kernel: no `ip` program is needed."""
+"""Interfaces, addresses and routes, straight from the kernel: no `ip` program is needed."""
 
 from __future__ import annotations
 
+import os
 import socket
 import struct
 from collections.abc import Iterator
@@ -11,9 +12,10 @@ from localsalt.core.errors import HostError
 
 # From linux/netlink.h, rtnetlink.h, if_link.h and if_addr.h.
 _HEADER = struct.Struct("=IHHII")
-_LINK = struct.Struct("=BxHiII")
-_ADDRESS = struct.Struct("=BBBBI")
+LINK = struct.Struct("=BxHiII")
+ADDRESS = struct.Struct("=BBBBI")
 _GET_LINKS, _GET_ADDRESSES, _DUMP_REQUEST, _ERROR, _DONE = 18, 22, 0x301, 2, 3
+_ANSWERED_REQUEST = 5
 _LINK_HARDWARE, _LINK_NAME, _LINK_PARENT, _LINK_NAMESPACE = 1, 3, 5, 37
 _PEER, _LOCAL, _LABEL, _BROADCAST = 1, 2, 3, 4
 _KIND_BITS = 0x3FFF  # the others are flags
@@ -47,11 +49,11 @@ def interfaces() -> dict[str, dict[str, Any]]:
 
 
 def links() -> list[tuple[tuple[int, ...], dict[int, bytes]]]:
-    return _dump(_GET_LINKS, _LINK)
+    return dump(_GET_LINKS, LINK)
 
 
 def addresses() -> list[tuple[tuple[int, ...], dict[int, bytes]]]:
-    return _dump(_GET_ADDRESSES, _ADDRESS)
+    return dump(_GET_ADDRESSES, ADDRESS)
 
 
 def addresses_of(interface: dict[str, Any], version: int) -> list[dict[str, Any]]:
@@ -78,7 +80,7 @@ def _text(raw: bytes) -> str:
     return raw.rstrip(b"\0").decode(errors="replace")
 
 
-def _dump(request: int, layout: struct.Struct) -> list[tuple[tuple[int, ...], dict[int, bytes]]]:
+def dump(request: int, layout: struct.Struct) -> list[tuple[tuple[int, ...], dict[int, bytes]]]:
     """Each object of one kind: its fixed fields and its attributes."""
     header = _HEADER.pack(_HEADER.size + layout.size, request, _DUMP_REQUEST, 1, 0)
     try:
@@ -91,6 +93,17 @@ def _dump(request: int, layout: struct.Struct) -> list[tuple[tuple[int, ...], di
             ]
     except OSError as error:
         raise HostError(f"cannot list the network interfaces: {error.strerror or error}") from None
+
+
+def change(request: int, flags: int, body: bytes) -> None:
+    """Ask the kernel for one change. Raises its refusal as an `OSError`."""
+    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, socket.NETLINK_ROUTE) as kernel:
+        kernel.settimeout(10)
+        flags |= _ANSWERED_REQUEST
+        kernel.send(_HEADER.pack(_HEADER.size + len(body), request, flags, 1, 0) + body)
+        (error,) = struct.unpack_from("=i", kernel.recv(1 << 16), _HEADER.size)
+    if error:
+        raise OSError(-error, os.strerror(-error))
 
 
 def _messages(kernel: socket.socket) -> Iterator[bytes]:
@@ -112,6 +125,12 @@ def attributes_in(raw: bytes) -> dict[int, bytes]:
         found[kind & _KIND_BITS] = raw[4:length]
         raw = raw[_aligned(length) :]
     return found
+
+
+def packed(attributes: dict[int, bytes]) -> bytes:
+    """The reverse of `attributes_in`."""
+    parts = (struct.pack("=HH", 4 + len(value), kind) + value for kind, value in attributes.items())
+    return b"".join(part.ljust(_aligned(len(part)), b"\0") for part in parts)
 
 
 def _aligned(length: int) -> int:
