@@ -1,5 +1,6 @@
 """Commits that cut a host off from its remote, under each network manager."""
 
+import contextlib
 import json
 
 import pytest
@@ -44,9 +45,7 @@ MANAGERS = {
     "NetworkManager": (
         ["network-manager"],
         """
-        printf '[main]\\nno-auto-default=*\\n[device]\\nmatch-device=interface-name:eth*\\nmanaged=1\\n' \
-            >/etc/NetworkManager/conf.d/veth.conf
-        systemctl restart NetworkManager
+        systemctl start NetworkManager
         nmcli connection add type ethernet con-name wan ifname eth0 ipv6.method link-local \
             ipv4.method manual ipv4.addresses 10.{n}.0.2/24 ipv4.gateway 10.{n}.0.1 ipv4.route-metric 50
         nmcli connection add type ethernet con-name lan ifname eth1 ipv4.route-metric 500 \
@@ -68,6 +67,7 @@ class Shop:
     def __init__(self, host, router, repo, manager):
         self.host, self.repo, self.manager, self._count = host, repo, manager, 0
         packages, script, _ = MANAGERS[manager]
+        host.write("/etc/NetworkManager/conf.d/test.conf", "[main]\nno-auto-default=*\n")
         if packages:
             host.install("--no-install-recommends", *packages)
         host.sh("sysctl -qw net.ipv6.conf.default.accept_dad=0")
@@ -112,11 +112,9 @@ class Shop:
 
         wait_for(is_over, 300)
         self.finds_healthy(self.commit("plain: test.nop"))
-        try:
-            wait_for(lambda: network_of(self.host) == self.network, 30)
-        finally:
-            print(self.host.sh("journalctl -n 60 -u localsalt; localsalt history --json")[-9000:])
-            assert network_of(self.host) == self.network
+        with contextlib.suppress(AssertionError):  # the next line says what differs
+            wait_for(lambda: network_of(self.host) == self.network)
+        assert network_of(self.host) == self.network
         assert self.host.sh(FILES) == self.files
         history = json.loads(self.host.sh("localsalt history --json"))
         return next(it["rollback"] for it in history if it["rollback"])
@@ -164,4 +162,17 @@ def test_a_wrong_gateway_and_a_lease_made_static_go_back_to_the_manager(shop):
     assert rollback["not_undone"] == ["cmd.run bad"]
     assert "set eth1 up afresh" in rollback["restored"]
     assert f"address eth1 10.{shop.leased}.0.100/24 leased" in shop.network
-    print(rollback)
+    assert not [it for it in rollback["restored"] if it.startswith("the address")]
+
+
+def test_a_wrong_address_from_network_managed_is_undone(shop):
+    wrong = "proto: static, ipaddr: 10.77.0.2, netmask: 255.255.255.0, gateway: 10.77.0.1"
+    rollback = shop.recovers_from(f"eth0: {{network.managed: [type: eth, enabled: true, {wrong}]}}")
+    assert "the Git remote answers" in rollback["reasons"][0]
+    assert "set eth0 up afresh" in rollback["restored"]
+    assert rollback["not_undone"] == []
+
+
+def test_a_rollback_of_something_else_leaves_the_network_alone(shop):
+    rollback = shop.recovers_from("/srv/a: file.managed", health=[{"cmd": "false", "within": 0}])
+    assert rollback["restored"] == ["/srv/a"]

@@ -257,9 +257,10 @@ class Comparison:
         return sorted(found, key=lambda route: -route.scope)
 
     def links_without_their_router(self) -> set[str]:
-        """The links that have lost a route which an IPv6 router had advertised."""
+        """The links that have lost a route or an address which an IPv6 router had advertised."""
         lost = _only_in(self.saved.routes, self.now.routes)
         names = {name for route in lost if _is_advertised(route) for name in route.links}
+        names |= {it.link for it in self.missing_addresses() if it.is_advertised}
         return names & self._steady
 
     def extra_rules(self) -> list[Rule]:

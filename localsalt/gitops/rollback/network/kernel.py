@@ -29,7 +29,8 @@ _KIND, _SETTINGS, _VETH_PEER = 1, 2, 1
 _UP, _HAS_CARRIER = 1, 0x10000
 
 _PEER, _LOCAL, _LABEL, _BROADCAST, _LIFETIMES, _FLAGS, _ADDRESS_METRIC = 1, 2, 3, 4, 6, 8, 9
-_PERMANENT, _CHOSEN_FLAGS = 0x80, 0x712  # the other flags are the kernel's to set
+_PERMANENT, _NO_PREFIX_ROUTE, _FOREVER = 0x80, 0x200, 0xFFFFFFFF
+_CHOSEN_FLAGS = 0x712  # the others are the kernel's to set
 
 _TO, _DEVICE, _GATEWAY, _METRIC, _SOURCE, _HOPS, _TIMES, _TABLE = 1, 4, 5, 6, 7, 9, 12, 15
 _HOP_OBJECT, _ON_LINK, _CACHED = 30, 4, 0x200
@@ -126,6 +127,11 @@ class Address(NamedTuple):
     @property
     def network(self) -> str:
         return str(ipaddress.ip_interface(self.text).network)
+
+    @property
+    def is_advertised(self) -> bool:
+        """Whether it comes from an IPv6 router's prefix. DHCPv6 leases single addresses."""
+        return self.family == IPV6 and self.lifetime is not None and not self.text.endswith("/128")
 
     @property
     def is_link_local(self) -> bool:
@@ -267,12 +273,25 @@ class Network(NamedTuple):
 def read_network() -> Network:
     listed = netlink.links()
     names = {fields[2]: _text(attributes[_NAME]) for fields, attributes in listed}
-    return Network(
-        [_link(fields, attributes, names) for fields, attributes in listed],
-        _addresses(names),
-        _routes(names),
-        _rules(),
-    )
+    routes = _routes(names)
+    with_router = {name for it in routes if it.protocol == BY_ROUTER for name in it.links}
+    addresses = [
+        it._replace(lifetime=_FOREVER) if it.link in with_router and _looks_derived(it) else it
+        for it in _addresses(names)
+    ]
+    links = [_link(fields, attributes, names) for fields, attributes in listed]
+    return Network(links, addresses, routes, _rules())
+
+
+def _looks_derived(address: Address) -> bool:
+    """Whether a manager seems to have made it from an advertised prefix that never expires.
+
+    The kernel calls such an address static. One that a person chose ends in a small number.
+    """
+    attributes = _unpacked(address.attributes)
+    if address.lifetime is not None or address.is_link_local or not address.text.endswith("/64"):
+        return False
+    return bool(_integer(attributes[_FLAGS]) & _NO_PREFIX_ROUTE) and any(attributes[_PEER][8:12])
 
 
 def _link(fields: tuple[int, ...], attributes: Attributes, names: dict[int, str]) -> Link:

@@ -65,9 +65,11 @@ def hung_up(comparison: Comparison, paths: Collection[str]) -> Iterator[str]:
     """
     saved = comparison.saved
     restored = "".join(saved.files[path].text for path in paths if path in saved.files)
+    active = _nmcli("-g", "UUID", "connection", "show", "--active")
     for link, uuid in saved.profiles.items():
         is_dialled = link in comparison.dialled
-        if (uuid in restored and (is_dialled or saved.device_types.get(link) == "wlan")) or (is_dialled and uuid not in _nmcli("-g", "UUID", "connection", "show", "--active")):
+        is_rewritten = uuid in restored and (is_dialled or saved.device_types.get(link) == "wlan")
+        if is_rewritten or (is_dialled and uuid not in active):
             yield uuid
 
 

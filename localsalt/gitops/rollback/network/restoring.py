@@ -86,7 +86,7 @@ class Restoring:
         """Set what still differs. Each step looks afresh: a route goes with its address."""
         self._restore_links()
         self._remove(self._compare().extra_addresses())
-        self._add(self._compare().missing_addresses())
+        self._add([it for it in self._compare().missing_addresses() if not it.is_advertised])
         self._remove(self._compare().extra_routes())
         self._add(self._compare().missing_routes())
         self._remove(self._compare().extra_rules())
@@ -102,9 +102,9 @@ class Restoring:
             now = config_files.read_file(path)
             is_passing = path.startswith("/run/") and not found.is_same_boot
             is_rewritten = now is not None and now.mode == saved.mode and not saved.is_a_link
-            if now != saved and not is_passing:
-                if not (is_rewritten and found.has_changed_by_itself()):
-                    self._try(path, partial(config_files.put_back, path, saved))
+            is_newer = is_rewritten and found.has_changed_by_itself()
+            if now != saved and not (is_passing or is_newer):
+                self._try(path, partial(config_files.put_back, path, saved))
         return self._outcome()
 
     def _restore_links(self) -> None:
@@ -136,9 +136,10 @@ class Restoring:
         has_new_servers = now.resolver != saved.resolver
         names = set()
         for name in {link.name for link in saved.links} - found.dialled - {"lo"}:
-            if name in words or saved.profiles.get(name) in words:
-                if has_new_servers or _how_it_is_run(saved, name) != _how_it_is_run(now, name):
-                    names.add(name)
+            is_named = name in words or saved.profiles.get(name) in words
+            is_run_otherwise = _how_it_is_run(saved, name) != _how_it_is_run(now, name)
+            if is_named and (has_new_servers or is_run_otherwise):
+                names.add(name)
         return names
 
     def _with_dependents(self, names: set[str]) -> set[str]:

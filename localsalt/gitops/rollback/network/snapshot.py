@@ -68,7 +68,7 @@ def _has_dhcp_client(link: Link) -> bool:
             return True
     if os.path.exists(f"/run/systemd/netif/leases/{link.number}"):
         return True
-    return bool(_values(f"/run/NetworkManager/devices/{link.number}", r"^\[dhcp4\]"))
+    return bool(_values(f"/run/NetworkManager/devices/{link.number}", r"^(?:dhcp4\.)?ip_address="))
 
 
 def _values(path: str, pattern: str) -> list[str]:
