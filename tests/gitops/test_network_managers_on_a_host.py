@@ -40,14 +40,16 @@ MANAGERS = {
         systemctl enable --now systemd-networkd
         """,
         "cd /etc/systemd/network; sed s/10.{n}.0./10.77.0./ 50-eth0.network >10-new.network; "
-        "rm 50-eth0.network; networkctl reload; until ip route | grep via.10.77; do sleep 0.1; done",
+        "rm 50-eth0.network; networkctl reload; "
+        "until ip route | grep via.10.77; do sleep 0.1; done",
     ),
     "NetworkManager": (
         ["network-manager"],
         """
         systemctl start NetworkManager
         nmcli connection add type ethernet con-name wan ifname eth0 ipv6.method link-local \
-            ipv4.method manual ipv4.addresses 10.{n}.0.2/24 ipv4.gateway 10.{n}.0.1 ipv4.route-metric 50
+            ipv4.method manual ipv4.addresses 10.{n}.0.2/24 ipv4.gateway 10.{n}.0.1 \
+            ipv4.route-metric 50
         nmcli connection add type ethernet con-name lan ifname eth1 ipv4.route-metric 500 \
             ipv6.route-metric 500
         """,
@@ -154,7 +156,8 @@ def test_a_wrong_gateway_and_a_lease_made_static_go_back_to_the_manager(shop):
     lease = f"10.{shop.leased}.0.100/24 dev eth1"
     rollback = shop.recovers_from(
         command(f"""
-            ip route add default via 10.{shop.n}.0.99 metric 1; ip route del default via 10.{shop.n}.0.1
+            ip route add default via 10.{shop.n}.0.99 metric 1
+            ip route del default via 10.{shop.n}.0.1
             ip address flush dev eth1 scope global; ip address add {lease}
         """),
         health=[{"cmd": f"ip route get {REMOTE} | grep 'via 10.{shop.n}.0.1 '", "within": 0}],

@@ -15,12 +15,14 @@ pytestmark = pytest.mark.xdist_group("bare network")
 # wwan0 and ppp0 are veths too: a test host's kernel has no modems.
 BEFORE = """
     for link in $(ls /sys/class/net | grep -v '^lo$'); do ip link del $link 2>/dev/null || :; done
-    for v in 4 6; do ip -$v route flush table 7; ip -$v rule flush; ip -$v rule add pref 32766; done
+    ip route flush table 7 2>/dev/null || :
+    for v in 4 6; do ip -$v rule flush; ip -$v rule add pref 32766; done
     ip rule add pref 32767 table default
     rm -f /etc/resolv.conf /srv/killed; echo nameserver 10.1.0.1 >/etc/resolv.conf
     for link in eth0 eth1 eth2 eth3 wwan0; do
         ip link add $link up type veth peer name far-$link; ip link set far-$link up
     done
+    ip link set far-eth3 netns far; ip -n far link set far-eth3 up
     ip link add br0 up address 02:00:00:00:00:01 type bridge priority 77
     ip link set eth1 master br0
     ip address add 10.1.0.2/24 dev eth0; ip address add 10.1.0.3/24 dev eth0 label eth0:a
@@ -41,13 +43,14 @@ UNDONE = {
     "addresses": "ip address flush dev eth0; ip address add 10.7.0.2/24 dev eth0; "
     "ip address add fd00:7::2/64 dev eth0; ip address del 10.3.0.100/24 dev eth2",
     "routes and rules": "ip route replace default via 10.1.0.9; ip route flush table 7; "
-    "ip route replace default via fd00:1::9; ip route del 10.4.0.0/24; ip route del default metric 700; "
+    "ip route replace default via fd00:1::9; ip route del 10.4.0.0/24; "
+    "ip route del default metric 700; "
     "ip route add table 7 prohibit default; ip rule del pref 10; ip -6 rule add pref 5 prohibit; "
     "ip rule del pref 0; ip route replace default via 10.3.0.9 metric 100",
     "settings of links": "ip link set eth0 down mtu 1200; ip link set eth1 nomaster; "
     "ip link set wwan0 down; ip link set eth3 down; ip link set eth3 name wan",
-    "links": "ip link del br0; ip link del eth3; ip link add br1 up type bridge; "
-    "ip link set eth0 master br1; ip link add a type veth peer name b",
+    "links": "ip link del br0; ip link del eth2; ip link add br1 up type bridge; "
+    "ip link set eth0 master br1; ip link add one type veth peer name two",
     "the resolver": "ln -sf /run/nowhere /etc/resolv.conf",
     "name servers": "echo nameserver 10.7.0.1 >/etc/resolv.conf",
 }
@@ -59,7 +62,7 @@ BY_ITSELF = """
     ip address flush dev eth2 scope global
     ip address add 10.33.0.7/24 dev eth2 valid_lft 3600 preferred_lft 3600
     ip route add default via 10.33.0.1 metric 100
-    ip link set far-eth3 down; ip address flush dev eth3
+    ip -n far link set far-eth3 down; ip address flush dev eth3
     ip link add docker0 up type bridge; ip address add 172.17.0.1/16 dev docker0
     ip link add veth1234567 up master docker0 type veth peer name veth89abcde
     ip link add tun0 up type veth peer name tun1; ip address add 10.88.0.2/24 dev tun0
@@ -70,7 +73,7 @@ BY_ITSELF = """
 class Rig:
     def __init__(self, host, repo):
         self.host, self.repo, self._count = host, repo, 0
-        host.sh("sysctl -qw net.ipv6.conf.default.accept_dad=0")
+        host.sh("sysctl -qw net.ipv6.conf.default.accept_dad=0; ip netns add far")
         host.serve_git(repo)
         host.write("/etc/salt/minion", "localsalt: {repo: 'git://127.0.0.1/infra.git'}")
         host.run("localsalt", "apply")

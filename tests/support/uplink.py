@@ -47,7 +47,9 @@ class Router:
 
 def network_of(host):
     """What `ip` says of a host's network, less what differs from one moment to the next."""
-    script = "ip -j -d address; for v in 4 6; do ip -j -$v route show table all; ip -j -$v rule; done"
+    script = (
+        "ip -j -d address; for v in 4 6; do ip -j -$v route show table all; ip -j -$v rule; done"
+    )
     links, *rest = map(json.loads, host.sh(script).splitlines())
     lines = set()
     for link in links:
