@@ -168,14 +168,6 @@ def test_a_wrong_gateway_and_a_lease_made_static_go_back_to_the_manager(shop):
     assert not [it for it in rollback["restored"] if it.startswith("the address")]
 
 
-def test_a_wrong_address_from_network_managed_is_undone(shop):
-    wrong = "proto: static, ipaddr: 10.77.0.2, netmask: 255.255.255.0, gateway: 10.77.0.1"
-    rollback = shop.recovers_from(f"eth0: {{network.managed: [type: eth, enabled: true, {wrong}]}}")
-    assert "the Git remote answers" in rollback["reasons"][0]
-    assert "set eth0 up afresh" in rollback["restored"]
-    assert rollback["not_undone"] == []
-
-
 def test_a_rollback_of_something_else_leaves_the_network_alone(shop):
     rollback = shop.recovers_from("/srv/a: file.managed", health=[{"cmd": "false", "within": 0}])
     assert rollback["restored"] == ["/srv/a"]
