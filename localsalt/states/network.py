@@ -1,0 +1,170 @@
+"""Network interfaces, their routes, and the host's name."""
+
+from __future__ import annotations
+
+import os
+import socket
+from typing import Any
+
+from localsalt.core.context import Context
+from localsalt.core.errors import UsageError
+from localsalt.core.outcome import Changes, Converged, Deferred, Outcome, Pending
+from localsalt.core.registry import state
+from localsalt.core.traits import Content, InImage, Makes, Managed, Undo
+from localsalt.host import files
+from localsalt.modules.ip import applying, arguments, choosing, declared, functions, kernel, settings, values
+from localsalt.modules.ip.arguments import REFUSED_FOR_LINKS, REFUSED_FOR_SYSTEM, Interface, System
+from localsalt.modules.ip.change import Change
+from localsalt.modules.network import names
+from localsalt.states._postponing import postponed
+
+
+def _link_files(ctx: Context, name: str) -> list[Managed]:
+    """The files that it has written for the link."""
+    paths = [path for format_ in choosing.FORMATS.values() for path in format_.paths(str(name))]
+    return [Content(path) for path in paths if os.path.isdir(os.path.dirname(path))]
+
+
+def _hostname_file(ctx: Context, hostname: str | None) -> list[Managed]:
+    """/etc/hostname, if it sets the name."""
+    return [Content("/etc/hostname")] if hostname else []
+
+
+# Pruning must never take a link's files: the host would be cut off at its next boot.
+_TRAITS: dict[str, Any] = {"undo": Undo.FILES, "in_image": InImage.AT_BOOT, "makes": Makes.NOTHING}
+
+
+@state(manages=_link_files, refuses=REFUSED_FOR_LINKS, **_TRAITS)
+def managed(ctx: Context, name: str, *, given: Interface, noifupdown: Any = False) -> Outcome:
+    """Have an interface set up, now and at boot, by whichever manager runs the host.
+
+    `type` is `eth`, `bridge`, `bond`, `slave` or `vlan`. With `enabled: false` the link is kept
+    down. `hotplug` lets it be absent, and `noifupdown` writes the files and leaves the link alone.
+
+    `proto` is `static`, `dhcp` or `manual`. `ipaddr` and the list `ipaddrs` take a prefix, or else
+    `netmask`. `metric` ranks the default route. `ipv6proto` is `auto`, `dhcp`, `static` or
+    `manual`, with `ipv6addr`, `ipv6addrs`, `ipv6netmask` and `ipv6gateway`; `enable_ipv6: false`
+    turns IPv6 off. `dns` and `search` are lists, and `peerdns: false` passes over DHCP's servers.
+    `hwaddr` sets the MAC address.
+
+    A bridge has `ports`, `stp` and `delay`, or a port names its `bridge`. A bond has `slaves`, or a
+    slave names its `master`; `mode` is required, and `miimon` is 100 unless given. A VLAN is named
+    like `eth0.10`, or has `vlan_raw_device` and `vlan_id`. Its parent must be managed first.
+
+    `up_cmds` and the like are for ifupdown only.
+    """
+    if name == "lo":
+        if given._replace(onboot=None, enable_ipv6=None) != Interface(proto="loopback"):
+            raise UsageError("lo takes only `proto: loopback`")
+        return Converged("Every manager sets lo up by itself")
+    own = arguments.link(name, given)
+    now = not values.flag("noifupdown", noifupdown, False)
+
+    def plan() -> Outcome:
+        change = settings.for_interface(ctx, name, given)
+        return _outcome(ctx, change, "interface", f"interface {name}", now)
+
+    if not _can_look(ctx, own.parent):
+        return postponed(plan, f"set up interface {name}", {"interface": "Added network interface."})
+    return plan()
+
+
+def _can_look(ctx: Context, needed: str | None) -> bool:
+    """False while it is up to an earlier state to bring a manager, or the link that is `needed`."""
+    return bool(choosing.running(ctx)) and (not needed or needed in declared.read().links())
+
+
+@state(manages=_link_files, **_TRAITS)
+def routes(ctx: Context, name: str, routes: Any, require_reboot: Any = False) -> Outcome:
+    """Give an interface these static routes, in place of those that it was given before.
+
+    Each has an `ipaddr`, which may be `default`, and may have a `netmask`, `gateway`, `metric` and
+    `name`. The interface's `network.managed` must run first. `require_reboot` only writes files.
+    """
+    values.link_name("name", name)
+    wanted = arguments.routes(routes)
+    now = not values.flag("require_reboot", require_reboot, False)
+
+    def plan() -> Outcome:
+        change = settings.for_routes(ctx, name, routes)
+        return _outcome(ctx, change, "network_routes", f"the routes of {name}", now)
+
+    link = declared.read().links().get(name)
+    if not link or not all(link.may_reach(route.via) for route in wanted if route.via):
+        # In a dry run, the link's own state has yet to give it its new subnet.
+        predicted = {"network_routes": "\n".join(map(str, wanted))}
+        return postponed(plan, f"set up the routes of {name}", predicted)
+    return plan()
+
+
+def _outcome(ctx: Context, change: Change, key: str, what: str, now: bool) -> Outcome:
+    now = now and ctx.live
+    with_routes = key == "network_routes"
+    changes: Changes = {}
+    for name in change.own if now else ():
+        if name not in change.touched and (fault := kernel.fault(change.new[name], with_routes)):
+            change.touched.add(name)
+            changes["status"] = f"{name} {fault}"
+    if change.is_needed:
+        changes[key] = change.diff() or f"Noted in {declared.PATH}"
+    if change.others:
+        changes["edited"] = sorted(change.others)
+    if not changes:
+        if not ctx.live:
+            return Deferred(f"The files for {what} are written, and take effect at boot")
+        return Converged(f"Nothing to change in {what}")
+    if not now:
+        return Pending(changes, lambda: applying.write(change), f"write the files for {what}")
+    return Pending(changes, lambda: applying.apply(ctx, change, with_routes), f"set up {what}")
+
+
+@state(manages=_hostname_file, refuses=REFUSED_FOR_SYSTEM, **_TRAITS)
+def system(
+    ctx: Context,
+    name: str,
+    *,
+    given: System,
+    enabled: Any = True,
+    hostname: str | None = None,
+    apply_hostname: Any = False,
+    retain_settings: Any = False,
+    require_reboot: Any = False,
+) -> Outcome:
+    """Set the host's name, default gateway and search domains.
+
+    `hostname` takes effect at the next boot, or at once with `apply_hostname`. `gateway` goes to
+    the managed link `gatewaydev`, or to the one in its subnet, unless that has its own. `search`
+    goes to every managed link with an address. One that is left out is taken away, unless
+    `retain_settings` is given. With `require_reboot`, the links are left as they are for now.
+    """
+    if not values.flag("enabled", enabled, True):
+        raise UsageError("`enabled: false` would cut the host off; disable single links instead")
+    at_once = values.flag("apply_hostname", apply_hostname, False)
+    if at_once and not hostname:
+        raise UsageError("apply_hostname needs a hostname")
+    renamed = _renaming(ctx, functions.checked_hostname(hostname), at_once) if hostname else {}
+    change = settings.for_system(ctx, given, values.flag("retain_settings", retain_settings, False))
+    now = not values.flag("require_reboot", require_reboot, False)
+    links = _outcome(ctx, change, "network_settings", "the network settings", now)
+    if not isinstance(links, Pending) and (lack := settings.unused(change, given)):
+        ctx.warn(lack)
+    if not hostname or not renamed:
+        return links
+
+    def apply() -> None:
+        if isinstance(links, Pending):
+            links.apply()
+        if at_once:
+            names.mod_hostname(ctx, hostname)
+        else:
+            files.write("/etc/hostname", f"{hostname}\n")
+
+    changes = links.changes if isinstance(links, Pending) else {}
+    return Pending({**changes, "hostname": renamed}, apply, f"name the host {hostname}")
+
+
+def _renaming(ctx: Context, hostname: str, at_once: bool) -> Changes:
+    old = functions.stored_hostname()
+    if old == hostname and at_once and ctx.live:
+        old = socket.gethostname()
+    return {} if old == hostname else {"old": old, "new": hostname}
