@@ -31,7 +31,6 @@ _LEFT_OUT = {
     "what needs a Salt master": "publish",
     "stores of secrets": "vault vault_* etcd",
 }
-_STATES_LEFT_OUT = {"configuring network interfaces": "network"}
 # What follows `saltext-` in the name of an extension -> the modules that it has.
 _EXTENSIONS = {
     "azurerm": "azurerm_*",
@@ -75,8 +74,7 @@ def explain(kind: str, name: str, ours: Collection[str]) -> str | None:
 
 def area_of(kind: str, module: str) -> str | None:
     """What a module that is left out would manage; None for any other name."""
-    areas = (_LEFT_OUT | _STATES_LEFT_OUT) if kind == "states" else _LEFT_OUT
-    if area := _key_with(areas, module):
+    if area := _key_with(_LEFT_OUT, module):
         return area
     whole = salt_names.WHOLE_STATES if kind == "states" else salt_names.WHOLE_MODULES
     if module in whole.split() or module in _parts(kind) or extension_of(module):

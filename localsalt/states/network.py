@@ -12,7 +12,16 @@ from localsalt.core.outcome import Changes, Converged, Deferred, Outcome, Pendin
 from localsalt.core.registry import state
 from localsalt.core.traits import Content, InImage, Makes, Managed, Undo
 from localsalt.host import files
-from localsalt.modules.ip import applying, arguments, choosing, declared, functions, kernel, settings, values
+from localsalt.modules.ip import (
+    applying,
+    arguments,
+    choosing,
+    declared,
+    functions,
+    kernel,
+    settings,
+    values,
+)
 from localsalt.modules.ip.arguments import REFUSED_FOR_LINKS, REFUSED_FOR_SYSTEM, Interface, System
 from localsalt.modules.ip.change import Change
 from localsalt.modules.network import names
@@ -65,7 +74,9 @@ def managed(ctx: Context, name: str, *, given: Interface, noifupdown: Any = Fals
         return _outcome(ctx, change, "interface", f"interface {name}", now)
 
     if not _can_look(ctx, own.parent):
-        return postponed(plan, f"set up interface {name}", {"interface": "Added network interface."})
+        return postponed(
+            plan, f"set up interface {name}", {"interface": "Added network interface."}
+        )
     return plan()
 
 

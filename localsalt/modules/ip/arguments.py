@@ -8,14 +8,14 @@ from typing import Any
 from localsalt.core.errors import UsageError
 from localsalt.core.tuples import NamedTuple
 from localsalt.modules.ip import values
-from localsalt.modules.ip.model import Address, Bond, Bridge, Link, Route, Vlan
+from localsalt.modules.ip.model import EVERYWHERE, Address, Bond, Bridge, Link, Route, Vlan
 
 
 class Interface(NamedTuple):
     """The arguments of `network.managed`, but for those that say what to do."""
 
-    type: str = "eth"
     enabled: Any = True
+    type: str = "eth"
     onboot: Any = None
     hotplug: Any = None
     proto: str | None = None
@@ -292,7 +292,7 @@ def _route(entry: dict[str, Any]) -> Route:
     via = values.address("gateway", entry["gateway"]) if entry.get("gateway") else None
     to, netmask = entry.get("ipaddr"), entry.get("netmask")
     if to == "default":
-        to = "::/0" if via and via.version == 6 else "0.0.0.0/0"
+        to = EVERYWHERE[via.version if via else 4]
     if netmask is None:
         netmask = 128 if ":" in str(to) else 32
     target = values.with_prefix("a route's ipaddr", to, netmask, via.version if via else None)

@@ -26,13 +26,13 @@ def get_interface(ctx: Context, iface: str) -> list[str]:
 
 @function(refuses=REFUSED_FOR_LINKS)
 def build_interface(
-    ctx: Context, iface: str, iface_type: str, enabled: Any, *, given: Interface, test: bool = False
+    ctx: Context, iface: str, iface_type: str, given: Interface, *, test: bool = False
 ) -> list[str]:
     """Write an interface's files, and return their lines. With `test`, nothing is written.
 
     It takes the arguments of `network.managed`.
     """
-    change = settings.for_interface(ctx, iface, given._replace(type=iface_type, enabled=enabled))
+    change = settings.for_interface(ctx, iface, given._replace(type=iface_type))
     _write(change, test)
     return "".join(change.rendered(iface).values()).splitlines(keepends=True)
 

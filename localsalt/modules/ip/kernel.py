@@ -60,7 +60,9 @@ def fault(link: Link, with_routes: bool, with_lease: bool = False) -> str | None
     for own in link.addresses:
         if own not in addresses:
             return f"lacks the address {own}"
-    if link.dhcp4 and not any(it["family"] == "inet" and "dynamic" in it for it in found["addr_info"]):
+    if link.dhcp4 and not any(
+        it["family"] == "inet" and "dynamic" in it for it in found["addr_info"]
+    ):
         return "has no DHCP lease" if with_lease else None
     for route in (*link.default_routes, *(link.routes if with_routes else ())):
         if not _has_route(link.name, route):

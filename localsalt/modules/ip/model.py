@@ -10,11 +10,13 @@ from ipaddress import (
     IPv6Address,
     IPv6Interface,
     IPv6Network,
+    ip_network,
 )
 
 from localsalt.core.tuples import NamedTuple
 
 Address = IPv4Address | IPv6Address
+EVERYWHERE = {4: "0.0.0.0/0", 6: "::/0"}
 HEADER = "# Managed by localsalt's network states. Edits are overwritten."
 
 
@@ -94,8 +96,7 @@ class Link(NamedTuple):
 
     @property
     def default_routes(self) -> list[Route]:
-        everywhere = {4: IPv4Network("0.0.0.0/0"), 6: IPv6Network("::/0")}
-        return [Route(everywhere[via.version], via, self.metric) for via in self.gateways]
+        return [Route(ip_network(EVERYWHERE[it.version]), it, self.metric) for it in self.gateways]
 
     def has_neighbour(self, address: Address) -> bool:
         """Whether an address is in one of its subnets."""
@@ -105,18 +106,21 @@ class Link(NamedTuple):
         """Whether a gateway can be on this link, as far as is known before it is up."""
         if gateway.version == 4 and self.dhcp4:
             return True
-        if gateway.version == 6 and self.ipv6 != "off":
-            if gateway.is_link_local or self.ipv6 != "static":
-                return True
+        if gateway.version == 6 and self.ipv6 in ("auto", "dhcp"):
+            return True
+        if gateway.version == 6 and gateway.is_link_local:
+            return self.ipv6 != "off"
         # Hosting firms give out lone addresses, whose gateway is outside any subnet.
         alone = (own.version for own in self.addresses if own.network.num_addresses == 1)
         return self.has_neighbour(gateway) or gateway.version in alone
 
 
 Links = Mapping[str, Link]
+Pairs = list[tuple[str, object]]
+Section = tuple[str, Pairs]
 
 
-def ini(*sections: tuple[str, list[tuple[str, object]]]) -> str:
+def ini(*sections: Section) -> str:
     """A file of sections and keys, which may both repeat. A value of None is left out."""
     lines = [HEADER]
     for title, pairs in sections:

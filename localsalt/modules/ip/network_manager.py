@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import uuid
 
-from localsalt.modules.ip.model import Bond, Bridge, Link, Links, Vlan, ini
-
-Pairs = list[tuple[str, object]]
+from localsalt.modules.ip.model import Bond, Bridge, Link, Links, Pairs, Section, Vlan, ini
 
 
 def paths(name: str) -> list[str]:
@@ -30,7 +28,7 @@ def render(link: Link, links: Links) -> dict[str, str]:
         ("master", link.master),
         ("slave-type", links[link.master].kind if link.master else None),
     ]
-    sections = [
+    sections: list[Section] = [
         ("connection", connection),
         ("ethernet", [("mtu", link.mtu), ("cloned-mac-address", link.mac)]),
         (link.kind, _device(link.device)),

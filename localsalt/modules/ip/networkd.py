@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from localsalt.modules.ip.model import Bond, Bridge, Link, Links, Route, Vlan, ini
-
-Section = tuple[str, list[tuple[str, object]]]
+from localsalt.modules.ip.model import Bond, Bridge, Link, Links, Pairs, Route, Section, Vlan, ini
 
 
 def paths(name: str) -> list[str]:
@@ -21,7 +19,7 @@ def render(link: Link, links: Links) -> dict[str, str]:
 
 
 def _network(link: Link, links: Links) -> str:
-    card: list[tuple[str, object]] = [
+    card: Pairs = [
         ("MTUBytes", link.mtu),
         ("MACAddress", link.mac),
         ("ActivationPolicy", None if link.enabled else "down"),
@@ -29,7 +27,7 @@ def _network(link: Link, links: Links) -> str:
     ]
     dhcp = {(True, True): "yes", (True, False): "ipv4", (False, True): "ipv6"}
     has_ipv6 = link.ipv6 != "off" and not link.master
-    network: list[tuple[str, object]] = [
+    network: Pairs = [
         ("DHCP", dhcp.get((link.dhcp4, link.ipv6 == "dhcp"))),
         ("LinkLocalAddressing", "ipv6" if has_ipv6 else False),
         ("IPv6AcceptRA", has_ipv6 and link.ipv6 != "static"),
@@ -43,12 +41,12 @@ def _network(link: Link, links: Links) -> str:
         network.append((links[link.master].kind.title(), link.master))
     use_dns = ("UseDNS", None if link.peer_dns else False)
     # dhclient and NetworkManager go by the MAC address too, so a reservation holds for all.
-    lease = [("ClientIdentifier", "mac"), ("RouteMetric", link.metric), use_dns]
+    lease: Pairs = [("ClientIdentifier", "mac"), ("RouteMetric", link.metric), use_dns]
     return ini(
         ("Match", [("Name", link.name)]),
         ("Link", card),
         ("Network", network),
-        ("DHCPv4", list(lease) if link.dhcp4 else []),
+        ("DHCPv4", lease if link.dhcp4 else []),
         ("DHCPv6", [use_dns]),
         ("IPv6AcceptRA", [use_dns]),
         *(_route(link, route) for route in (*link.default_routes, *link.routes)),
