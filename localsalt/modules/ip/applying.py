@@ -72,7 +72,7 @@ def _switch(ctx: Context, change: Change, old: Links, new: Links) -> None:
         network_managers.reload(acting)
         # Last come those of which we have no file now: an earlier one may have them again.
         for name in [*(name for name in new if name in names), *sorted(names - new.keys())]:
-            _set_up(acting, new.get(name, Link(name, may_be_absent=True)))
+            _set_up(acting, new.get(name, Link(name)), is_new=old.get(name) != new.get(name))
 
 
 def acting_for(ctx: Context, manager: Manager) -> list[Manager]:
@@ -102,7 +102,7 @@ def _clear_away(acting: list[Manager], old: Iterable[Link], new: Links) -> set[s
     return deleted
 
 
-def _set_up(acting: list[Manager], link: Link) -> None:
+def _set_up(acting: list[Manager], link: Link, is_new: bool) -> None:
     if not link.enabled:
         network_managers.take_down(acting, link.name)
         return
@@ -110,6 +110,9 @@ def _set_up(acting: list[Manager], link: Link) -> None:
         kernel.wait_until_made(link.name)
     if not link.device and not kernel.exists(link.name):
         return
+    is_networkds = Manager.NETWORK_MANAGER not in acting or network_managers.networkd_file(link.name)
+    if is_new and Manager.NETWORKD in acting and is_networkds:
+        return  # the reload has set it going, and a second start on top of that can stall it
     raise_link(acting, link.name)
 
 

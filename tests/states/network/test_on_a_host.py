@@ -66,7 +66,7 @@ def equipped(shared_host):
         ip -n router link add hub type bridge
         ip -n router address add 192.0.2.1/24 dev hub
         ip -n router link set hub up
-        systemd-run ip netns exec router dnsmasq -k --port=0 --no-ping \
+        systemd-run ip netns exec router dnsmasq -k --port=0 --no-ping --dhcp-authoritative \
             --dhcp-range=192.0.2.100,192.0.2.150 --dhcp-option=6,192.0.2.53
         """)
     return shared_host
@@ -81,7 +81,7 @@ def reset(host):
         rm -rf /etc/salt/network.json /etc/network/interfaces.d/* /run/network/ifstate* \
             /etc/systemd/network/* /run/systemd/network/* /etc/netplan/* /run/NetworkManager \
             /etc/NetworkManager/system-connections/* /etc/NetworkManager/conf.d/* \
-            /etc/cloud/cloud.cfg.d/* /etc/dhcp/*/zz-localsalt /etc/resolv.conf
+            /etc/cloud/cloud.cfg.d/* /etc/dhcp/*/zz-localsalt /var/lib/dhcp/*
         : >/etc/resolv.conf
         : >/etc/network/interfaces
         for link in wan lan; do
