@@ -32,7 +32,6 @@ gpg: absent present
 grains: make_hashable
 kernelpkg: latest_active latest_installed latest_wait
 lvm: lv_absent lv_present pv_absent pv_present vg_absent vg_present
-network: managed routes system
 pip: pip_has_exceptions_mod pip_has_internal_exceptions_mod purge_pip
 pkg: patch_downloaded patch_installed
 raid: absent present
@@ -101,12 +100,11 @@ gpg: create_key decrypt delete_key encrypt export_key get_key get_secret_key imp
     list_secret_keys read_key receive_keys search_keys sign trust_key verify
 group: list_groups
 http: update_ca_bundle
-ip: apply_network_settings build_bond build_interface build_network_settings build_routes disable
-    down enable get_all_interfaces get_bond get_default_gateway get_interface get_interface_index
-    get_interface_new get_interfaces_details get_network_settings get_routes get_subnet_length
-    is_disabled is_enabled list_interfaces netplan_active nm_managed raw_interface_configs
-    set_dhcp_all set_dhcp_dns set_dhcp_ip set_dhcp_linklocal_all set_dhcp_only_all set_ethercat
-    set_interface set_linklocal_only_all set_static_all set_static_dns set_static_ip up
+ip: build_bond disable enable get_all_interfaces get_bond get_default_gateway get_interface_index
+    get_interface_new get_interfaces_details get_subnet_length is_disabled is_enabled
+    list_interfaces netplan_active nm_managed raw_interface_configs set_dhcp_all set_dhcp_dns
+    set_dhcp_ip set_dhcp_linklocal_all set_dhcp_only_all set_ethercat set_interface
+    set_linklocal_only_all set_static_all set_static_dns set_static_ip
 kernelpkg: cleanup latest_available remove upgrade upgrade_available
 lowpkg: bin_pkg_info checksum diff file_dict file_list info list_pkgs modified owner unpurge verify
     version_cmp

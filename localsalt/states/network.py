@@ -10,7 +10,7 @@ from localsalt.core.context import Context
 from localsalt.core.errors import UsageError
 from localsalt.core.outcome import Changes, Converged, Deferred, Outcome, Pending
 from localsalt.core.registry import state
-from localsalt.core.traits import Content, InImage, Makes, Managed, Undo
+from localsalt.core.traits import Content, InImage, Makes, Managed, Text, Undo
 from localsalt.host import files
 from localsalt.modules.ip import (
     applying,
@@ -24,6 +24,7 @@ from localsalt.modules.ip import (
 )
 from localsalt.modules.ip.arguments import REFUSED_FOR_LINKS, REFUSED_FOR_SYSTEM, Interface, System
 from localsalt.modules.ip.change import Change
+from localsalt.modules.ip.model import Link
 from localsalt.modules.network import names
 from localsalt.states._postponing import postponed
 
@@ -39,11 +40,37 @@ def _hostname_file(ctx: Context, hostname: str | None) -> list[Managed]:
     return [Content("/etc/hostname")] if hostname else []
 
 
+def _check_link(ctx: Context, name: str, given: Interface) -> list[Text]:
+    """Raise for a bad argument, in `check` as in a run. The text depends on the host's manager."""
+    if name != "lo":
+        arguments.link(name, given)
+    elif given._replace(onboot=None, enable_ipv6=None) != Interface(proto="loopback"):
+        raise UsageError("lo takes only `proto: loopback`")
+    return []
+
+
+def _check_routes(ctx: Context, name: str, routes: Any) -> list[Text]:
+    values.link_name("name", name)
+    arguments.routes(routes)
+    return []
+
+
+def _check_system(ctx: Context, given: System, enabled: Any, hostname: str | None) -> list[Text]:
+    if not values.flag("enabled", enabled, True):
+        raise UsageError("`enabled: false` would cut the host off; disable single links instead")
+    if hostname:
+        functions.checked_hostname(hostname)
+    if given.gateway is not None:
+        values.address("gateway", given.gateway)
+    values.domains("search", given.search)
+    return []
+
+
 # Pruning must never take a link's files: the host would be cut off at its next boot.
 _TRAITS: dict[str, Any] = {"undo": Undo.FILES, "in_image": InImage.AT_BOOT, "makes": Makes.NOTHING}
 
 
-@state(manages=_link_files, refuses=REFUSED_FOR_LINKS, **_TRAITS)
+@state(manages=_link_files, content=_check_link, refuses=REFUSED_FOR_LINKS, **_TRAITS)
 def managed(ctx: Context, name: str, *, given: Interface, noifupdown: Any = False) -> Outcome:
     """Have an interface set up, now and at boot, by whichever manager runs the host.
 
@@ -62,9 +89,8 @@ def managed(ctx: Context, name: str, *, given: Interface, noifupdown: Any = Fals
 
     `up_cmds` and the like are for ifupdown only.
     """
+    _check_link(ctx, name, given)
     if name == "lo":
-        if given._replace(onboot=None, enable_ipv6=None) != Interface(proto="loopback"):
-            raise UsageError("lo takes only `proto: loopback`")
         return Converged("Every manager sets lo up by itself")
     own = arguments.link(name, given)
     now = not values.flag("noifupdown", noifupdown, False)
@@ -73,26 +99,32 @@ def managed(ctx: Context, name: str, *, given: Interface, noifupdown: Any = Fals
         change = settings.for_interface(ctx, name, given)
         return _outcome(ctx, change, "interface", f"interface {name}", now)
 
-    if not _can_look(ctx, own.parent):
+    if not _can_look(ctx, own):
         return postponed(
             plan, f"set up interface {name}", {"interface": "Added network interface."}
         )
     return plan()
 
 
-def _can_look(ctx: Context, needed: str | None) -> bool:
-    """False while it is up to an earlier state to bring a manager, or the link that is `needed`."""
-    return bool(choosing.running(ctx)) and (not needed or needed in declared.read().links())
+def _can_look(ctx: Context, own: Link) -> bool:
+    """False while an earlier state has yet to bring a manager or the parent, or to free a port."""
+    links = declared.read().links()
+    if own.parent and own.parent not in links:
+        return False
+    is_held = own.name in links and links[own.name].master and not own.master
+    if is_held and own.is_addressed:
+        return False
+    return own.name in links or bool(choosing.running(ctx))
 
 
-@state(manages=_link_files, **_TRAITS)
+@state(manages=_link_files, content=_check_routes, **_TRAITS)
 def routes(ctx: Context, name: str, routes: Any, require_reboot: Any = False) -> Outcome:
     """Give an interface these static routes, in place of those that it was given before.
 
     Each has an `ipaddr`, which may be `default`, and may have a `netmask`, `gateway`, `metric` and
     `name`. The interface's `network.managed` must run first. `require_reboot` only writes files.
     """
-    values.link_name("name", name)
+    _check_routes(ctx, name, routes)
     wanted = arguments.routes(routes)
     now = not values.flag("require_reboot", require_reboot, False)
 
@@ -101,6 +133,8 @@ def routes(ctx: Context, name: str, routes: Any, require_reboot: Any = False) ->
         return _outcome(ctx, change, "network_routes", f"the routes of {name}", now)
 
     link = declared.read().links().get(name)
+    if not link and not wanted:
+        return Converged(f"{name} has been given no routes")
     if not link or not all(link.may_reach(route.via) for route in wanted if route.via):
         # In a dry run, the link's own state has yet to give it its new subnet.
         predicted = {"network_routes": "\n".join(map(str, wanted))}
@@ -129,7 +163,7 @@ def _outcome(ctx: Context, change: Change, key: str, what: str, now: bool) -> Ou
     return Pending(changes, lambda: applying.apply(ctx, change, with_routes), f"set up {what}")
 
 
-@state(manages=_hostname_file, refuses=REFUSED_FOR_SYSTEM, **_TRAITS)
+@state(manages=_hostname_file, content=_check_system, refuses=REFUSED_FOR_SYSTEM, **_TRAITS)
 def system(
     ctx: Context,
     name: str,
@@ -148,12 +182,11 @@ def system(
     goes to every managed link with an address. One that is left out is taken away, unless
     `retain_settings` is given. With `require_reboot`, the links are left as they are for now.
     """
-    if not values.flag("enabled", enabled, True):
-        raise UsageError("`enabled: false` would cut the host off; disable single links instead")
+    _check_system(ctx, given, enabled, hostname)
     at_once = values.flag("apply_hostname", apply_hostname, False)
     if at_once and not hostname:
         raise UsageError("apply_hostname needs a hostname")
-    renamed = _renaming(ctx, functions.checked_hostname(hostname), at_once) if hostname else {}
+    renamed = _renaming(ctx, hostname, at_once) if hostname else {}
     change = settings.for_system(ctx, given, values.flag("retain_settings", retain_settings, False))
     now = not values.flag("require_reboot", require_reboot, False)
     links = _outcome(ctx, change, "network_settings", "the network settings", now)

@@ -13,6 +13,7 @@ IMAGE = """
     mkdir /layers/upper /layers/work
     mount -t overlay image /image -o lowerdir=/,upperdir=/layers/upper,workdir=/layers/work
     rm /image/etc/systemd/system/apt-daily*.timer /image/usr/local/bin/*
+    systemctl --root=/image enable systemd-networkd
 """
 
 

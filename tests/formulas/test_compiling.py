@@ -49,6 +49,7 @@ def test_check_has_nothing_to_say(site, pillar):
         ('openssh: {options: {Banner: "x\\nPort 1"}}', "is not one line"),
         ("openssh: {options: {port: 1}}", "see openssh:port"),
         ("firewall: {allow: {a: {tcp: '1 accept;'}}}", "is not a port"),
+        ("network: {interfaces: {eth0: {gatway: x}}}", "eth0 has no key gatway"),
         ("chrony: {servers: ntp}", "chrony:servers must be a list"),
         ("unattended-upgrades: {reboot_time: 13:30}", "a time in quotes"),
         ('wireguard: {interfaces: {a: {private_key: "hush\\nPostUp = x"}}}', "must be one line"),
@@ -106,7 +107,7 @@ def compiled(site, pillar, family):
 def test_salt_compiles_the_same(site, salt, tmp_path_factory, pillar, family):
     theirs = SaltSite(tmp_path_factory.mktemp("salt"), salt, verbose=False)
     low, files = compiled(site, pillar, family)
-    assert {state["__sls__"] for state in low} >= set(NAMES) - {"users"}
+    assert {state["__sls__"] for state in low} >= set(NAMES) - {"users", "network"}
     assert (low, files) == compiled(theirs, pillar, family)
 
 

@@ -35,6 +35,8 @@ BY_NAME_ONLY = _words("""
     docker.remove_volume docker.create_volume docker.create_network docker.inspect
     docker.inspect_container
     acme.cert gpg.import_key gpg.receive_keys gpg.delete_key gpg.trust_key
+    ip.up ip.down ip.build_interface ip.build_routes ip.build_network_settings
+    ip.apply_network_settings
 """)
 # Refused whatever their value, even where the function cannot do without them.
 GUARDED = _words("""

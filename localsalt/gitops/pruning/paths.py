@@ -18,6 +18,13 @@ from localsalt.modules.pkg.provider import packages
 from localsalt.modules.service.provider import services
 
 _PATHS_PER_QUERY = 200
+_NETWORK_PROFILES = (
+    "/etc/network/interfaces",
+    "/etc/systemd/network/",
+    "/etc/NetworkManager/system-connections/",
+    "/etc/netplan/",
+    "/etc/sysconfig/network-scripts/",
+)
 # From the table: on an overlay, `os.path.ismount` takes ordinary files for mount points.
 _MOUNT_POINTS = Key[set[str]]("mount points")
 
@@ -61,6 +68,8 @@ class Files(_Paths):
     kinds = ("file", "link")
 
     def why_kept(self, thing: Thing, going: Going) -> str | None:
+        if thing.name.startswith(_NETWORK_PROFILES):
+            return "it sets up the network, and the host might be cut off without it"
         return super().why_kept(thing, going) or self._why_a_unit_needs(thing.name, going)
 
     def _why_a_unit_needs(self, path: str, going: Going) -> str | None:

@@ -30,7 +30,8 @@ class Declared(NamedTuple):
         return self._replace(interfaces={**self.interfaces, name: _given(given)})
 
     def with_routes(self, name: str, routes: list[Any]) -> Declared:
-        return self._replace(routes={**self.routes, name: routes})
+        merged = {**self.routes, name: routes}
+        return self._replace(routes={link: given for link, given in merged.items() if given})
 
     def with_system(self, given: System, retain: bool) -> Declared:
         return self._replace(system={**(self.system if retain else {}), **_given(given)})

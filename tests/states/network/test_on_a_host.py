@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from tests.formulas.support import FORMULAS
 from tests.support.host import outcomes_in_a_container, wait_for
 
 STATIC = {"proto": "static", "ipaddr": "192.0.2.10", "netmask": "255.255.255.0"}
@@ -249,6 +250,25 @@ class TestWhateverTheManager:
         assert "10.2.0.0/16 via 192.0.2.3" in box.sh("ip route")
         far = box.state("network.system", "system", gateway="10.9.9.9")
         assert "needs a managed link in its subnet" in far["comment"]
+
+    def test_the_formula_orders_links_and_takes_routes_away(self, box):
+        def converge(**more):
+            bridge = {"type": "bridge", "ipaddr": "192.0.2.10/24", **more}
+            pillar = {"network": {"interfaces": {"br0": bridge, "wan": {"bridge": "br0"}}}}
+            roots = f"--file-root={FORMULAS / 'network'}"
+            result = box.call(roots, "state.apply", "network", f"pillar={json.dumps(pillar)}")
+            assert result.status == 0, result.output
+            return [key for key, state in result.states.items() if state["changes"]]
+
+        assert converge(routes=[ROUTE]) == [
+            "network-link-wan",
+            "network-link-br0",
+            "network-routes-br0",
+        ]
+        assert "10.2.0.0/16 via 192.0.2.3 dev br0" in box.sh("ip route")
+        assert converge() == ["network-routes-br0"]
+        assert "10.2.0.0" not in box.sh("ip route")
+        assert converge() == []
 
     def test_an_image_gets_files_and_nothing_is_applied(self, box):
         sls = "wan: {network.managed: [{ipaddr: 192.0.2.10/24}]}\n"
