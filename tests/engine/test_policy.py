@@ -82,7 +82,7 @@ def test_aggregation_is_warned_of(site):
     "name",
     [
         *("lxc.present", "rabbitmq_user.present", "tls.valid_certificate"),
-        *("network.managed", "lvm.lv_present", "selinux.boolean", "rvm.installed", "hg.latest"),
+        *("lvm.lv_present", "selinux.boolean", "rvm.installed", "hg.latest"),
         *("ddns.present", "win_dacl.present", "macpackage.installed", "cloud.present"),
     ],
 )

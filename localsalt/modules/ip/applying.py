@@ -110,7 +110,9 @@ def _set_up(acting: list[Manager], link: Link, is_new: bool) -> None:
         kernel.wait_until_made(link.name)
     if not link.device and not kernel.exists(link.name):
         return
-    is_networkds = Manager.NETWORK_MANAGER not in acting or network_managers.networkd_file(link.name)
+    is_networkds = Manager.NETWORK_MANAGER not in acting or network_managers.networkd_file(
+        link.name
+    )
     if is_new and Manager.NETWORKD in acting and is_networkds:
         return  # the reload has set it going, and a second start on top of that can stall it
     raise_link(acting, link.name)
