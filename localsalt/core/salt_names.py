@@ -47,7 +47,7 @@ x509: certificate_managed certificate_managed_ssh crl_managed csr_managed pem_ma
 """
 
 WHOLE_MODULES = """
-ansible apcups apf appx aptly artifactory asymmetric at auditpol augeas autoruns bamboohr baredoc
+ansible apcups apf appx aptly artifactory at auditpol augeas autoruns bamboohr baredoc
 bcache bgp bigip bluetooth bower bridge btrfs buildout cabal capirca cassandra_cql celery ceph
 chassis chef chronos chroot cimc ciscoconfparse cisconso composer consul container_resource cpan
 cryptdev csf cyg daemontools datadog desktop devinfo devmap django dnsmasq drac dracr drbd
@@ -75,6 +75,7 @@ xmpp yaml zabbix zenoss zfs zk_concurrency znc zookeeper zpool
 PARTS_OF_MODULES = """
 apache: directives server_status useradd userdel vhosts
 archive: rar unrar
+asymmetric: sign
 cmd: powershell powershell_all shell_info tty
 config: gather_bootstrap_script
 cp: cache_file_ssh cache_local_file hash_file_ssh list_minion push push_dir recv recv_chunked
