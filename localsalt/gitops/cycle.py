@@ -253,12 +253,14 @@ class _Cycle:
         if self._is_overtaken_after_a_boot():
             return self._try_the_applied()
         record.offered(candidate, step.verdict)
+        run = self._run_of(candidate.usable_sources(), candidate.revision)
+        record.awaits_packages = run.awaits_packages()
         held = controls.read_dry_runs(self._config)
-        if not (held and candidate.is_at(held.revision)):  # else it is likely to be dry again
+        is_likely_dry = held and candidate.is_at(held.revision)
+        if not (is_likely_dry or record.awaits_packages):
             record.announce(candidate)
         if self._rebooting and not candidate.is_at(record.ledger.applied):
             self._rebooting.before_a_new_revision()
-        run = self._run_of(candidate.usable_sources(), candidate.revision)
         if step.on_trial:
             return self._put_on_trial(run)
         stands_in = bool(candidate.waiting) and candidate.is_at(record.ledger.applied)

@@ -130,6 +130,19 @@ class RevisionRun:
             baked.forget_changes(ctx.config)
         return report._replace(revision=pins_of(ctx.sources.revision))
 
+    def awaits_packages(self) -> bool:
+        """Install its Python packages, and say whether the line or the index has kept any back.
+
+        No code of the revision runs. `apply` reports this failure and any other.
+        """
+        try:
+            self._take_packages()
+        except Exception as error:
+            from localsalt.engine.compat.packages.errors import NotYetError
+
+            return isinstance(error, NotYetError)
+        return False
+
     def _take_packages(self) -> None:
         """Have the revision's own Python packages, and none of a revision that ran before it."""
         listed, request = self.ctx.sources.states.packages, self._request

@@ -10,6 +10,7 @@ import contextlib
 import fcntl
 import hashlib
 import json
+import math
 import os
 import shutil
 import time
@@ -17,7 +18,7 @@ from collections.abc import Iterator
 from typing import BinaryIO
 
 from localsalt.core.config import Config
-from localsalt.core.errors import HostError
+from localsalt.core.errors import HostError, SourceError
 from localsalt.host import files, traffic
 from localsalt.host.downloads import public_url
 from localsalt.host.resuming import Part
@@ -32,6 +33,7 @@ class KeptPart(Part):
 
     def __init__(self, stream: BinaryIO, path: str, has_checksum: bool) -> None:
         super().__init__(stream, has_checksum)
+        self.deadline = math.inf  # by the monotonic clock; then it stops, and keeps what it has
         self._path = path
         self._is_gone = False
         self._noted_at = time.monotonic()
@@ -50,6 +52,8 @@ class KeptPart(Part):
         super().append(chunk)
         if time.monotonic() - self._noted_at > _NOTE_EVERY:
             self._note()
+        if time.monotonic() > self.deadline:
+            raise SourceError("this run has no more time for it; the next goes on from here")
 
     def move_to(self, path: str) -> None:
         """Make the whole download the file at `path`."""

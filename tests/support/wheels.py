@@ -46,6 +46,9 @@ class Index(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}/simple"
         self.wheels, self.asked, self.login = {}, [], None
         self.before_a_wheel = lambda: None
+        self.line_lasts = None  # how many more bytes of wheels get through; None for all
+        self.sent = 0  # bytes of wheels
+        self.is_down = False
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def offer(self, *wheels):
@@ -67,14 +70,30 @@ class _Handler(BaseHTTPRequestHandler):
         index, name = self.server, self.path.strip("/").rpartition("/")[2]
         index.asked.append(self.path)
         login = base64.b64decode(self.headers.get("Authorization", "")[6:]).decode()
+        if index.is_down:
+            return self.send_error(503)
         if index.login and login != index.login:
             return self.send_error(403)
         if name in index.wheels:
             index.before_a_wheel()
-            return self._send(index.wheels[name].content, "application/octet-stream")
+            return self._send_wheel(index.wheels[name].content)
         names = [one.file_name for one in index.wheels.values() if one.name == name]
         links = "".join(f'<a href="/files/{it}">{it}</a>' for it in names)
         return self._send(links.encode(), "text/html") if names else self.send_error(404)
+
+    def _send_wheel(self, content):
+        index, size = self.server, len(content)
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1])
+        self.send_response(206 if start else 200)
+        if start:
+            self.send_header("Content-Range", f"bytes {start}-{size - 1}/{size}")
+        self.send_header("Content-Length", str(size - start))
+        self.end_headers()
+        body = content[start:][: index.line_lasts]
+        index.sent += len(body)
+        if index.line_lasts is not None:
+            index.line_lasts -= len(body)
+        self.wfile.write(body)
 
     def _send(self, content, kind):
         self.send_response(200)

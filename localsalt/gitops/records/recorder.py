@@ -47,6 +47,7 @@ class Recorder:
         self.ledger = recovered_ledger(config, mend=not request.test)
         self.codes = read_codes(config)  # of its messages
         self.wanted_failed = False  # the newest revision was tried and did not compile
+        self.awaits_packages = False  # and only for want of a download, so it is not judged
         self.on_probation = False  # the applied revision is not called healthy before a boot
         self.events = CycleEvents(config, secrets, request)
         self._config = config
@@ -324,6 +325,7 @@ class Recorder:
         drift = counts_of(report.results)["changed"] if is_repair else 0
         is_asked = self._has_report_section
         is_arriving = report.cause is Reason.UNREADABLE and under_way(self._config)
+        is_arriving = is_arriving or self.awaits_packages
         if is_arriving or report.cause in (Reason.OFFLINE, Reason.OUTAGE):  # later waves wait on
             publish(self._config, self._secrets, self._undone or None, drift, False, is_asked)
             return

@@ -16,6 +16,9 @@ from localsalt.engine.compat.packages.using import use_no_packages
 from localsalt.fileserver.roots import Folder
 from localsalt.fileserver.snapshot import PackageList
 from localsalt.gitops.cycle import Request, converge
+from localsalt.gitops.fleet.outbox import read_outbox
+from localsalt.host import traffic
+from tests.support.gitrepo import GitRepo
 from tests.support.target import BIN
 from tests.support.wheels import Index, wheel
 
@@ -97,6 +100,44 @@ def test_the_agent_does_not_keep_paying_for_a_wheel_with_the_wrong_hash(edge, in
 
     index.login = "nobody:knows"  # by hand, it is tried at once
     assert "the index answers with HTTP 403" in edge.apply()["reason"]
+
+
+def test_a_bad_line_costs_each_byte_once_and_says_nothing_of_the_commit(edge, index):
+    edge.configure(status_repo=GitRepo(edge.site.top / "status.git").url, fetch_timeout=3)
+    config = load_config(str(edge.site.etc))
+
+    def told():
+        outbox = read_outbox(config)
+        return [it.result for it in outbox.outcomes if two in it.commits], outbox.attempting
+
+    edge.commit("one")
+    edge.apply()
+    index.login = "shop:s3cret-word"
+    till = wheel("till", files={"till.py": "VERSION = 1", "ballast": "x" * 900_000})
+    two = commit(edge, "two", index.offer(till).replace("://", f"://{index.login}@"))
+    index.is_down = True
+    assert "HTTP 503" in edge.apply()["reason"]
+    assert (edge.content, told()) == ("one", ([], ()))
+
+    index.is_down, index.line_lasts = False, 600_000
+    assert "till==1.0 cannot be downloaded" in edge.apply()["reason"]
+    assert (edge.content, told()) == ("one", ([], ()))
+    assert 600_000 < traffic.used_this_month(config) < 800_000
+
+    index.line_lasts = None
+    assert (edge.outcome(), told()) == ((0, "two"), (["healthy"], ()))
+    assert index.sent == len(till.content)
+
+    two = commit(edge, "three", index.offer().replace("://", f"://{index.login}@") + wheel("x").pin)
+    assert (edge.apply()["exit_status"], told()) == (3, (["failed"], ()))
+
+
+def test_a_login_that_only_pip_knows_serves_too(edge, index, monkeypatch):
+    index.login = "shop:s3cret-word"
+    monkeypatch.setenv("PIP_INDEX_URL", index.url.replace("://", f"://{index.login}@"))
+    index.offer(till := wheel("till"))
+    commit(edge, "one", till.pin)
+    assert (edge.outcome(), used(edge)) == ((0, "one"), "v1.0")
 
 
 def test_a_kill_leaves_nothing_half_installed(edge, index):

@@ -13,12 +13,13 @@ from packaging.requirements import InvalidRequirement, Requirement
 
 from localsalt.core.config import Config
 from localsalt.core.errors import CommandError, CompileError
-from localsalt.engine.compat.packages import pip, wheels
+from localsalt.engine.compat.packages import downloading, pip, wheels
+from localsalt.engine.compat.packages.errors import DownloadError, NotYetError
 from localsalt.engine.compat.packages.names import normalised
 from localsalt.engine.compat.packages.requirements import Package, Requirements
 from localsalt.engine.compat.packages.retries import Retries
 from localsalt.engine.compat.packages.store import WARNINGS, Store
-from localsalt.host import files, traffic
+from localsalt.host import files
 from localsalt.host.paths import closing, read_chunks
 
 log = logging.getLogger("localsalt")
@@ -99,20 +100,22 @@ class _Gathering:
             if not at_once:
                 retries.refuse_if_early()
             path = self._try_to_download(package, retries)
-        except CommandError as error:
+        except DownloadError as error:
             cause = f"{package.pin} cannot be downloaded: {error.cause}"
-            raise CompileError(cause, package.where) from None
-        traffic.count(self._config.run_dir, os.path.getsize(path))
+            kind = NotYetError if error.is_passing else CompileError
+            raise kind(cause, package.where) from None
         return self._keep(path)
 
     def _try_to_download(self, package: Package, retries: Retries) -> str:
         log.info("downloading %s", package.pin)
-        retries.failed("the download was interrupted")  # beforehand, so that a kill counts too
-        seconds = self._deadline - time.monotonic()
+        # Beforehand, so that a kill counts too.
+        retries.failed(DownloadError("the download was interrupted", is_passing=True))
         try:
-            path = pip.download(self._config, package, self._options, self._scratch, seconds)
-        except CommandError as error:
-            retries.failed(error.cause, is_costly=isinstance(error, pip.CostlyError))
+            path = downloading.download(
+                self._config, package, self._options, self._scratch, self._deadline
+            )
+        except DownloadError as error:
+            retries.failed(error)
             raise
         retries.succeeded()
         return path

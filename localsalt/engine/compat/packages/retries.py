@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from localsalt.core.back_off import doubled
 from localsalt.core.config import Config
-from localsalt.core.errors import CommandError
+from localsalt.engine.compat.packages.errors import DownloadError
 from localsalt.host.records import known, read_note, remove_note, write_note
 
 _NOTE = "failure.json"
@@ -25,6 +25,7 @@ class _Failure(NamedTuple):
     at: float = 0
     wait: float = 0
     cause: str = ""
+    is_passing: bool = False
 
 
 class Retries:
@@ -40,18 +41,20 @@ class Retries:
     def refuse_if_early(self) -> None:
         """Raise the last failure again, unless its wait is over or the clock has been put back."""
         if 0 <= time.time() - self._last.at < self._last.wait:
-            raise CommandError(self._last.cause)
+            raise DownloadError(self._last.cause, is_passing=self._last.is_passing)
 
-    def failed(self, cause: str, is_costly: bool = False) -> None:
-        """Note how this try ends. One that `is_costly` would pay for the same bytes again."""
+    def failed(self, error: DownloadError) -> None:
+        """Note how this try ends. One that is costly would pay for the same bytes again."""
         cheap, costly = self._last.cheap, self._last.costly
-        if is_costly:
+        if error.is_costly:
             wait = doubled(_HOUR, costly - 1, _LONGEST_COSTLY_WAIT) if costly else 0
             costly += 1
         else:
             wait = doubled(self._poll, cheap - 1, _LONGEST_WAIT) if cheap else 0
             cheap += 1
-        failure = _Failure(self._places, cheap, costly, time.time(), wait, cause)
+        failure = _Failure(
+            self._places, cheap, costly, time.time(), wait, error.cause, error.is_passing
+        )
         write_note(self._folder, _NOTE, failure._asdict())
 
     def succeeded(self) -> None:

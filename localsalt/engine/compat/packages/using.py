@@ -11,6 +11,7 @@ from localsalt.core.config import Config
 from localsalt.core.context import Context, Key
 from localsalt.core.errors import CompileError, LocalsaltError, describe
 from localsalt.core.redact import Secrets
+from localsalt.engine.compat.packages.errors import NotYetError
 from localsalt.engine.compat.packages.importing import import_from
 from localsalt.engine.compat.packages.requirements import Requirements
 from localsalt.engine.compat.packages.store import WARNINGS, Store
@@ -60,7 +61,8 @@ def installed(config: Config, secrets: Secrets, listed: PackageList, at_once: bo
             install(config, requirements, folder, at_once)
             store.tidy()
     except LocalsaltError as error:
-        raise CompileError(secrets.mask(error.cause), error.location or listed.named_at) from None
+        kind = NotYetError if isinstance(error, NotYetError) else CompileError
+        raise kind(secrets.mask(error.cause), error.location or listed.named_at) from None
     except OSError as error:
         cause = f"the Python packages cannot be installed: {describe(error)}"
         raise CompileError(cause, listed.named_at) from None
