@@ -324,8 +324,8 @@ class Recorder:
         is_repair = self._kind(report) == "drift repair"
         drift = counts_of(report.results)["changed"] if is_repair else 0
         is_asked = self._has_report_section
-        is_arriving = report.cause is Reason.UNREADABLE and under_way(self._config)
-        is_arriving = is_arriving or self.awaits_packages
+        is_fetching = report.cause is Reason.UNREADABLE and under_way(self._config)
+        is_arriving = is_fetching or self.awaits_packages
         if is_arriving or report.cause in (Reason.OFFLINE, Reason.OUTAGE):  # later waves wait on
             publish(self._config, self._secrets, self._undone or None, drift, False, is_asked)
             return

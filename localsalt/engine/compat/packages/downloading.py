@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import hashlib
 import netrc
 import os
 from collections.abc import Iterator, Sequence
@@ -67,8 +66,7 @@ def _receive(
         raise DownloadError(error.cause, is_costly=has_paid_twice, is_passing=True) from None
     if is_the_wheel(part.chunks()):
         return True
-    part.stream.seek(0)
-    digest = hashlib.file_digest(part.stream, "sha256").hexdigest()  # type: ignore[arg-type]
+    digest = wheels.digest_of(part.chunks())
     part.discard()
     if "html" in got.headers.get("content-type", ""):
         cause = "a web page came in place of its wheel, such as a carrier's own"

@@ -71,10 +71,14 @@ def fitting(package: Package, paths: Iterable[str]) -> list[str]:
 
 def is_pinned(package: Package, chunks: Iterable[bytes]) -> bool:
     """Whether this content has one of the package's hashes."""
+    return digest_of(chunks) in package.hashes
+
+
+def digest_of(chunks: Iterable[bytes]) -> str:
     digest = hashlib.sha256()
     for chunk in chunks:
         digest.update(chunk)
-    return digest.hexdigest() in package.hashes
+    return digest.hexdigest()
 
 
 @cache
