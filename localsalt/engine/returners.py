@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -26,6 +26,15 @@ def find(ctx: Context, name: str) -> Returner:
         hint = suggestion(name, BUILT_IN) or f": use {', '.join(BUILT_IN)} or one in _returners"
         raise UsageError(f"the returner {name!r} is not supported{hint}")
     return partial(BUILT_IN[name], ctx)
+
+
+def objections(ctx: Context, names: Iterable[str]) -> Iterator[str]:
+    """What is wrong with each of these names that no returner has."""
+    for name in dict.fromkeys(names):
+        try:
+            find(ctx, name)
+        except UsageError as error:
+            yield error.cause
 
 
 def send(ctx: Context, names: list[str], returned: Mapping[str, Any]) -> None:

@@ -9,6 +9,7 @@ from localsalt.bus import beacons
 from localsalt.core.config import PILLAR
 from localsalt.core.context import Context
 from localsalt.core.errors import ConfigError, Location, suggestion
+from localsalt.engine import returners
 from localsalt.engine.reactor.files import find_reactions
 from localsalt.engine.reactor.rules import read_rules
 from localsalt.engine.schedule.reading import any_phrase, usable_jobs
@@ -36,7 +37,9 @@ def _of_jobs(ctx: Context, trace: Trace) -> list[str]:
     config = ctx.config.overridden(schedule={})
     config = config.with_entries("schedule", ctx.pillar["schedule"], PILLAR)
     problems: list[str] = []
-    usable_jobs(config, any_phrase, problems, phrases_pending=False)
+    for job in usable_jobs(config, any_phrase, problems, phrases_pending=False):
+        causes = returners.objections(ctx, job.returning.names)
+        problems += (f"{job.name}: {cause}" for cause in causes)
     return problems
 
 

@@ -21,6 +21,7 @@ class SealedCatalog(Catalog):
     def __init__(self, survey: Trace, opposite: bool, packages: Packages | None = None) -> None:
         self._packages = packages or Packages()
         self._renderers: set[str] = set()
+        self._returners: set[str] = set()
         self._trace = survey
         self._opposite = opposite
         self._own: dict[tuple[str, str], dict[str, Function]] = {}
@@ -31,6 +32,8 @@ class SealedCatalog(Catalog):
         """Know what one of the tree's own modules offers."""
         if kind == "renderers":
             self._renderers |= outline.names
+        elif kind == "returners":
+            self._returners |= outline.names
         elif kind in ("modules", "states"):
             self._learn_functions(cast(Kind, kind), outline)
 
@@ -63,6 +66,13 @@ class SealedCatalog(Catalog):
 
         extensions = (it.names for it in self._packages.outlines(ctx, "renderers"))
         return nothing if name in self._renderers.union(*extensions) else None
+
+    def returner(
+        self, ctx: Context, name: str, fetch: bool = True
+    ) -> Callable[[dict[str, Any]], Any] | None:
+        extensions = (it.names for it in self._packages.outlines(ctx, "returners"))
+        is_known = name in self._returners.union(*extensions) or self._packages.give_module(name)
+        return (lambda returned: None) if is_known else None
 
     def functions_of(self, ctx: Context, kind: Kind, module: str) -> Mapping[str, Function]:
         if (kind, module) not in self._offered:

@@ -210,15 +210,21 @@ class _Compile:
         if self._profile.file is None:
             assert isinstance(given, Grains), "a profile with no file is this machine"
             given.reload_grains()
+            if isinstance(self.ctx.catalog, SealedCatalog):
+                return grains.MachineGrains(given, self._lacks_here)
             return given
         known = grains.completed(self.ctx.config, given)
         return grains.ProfileGrains(known, self._lacks, self._opposite)
 
+    def _lacks_here(self, grain: str) -> None:
+        if self._has_unrun_grains:
+            self._trace.ask_own_code("custom grains")
+
     def _lacks(self, grain: str) -> None:
         if grains.is_detected(grain):
             self._trace.ask(f"the grain {grain}", blind=grains.may_choose_data(grain))
-        elif self._has_unrun_grains:
-            self._trace.ask_own_code("custom grains")
+        else:
+            self._lacks_here(grain)
 
     def _result(self, states: list[State]) -> Compiled:
         trace = self._trace

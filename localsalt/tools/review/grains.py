@@ -1,8 +1,8 @@
-"""A profile's grains, with those that follow from them. None comes from this machine."""
+"""The grains of a review. A profile has its own and what follows from them, and none from here."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
 from typing import Any
 
 from localsalt.core import data
@@ -76,6 +76,34 @@ class ProfileGrains(DictLike):
 
     def __len__(self) -> int:
         return len(self._known)
+
+
+class MachineGrains(DictLike):
+    """This machine's grains. `lacks` is told of each that is asked for in vain."""
+
+    def __init__(self, real: MutableMapping[str, Any], lacks: Callable[[str], None]) -> None:
+        self._real = real
+        self._lacks = lacks
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._real:
+            self._lacks(key)
+        return self._real[key]
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        self._real[key] = value
+
+    def __delitem__(self, key: str) -> None:
+        del self._real[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._real)
+
+    def __len__(self) -> int:
+        return len(self._real)
+
+    def __bool__(self) -> bool:
+        return True  # without detecting everything to count it
 
 
 def is_detected(grain: str) -> bool:

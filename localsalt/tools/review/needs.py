@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 
 from localsalt.bus import beacons
 from localsalt.core.context import Context
-from localsalt.core.data import as_list, split_commas
+from localsalt.core.data import as_list, as_mapping, split_commas
 from localsalt.core.errors import LocalsaltError, Location
 from localsalt.core.registry import Kind, why_lacking
 from localsalt.engine import returners
@@ -112,11 +112,12 @@ class Survey:
         for mention in mentions.renderers_of(f"#!{options.get('renderer', 'yaml')}"):
             if objection := self._why_missing(mention):
                 yield Need("renderer", mention.name, places["renderer"], objection, config.severity)
-        for key in ("return", "schedule_returner"):
-            for name in split_commas(options.get(key)):
-                if name not in returners.BUILT_IN and not self._has_code("returners", name):
-                    cause = f"{key}: the returner {name!r} is not supported"
-                    yield Need("returner", name, places[key], cause)
+        named = [(key, options.get(key)) for key in ("return", "schedule_returner")]
+        jobs = map(as_mapping, as_mapping(options.get("schedule")).values())
+        for key, names in [*named, *(("schedule", job.get("returner")) for job in jobs)]:
+            for name in split_commas(names):
+                for cause in returners.objections(self._ctx, [name]):
+                    yield Need("returner", name, places[key], f"{key}: {cause}")
         for name in options["beacons"] if isinstance(options.get("beacons"), dict) else ():
             is_renamed = "beacon_module" in str(options["beacons"][name]) or name == "enabled"
             if not (name in beacons.BUILT_IN or is_renamed or self._has_code("beacons", name)):

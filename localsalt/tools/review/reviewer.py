@@ -117,7 +117,7 @@ class Opened(NamedTuple):
         pillar = snapshot("pillarenv" if config["pillarenv"] else follows, self._pillar)
         tree = snapshot("saltenv", states)
         tree.packages = self.packages
-        return Sources(tree, pillar, git_pillar, [], self.manifest)
+        return Sources(tree, pillar, git_pillar, [], self.manifest, top=self.version.tree())
 
     def _pillar(self) -> list[Tree]:
         return pillar_layers(self.version, self.manifest.layout)

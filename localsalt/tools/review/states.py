@@ -7,10 +7,10 @@ from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 from localsalt.core.context import Context
-from localsalt.core.data import as_list
+from localsalt.core.data import as_list, split_commas
 from localsalt.core.errors import LocalsaltError, UsageError, describe
 from localsalt.core.registry import Function
-from localsalt.engine import arguments, slots
+from localsalt.engine import arguments, returners, slots
 from localsalt.engine.chunks import Chunk
 from localsalt.engine.graph import Graph
 from localsalt.engine.state import context_for, functions_called
@@ -22,6 +22,7 @@ from localsalt.tools.review.requisites import Linker, Links
 from localsalt.tools.review.trace import Trace
 
 _READS_OTHERS = re.compile(r"\{%[-+]?\s*(include|extends|.*with context)|show_full_context|^#!py")
+_TAKE_A_RETURNER = ("module.run", "module.wait", "schedule.present")
 _NAMES_FILES = (
     "name",
     "source",
@@ -116,6 +117,9 @@ class Inspector:
                 self._complain(chunk, error.cause, key)
         for key, name in _functions_called(ctx, chunk):
             self._known(ctx, chunk, "modules", name, key)
+        if chunk.function in _TAKE_A_RETURNER:
+            for cause in returners.objections(ctx, split_commas(chunk.arguments.get("returner"))):
+                self._complain(chunk, cause, "returner")
         for key, cause in window_guards.mistakes(ctx, chunk):
             self._complain(chunk, cause, key)
 

@@ -192,3 +192,45 @@ def test_sls_names_stand_for_a_top_file(infra):
     for words in (["HEAD~", "HEAD", "web"], ["HEAD~..HEAD", "web"], ["HEAD~", "--sls", "web"]):
         report = json.loads(infra.run("plan", *words, "-C", infra.root, "--json").stdout)
         assert len(report["groups"][0]["added"]) == 1
+
+
+def test_a_mistyped_returner_is_named_wherever_it_stands(infra, tmp_path):
+    job = "{function: test.ping, hours: 1, returner: %s}"
+    (tmp_path / "minion").write_text(f"schedule: {{j: {job % 'in_config'}}}")
+    files = {
+        "states/_returners/mine.py": "def returner(ret): pass",
+        "states/main.sls": """
+            a: {module.run: [name: test.ping, returner: mine]}
+            b: {module.run: [name: test.ping, returner: mien]}
+            c: {schedule.present: [function: test.ping, hours: 1, returner: sylog]}
+            """,
+        "pillar/top.sls": TOP,
+        "pillar/main.sls": f"schedule: {{k: {job % 'in_pillar'}, l: {job % 'mine'}}}",
+    }
+    report = infra.check(files, "--salt-config", tmp_path / "minion")
+    assert lacks(report) == {("returner", "in_config")}
+    errors = report["errors"]
+    named = [it["message"].partition("the returner '")[2].partition("'")[0] for it in errors]
+    assert sorted(named) == ["in_pillar", "mien", "sylog"]
+
+
+def test_files_by_their_place_in_the_repository_are_found_as_on_a_host(infra, tmp_path):
+    (tmp_path / "minion").write_text("ext_pillar: [stack: stack/all.cfg]")
+    files = {
+        "stack/all.cfg": "a.yml",
+        "stack/a.yml": "word: one",
+        "data/b.yml": "word: two",
+        "states/main.sls": "{% import_yaml '/srv/infra/data/b.yml' as b %}\n"
+        "{{ pillar.word }}-{{ b.word }}: test.nop",
+    }
+    report = infra.check(files, "--salt-config", tmp_path / "minion", "--strict")
+    assert (report["errors"], report["unverified"], report["hosts"][0]["states"]) == ([], [], 1)
+
+
+def test_with_no_profile_a_custom_grain_is_unverified(infra, tmp_path):
+    (tmp_path / "no config here").mkdir()
+    (infra.root / "hosts/web1.yaml").unlink()
+    assert places(infra.check("{{ grains.shop }}: test.nop")["errors"]) == ["states/main.sls:1"]
+    report = infra.check({"states/_grains/own.py": "def own(): return {'shop': 'a'}"})
+    assert (report["errors"], places(report["unverified"])) == ([], ["states/main.sls:1"])
+    assert report["unverified"][0]["message"].startswith("the mapping has no attribute 'shop'")
