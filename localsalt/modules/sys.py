@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from localsalt.core.context import Context
-from localsalt.core.registry import Function, Kind, function
+from localsalt.core.errors import LocalsaltError
+from localsalt.core.registry import Function, Kind, function, functions_of
 
 
 def _matching(ctx: Context, kind: Kind, patterns: tuple[Any, ...]) -> dict[str, Function]:
@@ -23,8 +24,22 @@ def _matching(ctx: Context, kind: Kind, patterns: tuple[Any, ...]) -> dict[str, 
 
 
 def _modules(ctx: Context, kind: Kind, patterns: tuple[Any, ...]) -> list[str]:
+    if not (patterns and all(_is_built_in(kind, str(pattern)) for pattern in patterns)):
+        _open_the_tree(ctx)
     names = ctx.catalog.module_names(ctx, kind)
     return [name for name in names if any(fnmatchcase(name, str(p)) for p in patterns or ("*",))]
+
+
+def _is_built_in(kind: Kind, module: str) -> bool:
+    return module.isidentifier() and bool(functions_of(kind, module))
+
+
+def _open_the_tree(ctx: Context) -> None:
+    """A tree in Git, with its modules and pinned extensions, counts only once it is open."""
+    try:
+        _ = ctx.sources
+    except LocalsaltError as error:
+        ctx.warn(f"the tree's own modules are left out: {error}")
 
 
 def _doc(entry: Function) -> str:

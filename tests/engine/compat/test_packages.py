@@ -273,3 +273,9 @@ def test_a_mistake_is_named_with_its_line(tmp_path, line, cause):
         read(tmp_path, f"# first\n{line}\n".encode())
     assert "r.txt:2: " in str(raised.value) and cause in str(raised.value)
     assert "s3cret" not in str(raised.value)
+
+
+def test_the_manual_has_the_modules_of_a_tree_in_git(edge):
+    edge.commit("one", files={"states/_modules/shop.py": "def version():\n    'Which till.'\n"})
+    assert "Which till." in edge.site.function("sys.doc", "shop")["shop.version"]
+    assert "shop" in edge.site.function("sys.list_modules")
