@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 from localsalt.core.context import Context
@@ -12,6 +13,21 @@ from localsalt.modules import _sources
 from localsalt.modules.pkg import queries
 from localsalt.modules.pkg.programs import failure
 from localsalt.modules.pkg.provider import packages
+
+# A line of `rpm --verify`, whose form dpkg has too: what differs, the file's type, and its path.
+_DIFFERING = re.compile(r"(?m)^(missing|[\w.?]{9}) +(?:([a-z]) )?(/.*?)(?: \([^/()]*\))?$")
+_FILE_TYPES = {"c": "config", "d": "doc", "g": "ghost", "l": "license", "r": "readme"}
+_MISMATCHES = {
+    "S": "size",
+    "M": "mode",
+    "5": "md5sum",
+    "D": "device major/minor number",
+    "L": "readlink path",
+    "U": "user",
+    "G": "group",
+    "T": "mtime",
+    "P": "capabilities",
+}
 
 
 @function(lenient=True)
@@ -50,6 +66,35 @@ def file_dict(ctx: Context, *names: Any) -> dict[str, Any]:
 def owner(ctx: Context, *paths: Any) -> Any:
     """As `pkg.owner`."""
     return queries.owner(ctx, *paths)
+
+
+@function
+def verify(
+    ctx: Context, *names: Any, ignore_types: Any = None, verify_options: Any = None
+) -> dict[str, dict[str, Any]]:
+    """The files of these packages, or of all, that are `missing` or have a `mismatch`.
+
+    `ignore_types` lists kinds of file to leave out, such as `config` and `doc`. `verify_options`
+    are the program's own, without their dashes, such as rpm's `nodeps`.
+    """
+    program = "dpkg" if ctx.grains.get("os_family") == "Debian" else "rpm"
+    options = [f"--{option}" for option in split_commas(verify_options)]
+    every = ["--all"] if program == "rpm" and not names else []
+    done = commands.run([program, *options, "--verify", *every, "--", *map(str, names)])
+    differing = _DIFFERING.findall(done.stdout)
+    if done.retcode and (not differing or "is not installed" in done.stdout + done.stderr):
+        raise failure(program, done)
+    found: dict[str, dict[str, Any]] = {}
+    for flags, letter, path in differing:
+        kind = _FILE_TYPES.get(letter)
+        if kind in split_commas(ignore_types):
+            continue
+        found[path] = {"type": kind} if kind else {}
+        if flags == "missing":
+            found[path]["missing"] = True
+        else:
+            found[path]["mismatch"] = [_MISMATCHES[it] for it in flags if it in _MISMATCHES]
+    return found
 
 
 @function

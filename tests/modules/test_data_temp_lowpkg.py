@@ -61,3 +61,20 @@ def test_lowpkg_reads_a_package_file(site):
     subprocess.run(["dpkg-deb", "-b", site.top / "package", built], check=True)
     expected = {"name": "till", "version": "1:2-3", "arch": "all"}
     assert site.function("lowpkg.bin_pkg_info", "salt://till.deb") == expected
+
+
+def test_lowpkg_verify(site):
+    changed, gone = site.write("work/a b.conf", "edited"), site.work / "gone"
+    digest = "0" * 32
+    fields = "Package: till\nStatus: install ok installed\nVersion: 1\nArchitecture: all\n"
+    site.write("db/status", f"{fields}Description: b\nConffiles:\n {changed} {digest}\n")
+    site.write("db/info/till.list", f"{changed}\n{gone}\n")
+    site.write("db/info/till.md5sums", f"{digest}  {str(gone)[1:]}\n")
+    elsewhere = f"admindir={site.top}/db"
+    assert site.function("lowpkg.verify", "till", verify_options=[elsewhere]) == {
+        str(changed): {"type": "config", "mismatch": ["md5sum"]},
+        str(gone): {"missing": True},
+    }
+    found = site.function("lowpkg.verify", ignore_types="config", verify_options=[elsewhere])
+    assert list(found) == [str(gone)]
+    assert "is not installed" in site.salt_call("lowpkg.verify", "no-such").output
