@@ -9,7 +9,8 @@ from typing import Any
 from localsalt.core.context import Context
 from localsalt.core.errors import HostError, UsageError
 from localsalt.core.registry import function
-from localsalt.host import commands, files, reboot_causes
+from localsalt.host import commands, reboot_causes
+from localsalt.modules import _lines
 from localsalt.modules._proc import operand
 from localsalt.modules.network import names
 
@@ -117,7 +118,7 @@ def set_computer_name(ctx: Context, hostname: str) -> bool:
 @function
 def get_computer_desc(ctx: Context) -> str:
     """The host's description, which systemd calls its pretty name."""
-    found = _DESCRIPTION.findall(files.read_text(_MACHINE_INFO) or "")
+    found = _DESCRIPTION.findall(_lines.join(_lines.read(_MACHINE_INFO)))
     controls = {"n": "\n", "t": "\t"}
     text = found[-1][1] if found else ""
     return re.sub(r"\\(.)", lambda escape: controls.get(escape[1], escape[1]), text)
@@ -128,6 +129,7 @@ def set_computer_desc(ctx: Context, desc: str) -> bool:
     """Set the host's description."""
     # The file is also read by shells.
     quoted = re.sub(r'["\\$`]', r"\\\g<0>", desc).replace("\n", r"\n").replace("\t", r"\t")
-    others = _DESCRIPTION.sub("", files.read_text(_MACHINE_INFO) or "").splitlines()
-    files.write(_MACHINE_INFO, "\n".join([*others, f'PRETTY_HOSTNAME="{quoted}"', ""]))
+    lines = _lines.read(_MACHINE_INFO)
+    old = [index for index, line in enumerate(lines) if _DESCRIPTION.match(line)]
+    _lines.write(ctx, _MACHINE_INFO, _lines.replaced(lines, old, [f'PRETTY_HOSTNAME="{quoted}"']))
     return True

@@ -102,3 +102,18 @@ def test_another_parser_reads_back_what_was_set(tmp_path_factory, edits):
     parser = configparser.ConfigParser()
     parser.read(path, encoding="utf-8")
     assert {name: dict(parser[name]) for name in parser.sections()} == expected
+
+
+@pytest.mark.parametrize(
+    ("old", "above"),
+    [
+        ("1 ; the port", "; the port\n"),
+        ("1\t#it's the port", "#it's the port\n"),
+        ('"a ; b" # why', "# why\n"),
+        ('"a ; b"', ""),
+        ("solid #fff", ""),
+    ],
+)
+def test_a_comment_after_a_replaced_value_moves_above_it(site, old, above):
+    _, text = three_step(site, "ini.options_present", f"[a]\nx = {old}\n", sections={"a": {"x": 2}})
+    assert text == f"[a]\n{above}x = 2\n"

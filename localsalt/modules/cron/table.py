@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from localsalt.modules import _lines
@@ -47,6 +47,7 @@ class Table(NamedTuple):
     variables: list[tuple[str, str]]
     jobs: list[Job]
     leftovers: list[str]  # lines below the marker that belong to no job
+    notes: Mapping[str, list[str]] = {}  # the comments above each variable
 
     def text(self) -> str:
         jobs = sorted(self.jobs, key=lambda job: job.is_special)
@@ -54,11 +55,17 @@ class Table(NamedTuple):
             [
                 *self.unmanaged,
                 MARKER,
-                *(f"{name}={value}" for name, value in self.variables),
+                *self._variable_lines(),
                 *(line for job in jobs for line in job.lines()),
                 *self.leftovers,
             ]
         )
+
+    def _variable_lines(self) -> Iterator[str]:
+        notes = dict(self.notes)
+        for name, value in self.variables:
+            yield from notes.pop(name, ())
+            yield f"{name}={value}"
 
     def without_job(self, job: Job | None) -> Table:
         return self._replace(jobs=[other for other in self.jobs if other is not job])
@@ -70,7 +77,9 @@ class Table(NamedTuple):
 def parse(text: str) -> Table:
     lines = _lines.split(text)
     start = lines.index(MARKER) if MARKER in lines else len(lines)
-    table = Table(lines[:start], [], [], [])
+    notes: dict[str, list[str]] = {}
+    # Others' lines keep any CR. Ours get none, as cron would take it for part of the command.
+    table = Table(text.split("\n")[:start], [], [], [], notes)
     heading: list[str] = []
     for line in lines[start:]:
         if line == MARKER or not line.strip():
@@ -83,6 +92,9 @@ def parse(text: str) -> Table:
             heading.append(line)
         elif variable := _VARIABLE.fullmatch(line):
             table.variables.append((variable[1], variable[2]))
+            if not any(_IDENTIFIER in comment for comment in heading):
+                notes.setdefault(variable[1], []).extend(heading)
+                heading = []
         else:
             table.leftovers.append(line)
     table.leftovers.extend(heading)

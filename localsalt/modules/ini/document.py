@@ -10,6 +10,10 @@ from localsalt.host import files
 from localsalt.modules import _lines
 
 _HEADER = re.compile(r"\s*\[(?:([^]]+)\](\s*[#;].*)|(.+)\]\s*)")
+# One space before a bare `#` is not enough: a colour or a password may hold that.
+_COMMENTED_VALUE = re.compile(
+    r"""(?:"[^"\n]*"|'[^'\n]*'|[^"'\n])*?(?:\t|  | (?=[#;]+\s))([#;].*)"""
+)
 _BOM = "\ufeff"
 
 
@@ -172,9 +176,21 @@ class Document:
         if not lines[at].key and (new.verbatim or is_example):
             lines.insert(at + 1, new)
         else:
-            lines[at] = new
+            lines[at : at + 1] = [*self._comment_after(lines[at], value), new]
         for part in parts:
             part.lines[:] = [line for line in part.lines if line.key != key or line is new]
+
+    def _comment_after(self, old: Line, value: str) -> list[Line]:
+        """A comment that follows the old value, as a line of its own.
+
+        After the new value, many programs would read it as part of that.
+        """
+        found = _COMMENTED_VALUE.fullmatch(old.value)
+        if found is None or found[1].strip() in value:
+            return []
+        # Where `;` starts no comment, a line that starts with one would be a mistake.
+        is_ini = self.names() or re.search(r"(?m)^\s*;", self._saved)
+        return [Line(verbatim=found[1].rstrip())] if is_ini or found[1][0] == "#" else []
 
     def _indented(self, key: str, value: str, neighbours: list[Line]) -> str | None:
         """An option less indented than the next would take that for a part of its value."""

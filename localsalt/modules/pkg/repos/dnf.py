@@ -9,12 +9,22 @@ from typing import Any, NamedTuple
 from localsalt.core.context import Context
 from localsalt.core.data import as_list
 from localsalt.core.errors import UsageError
-from localsalt.host import files
 from localsalt.modules._switches import meaning
-from localsalt.modules.pkg.repos.provider import Definition, Plan, differences, files_in, write
+from localsalt.modules.pkg.repos.provider import (
+    Definition,
+    Plan,
+    as_saved,
+    differences,
+    files_in,
+    read_plain,
+    write,
+)
 
 _FOLDER = "/etc/yum.repos.d"
 _LOCATIONS = ("baseurl", "mirrorlist", "metalink")
+_HEADING_OF_THE_NEXT = re.compile(r"(?<=\n\n)(?:[#;].*\n)+\Z")
+# A setting, with its further lines and any comments between them.
+_SETTING = re.compile(r"(?m)^(\w[^=\n]*)=.*(?:(?:\n[ \t]*(?:[#;].*)?)*\n[ \t]+[^\s#;].*)*\n")
 _APT_ONLY = Definition._fields[Definition._fields.index("file") :]
 
 
@@ -24,6 +34,7 @@ class _Section(NamedTuple):
     before: str = ""
     after: str = ""
     values: Mapping[str, Any] = {}  # its comments are a list, under `comments`
+    text: str = ""
 
 
 class DnfRepositories:
@@ -52,15 +63,15 @@ class DnfRepositories:
         old = next((each for each in _sections() if each.name == name), None)
         if old is None:
             path = self.file_of(name, definition)
-            others = files.read_text(path)
+            others = read_plain(path)
             old = _Section(name, path, f"{others.rstrip()}\n\n" if others else "")
         values = _updated(old.values, _wanted(name, old.values, definition, settings))
         if not any(key in values for key in _LOCATIONS):
             raise UsageError(f"the repository {name} needs one of {', '.join(_LOCATIONS)}")
         changes = differences(old.values, values) if old.values else {"repo": name}
-        return Plan(
-            changes, lambda: write({old.path: old.before + _text(name, values) + old.after})
-        )
+        is_in_place = old.text and "comments" not in changes
+        text = old.before + (_edited(old, values) if is_in_place else _text(name, values))
+        return Plan(changes, lambda: write({old.path: as_saved(old.path, text + old.after)}))
 
     def plan_removal(self, name: str, definition: Definition, with_ppa_key: bool) -> Plan:
         if definition.keyid or definition.ppa or with_ppa_key:
@@ -68,15 +79,20 @@ class DnfRepositories:
         edits = {}
         for section in (each for each in _sections() if each.name == name):
             rest = section.before + section.after
-            edits[section.path] = rest if re.search(r"(?m)^\[", rest) else None
+            edits[section.path] = (
+                as_saved(section.path, rest) if re.search(r"(?m)^\[", rest) else None
+            )
         return Plan({"repo": name} if edits else {}, lambda: write(edits))
 
 
 def _sections() -> Iterator[_Section]:
     for path in files_in(_FOLDER, ".repo"):
-        text = files.read_text(path) or ""
+        text = read_plain(path)
         for found in re.finditer(r"(?m)^\[(.+?)\].*\n?((?:(?!\[).*\n?)*)", text):
-            body = found[2]
+            end = found.end()
+            if end < len(text) and (heading := _HEADING_OF_THE_NEXT.search(found[0])):
+                end = found.start() + heading.start()
+            body = text[found.start(2) : end]
             values: dict[str, Any] = {
                 key.strip().lower(): "\n".join(map(str.strip, value.strip().splitlines()))
                 for key, value in re.findall(
@@ -86,7 +102,9 @@ def _sections() -> Iterator[_Section]:
             }
             if comments := re.findall(r"(?m)^[ \t]*[#;][ \t]*(.*?)\r?$", body):
                 values["comments"] = comments
-            yield _Section(found[1], path, text[: found.start()], text[found.end() :], values)
+            yield _Section(
+                found[1], path, text[: found.start()], text[end:], values, text[found.start() : end]
+            )
 
 
 def _wanted(
@@ -125,6 +143,23 @@ def _updated(old: Mapping[str, Any], wanted: Mapping[str, Any]) -> dict[str, Any
         elif meaning(old.get(key)) != value:
             values[key] = str(int(value))
     return values
+
+
+def _edited(old: _Section, values: Mapping[str, Any]) -> str:
+    """The section's own text with these settings. Comments and right settings stay as they are."""
+
+    def line(key: str) -> str:
+        return f"{key}={values[key]}".replace("\n", "\n ") + "\n" if key in values else ""
+
+    def rewritten(found: re.Match[str]) -> str:
+        key = found[1].strip().lower()
+        if values.get(key) == old.values.get(key):
+            return found[0]
+        return "".join(re.findall(r"(?m)^[ \t]*([#;].*\n)", found[0])) + line(key)
+
+    filled = old.text.rstrip("\n") + "\n"
+    added = "".join(line(key) for key in values if key not in old.values)
+    return _SETTING.sub(rewritten, filled) + added + old.text[len(filled) :]
 
 
 def _text(name: str, values: Mapping[str, Any]) -> str:

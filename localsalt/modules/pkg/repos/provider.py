@@ -80,6 +80,19 @@ def repositories(ctx: Context) -> Repositories:
     return DnfRepositories(ctx)
 
 
+def read_plain(path: str) -> str:
+    """The text of a file of repositories, with no byte order mark and no CR."""
+    text = files.read_text(path) or ""
+    return text.removeprefix("\ufeff").replace("\r\n", "\n")
+
+
+def as_saved(path: str, text: str) -> str:
+    """Plain text, with the byte order mark and the line ends that the file has now."""
+    from localsalt.modules.file.text import saved_like
+
+    return saved_like(files.read_text(path) or "", text)
+
+
 def write(edits: Edits) -> None:
     for path, content in edits.items():
         if content is None:

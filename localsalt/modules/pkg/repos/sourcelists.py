@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from itertools import product
 from typing import NamedTuple
 
-from localsalt.host import files
 from localsalt.modules._switches import meaning
-from localsalt.modules.pkg.repos.provider import files_in
+from localsalt.modules.pkg.repos.provider import as_saved, files_in, read_plain
 
 MAIN = "/etc/apt/sources.list"
 FOLDER = "/etc/apt/sources.list.d"
@@ -123,7 +122,7 @@ def read_all() -> dict[str, list[Block]]:
 
 
 def read(path: str) -> list[Block]:
-    text = files.read_text(path) or ""
+    text = read_plain(path)
     if is_deb822(path):
         pieces = re.findall(r"(?:[^\S\n]*\S.*(?:\n|\Z))+|[^\S\n]*\n|[^\S\n]+", text)
         return [Block(piece, _parse_stanza(piece)) for piece in pieces]
@@ -138,7 +137,7 @@ def joined(path: str, blocks: list[Block]) -> str:
         if block.source and is_deb822(path) and text.strip() and not re.search(r"\n\s*\n\Z", text):
             text += "\n"
         text += block.text
-    return text
+    return as_saved(path, text)
 
 
 def _plain(uri: str) -> str:
