@@ -162,6 +162,8 @@ class Context(NamedTuple):
     low: dict[str, Any] | None = None  # its own low data
     required: tuple[dict[str, Any], ...] = ()  # the low data of the states that it requires
     changed_watches: tuple[tuple[str, str], ...] = ()  # (requisite, "module: ID") of each
+    all_low: Lazy[list[dict[str, Any]]] | None = None  # the low data of every state of the run
+    results: dict[str, Any] | None = None  # of the states so far, by tag
     state_id: str | None = None
     runas: str | None = None  # the user for commands that the state runs on the user's behalf
     mock: bool = False  # states are walked, and none is called

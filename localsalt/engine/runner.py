@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import TYPE_CHECKING
 
 from localsalt.bus import standard_events
-from localsalt.core.context import Context
+from localsalt.core.context import Context, Lazy
 from localsalt.core.data import as_list
 from localsalt.core.redact import MASK
 from localsalt.core.state_tag import make_tag
@@ -32,11 +32,12 @@ class Runner:
     """Runs the steps of a graph, or some of them, as their requisites allow."""
 
     def __init__(self, ctx: Context, graph: Graph, steps: list[Step] | None = None) -> None:
-        self._ctx = ctx
         self._graph = graph
         self._steps = graph.steps if steps is None else steps
         self._total = sum(1 for step in self._steps if not step.is_probe)
         self._results: dict[str, Result] = {}
+        all_low = Lazy(lambda: [step.chunk.as_data() for step in graph.steps if not step.is_probe])
+        self._ctx = ctx._replace(all_low=all_low, results=self._results)
         self._probes: dict[str, Result] = {}
         self._background: dict[str, tuple[Chunk, Background]] = {}
         self._postponed: list[Step] = []  # parallel steps whose requisites are still running

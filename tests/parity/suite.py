@@ -11,7 +11,18 @@ import yaml
 
 HERE = Path(__file__).parent
 THREE_STEPS = ["state.apply main test=True", "state.apply main", "state.apply main"]
-CASE_KEYS = {"sls", "pillar", "files", "config", "setup", "calls", "root", "ignore", "comments"}
+CASE_KEYS = {
+    "printed",
+    "sls",
+    "pillar",
+    "files",
+    "config",
+    "setup",
+    "calls",
+    "root",
+    "ignore",
+    "comments",
+}
 
 
 def cases_of(area):
@@ -61,6 +72,8 @@ def observe(case, site):
 
 
 def _returned(result, case):
+    if case.get("printed"):
+        return result.stdout
     try:
         value = json.loads(result.stdout)["local"]
     except ValueError:

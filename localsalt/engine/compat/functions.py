@@ -6,7 +6,7 @@ import inspect
 import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, partial
-from types import ModuleType
+from types import MappingProxyType, ModuleType
 from typing import Any, cast
 
 from localsalt.core.context import Context, Key
@@ -114,6 +114,8 @@ class UserState(UserFunction):
         low = dict(ctx.low or {"state": state, "fun": fun, **kwargs})
         low |= {"__id__": ctx.state_id, "__sls__": ctx.sls, "__env__": ctx.saltenv}
         namespace.update(__env__=ctx.saltenv, __low__=low, __instance_id__=str(id(ctx.run)))
+        namespace["__lowstate__"] = ctx.all_low.get() if ctx.all_low else [low]
+        namespace["__running__"] = MappingProxyType(ctx.results or {})
         started = ctx.once(_STARTED, set)
         needs_init = "mod_init" in namespace and state not in started
         if needs_init and namespace["mod_init"](low):
