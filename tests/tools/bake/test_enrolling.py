@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.support.keys import age_encrypt, block, new_age_key
+from tests.support.layouts import LAID_OUT
 from tests.support.wheels import tree_with_a_wheel
 
 # Each clone is an overlay of the image, in a container where the repository is out of reach.
@@ -114,3 +115,12 @@ def test_a_key_that_lies_in_the_folder_is_not_copied_with_it(bakery, tmp_path):
     assert bakery.read("/srv/token") == "hunter2hunter2\n"
     assert bakery.inside("grep -rl AGE-SECRET-KEY /srv /etc/salt /var/lib/localsalt", False) == ""
     assert bakery.inside("stat -c %a /srv/localsalt; ls /srv/localsalt/top.sls").startswith("700")
+
+
+def test_an_image_follows_the_trees_layout(bakery):
+    for path, content in LAID_OUT.items():
+        bakery.host.write(f"{bakery.repo}/{path}", content)
+    bakery.bake("--enroll", "--id", "web")
+    assert bakery.read("/srv/word") == "laid out\n"
+    script = "rm /srv/word; localsalt first-boot; localsalt apply; cat /srv/word"
+    assert in_clone(bakery, "ee", script).endswith("laid out\n")

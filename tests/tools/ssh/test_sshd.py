@@ -17,6 +17,7 @@ from localsalt.tools import runtime
 from tests.support.gitrepo import GitRepo
 from tests.support.host import TESTHOST, wait_for
 from tests.support.keys import age_encrypt, block, new_age_key, new_ssh_key
+from tests.support.layouts import LAID_OUT
 from tests.support.needs import need_program
 from tests.support.site import Site
 from tests.support.target import REPO, Result
@@ -179,6 +180,16 @@ def test_a_host_without_pip_installs_the_trees_packages(laptop):
         "--repo", laptop.top / "with-packages", "web1", "shop.version", "--out=json"
     )
     assert json.loads(result.stdout) == {"web1": "1.0"}, result.output
+
+
+def test_a_layout_is_followed_and_its_pillar_is_not_sent(laptop):
+    for path, content in LAID_OUT.items():
+        laptop.write(f"laid-out/{path}", content)
+    result = laptop.ssh("--repo", laptop.top / "laid-out", "web1", "state.apply")
+    assert (result.status, laptop.host.read("/srv/word")) == (0, "laid out\n"), result.output
+    result = laptop.ssh("--repo", laptop.top / "laid-out", "web1", "cp.list_master", "--out=json")
+    sent = json.loads(result.stdout)["web1"]
+    assert "word.sls" in sent and not [path for path in sent if path.startswith("data/")]
 
 
 def test_each_host_that_cannot_be_used_says_why(laptop):
