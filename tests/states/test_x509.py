@@ -33,6 +33,7 @@ WORK/tls.crt:
     - subjectAltName: DNS:shop17.test, IP:192.0.2.10
     - authorityKeyIdentifier: keyid
 """
+ROTATING = LEAF.replace("backup: minion", "new: true, prereq: [x509: WORK/tls.crt]")
 PASSPHRASE = "tangerine-7-harbour"
 START = datetime(2030, 6, 1, tzinfo=UTC)
 
@@ -282,13 +283,24 @@ def test_renewal_comes_on_its_day(clock, shop, given, quiet_until):
 
 
 def test_a_new_key_comes_only_with_a_renewal(clock, shop):
-    rotating = CA + LEAF.replace("backup: minion", "new: true, prereq: [x509: WORK/tls.crt]")
+    rotating = CA + ROTATING
     assert shop.changed(rotating) == {}
     clock(START + timedelta(days=300))
     assert (list(shop.changed(rotating)), shop.is_pair()) == (["tls.key", "tls.crt"], True)
     for name in ("tls.key", "tls.crt"):
         (shop.work / name).unlink()
     assert (list(shop.changed(rotating)), shop.is_pair()) == (["tls.key", "tls.crt"], True)
+
+
+@pytest.mark.parametrize("lost", ["ca.key", "the clock"])
+def test_a_key_stays_while_no_certificate_can_be_signed(clock, shop, lost):
+    if lost == "ca.key":
+        (shop.work / lost).unlink()
+    else:
+        clock(START.replace(year=2050))
+    before = shop.site.listing()
+    done = shop.apply(ROTATING)
+    assert (done.status != 0, shop.site.listing()) == (True, before)
 
 
 @pytest.mark.parametrize("year", [1970, 2029])
@@ -385,9 +397,10 @@ WORK/b.crt: {x509.pem_managed: [text: WORK/ca.crt]}
     assert list(shop.site.listing()) == ["b.crt", "ca.crt", "ca.key"]
 
 
-def test_watch_replaces_a_lost_key_and_its_certificate(site):
+@pytest.mark.parametrize("leaf", [LEAF, ROTATING], ids=["kept", "rotating"])
+def test_watch_replaces_a_lost_key_and_its_certificate(site, leaf):
     watched = Watched(site)
-    watched.apply(main=CA + LEAF)
+    watched.apply(main=CA + leaf)
     (site.work / "tls.key").unlink()
     watched.repair()
     assert (Shop(site).is_pair(), watched.drifted()) == (True, [])

@@ -33,6 +33,10 @@ _LONGEST_PATH = 255
 class MissingFileError(UsageError):
     """A path leads nowhere. In a dry run, an earlier state may be about to make the file."""
 
+    def __init__(self, argument: str, path: str) -> None:
+        super().__init__(f"{argument}: there is no file {path}")
+        self.argument = argument
+
 
 class UnreadableError(UsageError):
     """The data is not of the kind that was asked for."""
@@ -69,7 +73,7 @@ def data_of(source: Any, argument: str) -> bytes:
         return source
     if is_path(source):
         if not os.path.isfile(source):
-            raise MissingFileError(f"{argument}: there is no file {source}")
+            raise MissingFileError(argument, source)
         return b"".join(files.read_chunks(os.path.abspath(source)))
     if isinstance(source, str):
         if PEM_START.decode() in source:

@@ -79,7 +79,9 @@ class Target:
 
     def awaiting(self, missing: loading.MissingFileError) -> Outcome:
         """The outcome while an input is missing, which in a dry run an earlier state may make."""
-        return Pending(self.anew(), lambda: Failed(str(missing)), self._action())
+        # A `prereq` must not replace a key that is in use while nothing can certify the new one.
+        triggers = not self.exists or missing.argument == "private_key"
+        return Pending(self.anew(), lambda: Failed(str(missing)), self._action(), triggers=triggers)
 
     def outcome(self, changes: Changes, make: Callable[[], bytes]) -> Outcome:
         """Write what `make` returns if there are `changes`, and mend the owner and the mode."""
