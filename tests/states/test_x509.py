@@ -410,6 +410,7 @@ def test_a_rollback_restores_the_pair_and_pruning_leaves_the_keys(edge):
     # The health check runs while the journal holds the old key. Nobody else may reach a copy.
     exposed = "find WORK/../root -type d ! -perm -o=x -prune -o -type f -perm -o=r -print"
     check = f"{exposed} | xargs grep -l 'PRIVATE KEY' >WORK/../open"
+    check += "; grep -rl 'PRIVATE KEY' WORK/../root >>WORK/../copies"
     rules = {"health": [{"cmd": f"{check}; true"}, *not_bad()], "prune": ["files"]}
     edge.commit("one", CA + LEAF, **rules)
     assert edge.outcome() == (0, "one")
@@ -417,6 +418,7 @@ def test_a_rollback_restores_the_pair_and_pruning_leaves_the_keys(edge):
     edge.commit("bad", CA + LEAF.replace("256", "384"), **rules)
     assert edge.apply()["exit_status"] != 0
     assert edge.site.listing() == before
+    assert "file_backup" in (edge.site.top / "copies").read_text()
     assert (edge.site.top / "open").read_text() == ""
     edge.commit("two", **rules)
     assert edge.outcome() == (0, "two")
