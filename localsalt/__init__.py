@@ -4,7 +4,7 @@ import sys
 
 from localsalt.core import old_names
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The Salt release whose behaviour we follow; trees see it in the `saltversion` grains.
 SALT_VERSION = (3008, 4)

@@ -18,7 +18,7 @@ write_files:
     content: |
       #!/bin/sh
       set -eu
-      PACKAGE=https://downloads.example.org/localsalt_0.1.0-1.py311_amd64.deb
+      PACKAGE=https://downloads.example.org/localsalt_0.2.0-1_amd64.deb
       SHA256=0000000000000000000000000000000000000000000000000000000000000000
       REPO=https://git.example.org/infra.git
       REF=main
