@@ -87,6 +87,37 @@ def test_users_log_in_through_sshd_until_they_leave(box):
     assert not box.works("id ann || test -e /etc/sudoers.d/localsalt-users")
 
 
+def test_sshd_that_its_socket_starts_takes_new_options_and_ports(image):
+    def ssh(port, command="true"):
+        options = f"-i /root/key -p {port} -o BatchMode=yes -o StrictHostKeyChecking=accept-new"
+        return f"ssh {options} 127.0.0.1 {command}"
+
+    with FormulaHost() as host:
+        host.sh("""
+            apt-get -qq install --no-install-recommends openssh-server
+            systemctl disable --now ssh; systemctl enable --now ssh.socket
+            ssh-keygen -q -t ed25519 -N '' -f /root/key
+            install -D /root/key.pub /root/.ssh/authorized_keys
+        """)
+        host.sh("systemd-run --unit session " + ssh(22, "'touch /root/in; sleep infinity'"))
+        wait_for(lambda: host.works("test -e /root/in"))
+
+        host.converge("openssh", {"openssh": {"options": {"SetEnv": "SHOP=one"}}})
+        assert host.sh(ssh(22, "printenv SHOP")).strip() == "one"
+        host.settle("openssh", {"openssh": {"port": 2222, "options": {"SetEnv": "SHOP=two"}}})
+        assert host.sh(ssh(2222, "printenv SHOP")).strip() == "two"
+        assert not host.works(ssh(22))
+
+        host.sh("systemd-run --socket-property ListenStream=2300 true")
+        taken = host.attempt("openssh", {"openssh": {"port": 2300}}).states["openssh-socket"]
+        assert taken["result"] is False and "stays on" in taken["changes"]["stderr"]
+        assert host.works(ssh(2222))
+
+        host.converge("openssh", {})
+        assert host.works(ssh(22)) and not host.works(ssh(2222))
+        assert host.works("systemctl is-active session; ! systemctl is-enabled ssh.service")
+
+
 def test_the_firewall_closes_all_but_ssh_and_what_is_allowed(box):
     ports = [2201, 2202, 7001, 7002, 7003]
     box.write(

@@ -1,5 +1,9 @@
 #jinja2: {"trim_blocks": false, "lstrip_blocks": false}
 {%- from 'openssh/map.jinja' import openssh %}
+{%- set unit = 'sshd' if grains['os_family'] == 'RedHat' else 'ssh' %}
+{#- Asked during the run, since installing the package may enable the socket. #}
+{%- set by_socket = 'test -d /run/systemd/system && (systemctl -q is-active UNIT || systemctl -q is-enabled UNIT)'
+  | replace('UNIT', unit ~ '.socket') %}
 
 openssh-package:
   pkg.installed:
@@ -45,10 +49,28 @@ openssh-include:
 
 openssh-service:
   service.running:
-    - name: {{ 'sshd' if grains['os_family'] == 'RedHat' else 'ssh' }}
+    - name: {{ unit }}
     - enable: true
     - reload: true
+    - unless: {{ by_socket }}
     - watch:
       - cmd: openssh-host-keys
       - file: openssh-config
       - file: openssh-include
+
+openssh-socket-script:
+  file.managed:
+    - name: /usr/local/sbin/localsalt-sshd-socket
+    - source: salt://openssh/files/socket.sh
+    - user: root
+    - group: root
+    - mode: '0755'
+
+openssh-socket:
+  cmd.run:
+    - name: /usr/local/sbin/localsalt-sshd-socket apply {{ unit }}
+    - onlyif: {{ by_socket }}
+    - unless: /usr/local/sbin/localsalt-sshd-socket current {{ unit }}
+    - require:
+      - file: openssh-include
+      - file: openssh-socket-script
