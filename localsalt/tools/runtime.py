@@ -51,6 +51,12 @@ class Runtime(NamedTuple):
         return f"Python {self.python} on {self.machine}{glibc}"
 
 
+def formulas_folder() -> Path:
+    """The formulas that come with localsalt: in the package, or beside it in a checkout."""
+    inside = _PACKAGE / "formulas"
+    return inside if inside.is_dir() else _PACKAGE.with_name("formulas")
+
+
 def running() -> Runtime:
     """What `write_tree` and `tarball` would give."""
     return _describe(_installed_files(), _own_python(), os.uname().machine)
@@ -160,6 +166,7 @@ def _installed_files() -> Files:
         return dict(_walk(_PACKAGE.parent))
     # Our own files are taken from the folder, since an editable install does not list them.
     files = {f"localsalt/{name}": path for name, path in _walk(_PACKAGE)}
+    files |= {f"localsalt/formulas/{name}": path for name, path in _walk(formulas_folder())}
     for name, distribution in shipped().items():
         if distribution.files is None:
             raise HostError(f"{name} does not list its files; install localsalt with pip in a venv")

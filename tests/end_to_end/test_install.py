@@ -48,6 +48,8 @@ def test_an_installed_copy_converges_from_git_with_no_config(tmp_path, package):
     run(venv / "bin/localsalt", "init", "new")
     started = run("git", "-C", "new", "ls-files").split()
     assert {".sops.yaml", ".github/workflows/localsalt.yml", "states/top.sls"} <= set(started)
+    run(venv / "bin/localsalt", "formula", "add", "nginx", "-C", "new")
+    assert (tmp_path / "new/formulas/nginx/nginx/init.sls").exists()
     unit = "from localsalt.tools.enroll.service import *; print(unit_text(command('/etc/salt')))"
     assert f"ExecStart={venv}/bin/localsalt\n" in run(venv / "bin/python", "-c", unit)
 

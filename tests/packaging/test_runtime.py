@@ -54,6 +54,8 @@ def test_the_tarball_has_package_data_and_valid_bytecode(unpacked, tmp_path):
     assert len(before) == len(list(unpacked.glob("lib/**/*.py")))
     assert run(unpacked / "bin/localsalt", "init", tmp_path / "infra").returncode == 0
     assert list((tmp_path / "infra").rglob("top.sls"))
+    add = run(unpacked / "bin/localsalt", "formula", "add", "nginx", "-C", tmp_path / "infra")
+    assert add.returncode == 0 and (tmp_path / "infra/formulas/nginx/nginx/init.sls").exists()
     assert {path: path.stat().st_mtime_ns for path in unpacked.rglob("*.pyc")} == before
 
 

@@ -1,7 +1,10 @@
 """A Debian root, and a virtual machine with no network card that boots it."""
 
+import hashlib
 import os
 import subprocess
+import tempfile
+from pathlib import Path
 
 from tests.support.needs import need_program
 
@@ -11,9 +14,27 @@ def bootstrap(root):
     if made := os.environ.get("LOCALSALT_TEST_DEBIAN_ROOT"):  # to save two minutes
         subprocess.run(["cp", "-a", made, root], check=True)
         return
+    _mmdebstrap(root)
+
+
+def root_with(packages):
+    """A root that also has these packages. It is made once, so copy it before you change it."""
+    digest = hashlib.sha256(" ".join(packages).encode()).hexdigest()[:12]
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    kept = cache / f"localsalt-root-{digest}"
+    if not kept.exists():
+        cache.mkdir(exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=cache) as work:
+            _mmdebstrap(Path(work, "root"), *packages)
+            Path(work, "root").rename(kept)
+    return kept
+
+
+def _mmdebstrap(root, *extra):
     own = ["unshare", "--mount", "--pid", "--fork", "--kill-child", "--mount-proc"]
-    packages = "--include=systemd,systemd-sysv,udev,linux-image-cloud-amd64"
-    options = ["--mode=root", "--variant=minbase", packages, "bookworm", root]
+    packages = ",".join(["systemd", "systemd-sysv", "udev", "linux-image-cloud-amd64", *extra])
+    options = ["--mode=root", "--variant=minbase", "--dpkgopt=force-unsafe-io"]
+    options += ['--aptopt=APT::Sandbox::User "root"', f"--include={packages}", "bookworm", root]
     subprocess.run([*own, need_program("mmdebstrap"), *options], check=True)
 
 

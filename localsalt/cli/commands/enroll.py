@@ -18,7 +18,7 @@ from localsalt.core.config import Config
 from localsalt.core.redact import Secrets
 
 formula = typer.Typer(
-    no_args_is_help=True, rich_markup_mode=None, help="Maintain the pins in localsalt.yaml."
+    no_args_is_help=True, rich_markup_mode=None, help="Maintain the repository's formulas."
 )
 app.add_typer(formula, name="formula")
 
@@ -79,7 +79,7 @@ def enroll(
 @formula.command()
 def add(
     ctx: typer.Context,
-    url: Annotated[str, Argument(metavar="URL")],
+    url: Annotated[str, Argument(metavar="NAME|URL")],
     name: Annotated[str | None, Option(help="Default: from the URL.")] = None,
     ref: Annotated[
         str | None, Option(help="The branch, tag or commit to follow. Default: the remote's HEAD.")
@@ -88,12 +88,16 @@ def add(
         str, Option(help="Its folder in that repository. Default: formulas/NAME, or the root.")
     ] = "",
     folder: Folder = ".",
+    more: Annotated[list[str] | None, Argument(metavar="[NAME]...")] = None,
 ) -> None:
-    """Pin a formula at its newest commit."""
+    """Copy formulas that come with localsalt, or pin the one at a URL."""
     from localsalt.cli.terminal.enroll import add_formula
 
     finish_on_laptop(
-        ctx, lambda config, secrets: add_formula(config, secrets, folder, url, name, ref, path)
+        ctx,
+        lambda config, secrets: add_formula(
+            config, secrets, folder, url, name, ref, path, more or ()
+        ),
     )
 
 
@@ -106,7 +110,7 @@ def update(
     ] = None,
     folder: Folder = ".",
 ) -> None:
-    """Move pins to the newest commits of their refs."""
+    """Renew copies that nobody has edited, and move pins to the newest commits."""
     from localsalt.cli.terminal.enroll import update_formulas
 
     finish_on_laptop(
@@ -116,7 +120,7 @@ def update(
 
 @formula.command("list")
 def list_pins(ctx: typer.Context, folder: Folder = ".") -> None:
-    """Show the pins. Nothing is fetched."""
+    """Show the copies, the pins and what can be added. Nothing is fetched."""
     from localsalt.cli.terminal.enroll import list_formulas
 
     finish_on_laptop(ctx, lambda config, secrets: list_formulas(config, secrets, folder))
@@ -128,7 +132,7 @@ def remove(
     names: Annotated[list[str], Argument(metavar="NAME...")],
     folder: Folder = ".",
 ) -> None:
-    """Take pins out."""
+    """Take out pins, and copies that nobody has edited."""
     from localsalt.cli.terminal.enroll import remove_formulas
 
     finish_on_laptop(ctx, lambda config, secrets: remove_formulas(config, secrets, folder, names))

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from localsalt.cli import output
 from localsalt.core.config import Config
+from localsalt.core.errors import UsageError
 from localsalt.core.redact import Secrets
 
 if TYPE_CHECKING:
@@ -64,11 +65,25 @@ def add_formula(
     name: str | None,
     ref: str | None,
     path: str,
+    more: Sequence[str] = (),
 ) -> int:
+    from localsalt.cli.terminal import copies
     from localsalt.tools.enroll.dropin import has_credentials
+    from localsalt.tools.repo.copies import is_name
 
-    pin = _formulas(config, secrets, folder).add(url, name, ref, path)
+    formulas, words = _formulas(config, secrets, folder), list(dict.fromkeys([url, *more]))
+    if all(map(is_name, words)):
+        if name or ref or path:
+            raise UsageError("--name, --ref and --path go with a URL, not with a formula's name")
+        formulas.copy(words)
+        _say(*copies.added(formulas.copies, words))
+        return 0
+    if more:
+        raise UsageError("give one URL, or the names of formulas that come with localsalt")
+    pin = formulas.add(url, name, ref, path)
     _say(f"{pin.name}: pinned at {pin.commit[:10]} ({_followed(pin)} of {pin.url})")
+    if pin.name in formulas.copies.folders():
+        _say(f"formulas/{pin.name} comes first, and hides the pin for as long as it is there.")
     if has_credentials(url):
         _say("The URL's credentials are not written; hosts use their own, as for the repository.")
     return 0
@@ -77,8 +92,21 @@ def add_formula(
 def update_formulas(
     config: Config, secrets: Secrets, folder: str, names: Sequence[str], ref: str | None
 ) -> int:
-    moves = _formulas(config, secrets, folder).update(names, ref)
-    _say("\n".join(map(_move_line, moves)) or "No formula is pinned.")
+    from localsalt.cli.terminal.copies import updated
+
+    formulas = _formulas(config, secrets, folder)
+    pinned, copied = formulas.split(names) if names else ([], formulas.copies.names())
+    if names and copied and ref is not None:
+        raise UsageError(f"--ref is for a pin, and {copied[0]} is a copy")
+    copies = [formulas.copies.look_at(name) for name in copied]
+    for copy in copies:
+        if names and copy.outdated:
+            advice = f"move it away, run `localsalt formula add {copy.name}`, and make them again"
+            formulas.copies.require_unedited(copy, advice)
+    moves = formulas.update(pinned, ref) if pinned or not names else []
+    for copy in copies:
+        formulas.copies.update(copy)
+    _say("\n".join([*map(_move_line, moves), *map(updated, copies)]) or "No formula is pinned.")
     return 0
 
 
@@ -95,13 +123,23 @@ def _followed(pin: Pinned) -> str:
 
 
 def list_formulas(config: Config, secrets: Secrets, folder: str) -> int:
-    pins = _formulas(config, secrets, folder).pins.values()
+    from localsalt.cli.terminal.copies import listed
+
+    formulas = _formulas(config, secrets, folder)
+    pins, others = formulas.pins.values(), listed(formulas.copies, list(formulas.pins))
     lines = (f"{pin.name}: {pin.commit[:10]} ({_followed(pin)} of {pin.url})" for pin in pins)
-    _say(secrets.mask("\n".join(lines)) or "No formula is pinned.")
+    _say(secrets.mask("\n".join(lines)) or "No formula is pinned.", *others)
     return 0
 
 
 def remove_formulas(config: Config, secrets: Secrets, folder: str, names: Sequence[str]) -> int:
-    removed = _formulas(config, secrets, folder).remove(names)
-    _say(*(f"{pin.name}: removed; it was at {pin.commit[:10]}" for pin in removed))
+    formulas = _formulas(config, secrets, folder)
+    pinned, copied = formulas.split(names)
+    for copy in map(formulas.copies.look_at, copied):
+        formulas.copies.require_unedited(copy, "delete the folder yourself, if they may go")
+    removed = formulas.remove(pinned)
+    for name in copied:
+        formulas.copies.remove(name)
+    lines = [f"{pin.name}: removed; it was at {pin.commit[:10]}" for pin in removed]
+    _say(*lines, *(f"{name}: removed formulas/{name}" for name in copied))
     return 0

@@ -21,6 +21,7 @@ from localsalt.fileserver.sources import open_resolver
 from localsalt.fileserver.submodules import Submodules
 from localsalt.host import files
 from localsalt.tools.enroll.probe import checked_address, leaving_no_trace
+from localsalt.tools.repo.copies import Copies
 from localsalt.tools.yamledit import Document, Value
 
 
@@ -57,6 +58,7 @@ class Formulas:
     def __init__(self, top: str, config: Config, secrets: Secrets) -> None:
         self._config = config
         self._secrets = secrets
+        self.copies = Copies(top)
         self._document = Document(os.path.join(top, NAME))
         formulas = read_manifest(OnDisk(top).tree()).formulas
         written = (self._document.data.get("formulas") or {}).values()
@@ -87,6 +89,19 @@ class Formulas:
         self._save()
         return move.new._replace(url=address.url)
 
+    def copy(self, names: Sequence[str]) -> None:
+        """Copy formulas that come with localsalt."""
+        for name in names:
+            if name in self.pins:
+                cause = f"{name} is pinned; to have a copy, first `localsalt formula remove {name}`"
+                raise UsageError(cause, Location(self._document.file))
+        self.copies.add(names)
+
+    def split(self, names: Sequence[str]) -> tuple[list[str], list[str]]:
+        """Those of the names that are pins, and those that are copies. A pin wins."""
+        copied = [it for it in self.copies.names() if it in names and it not in self.pins]
+        return [name for name in names if name not in copied], copied
+
     def update(self, names: Sequence[str], ref: str | None = None) -> list[Move]:
         """Move these pins, or all, to the tips of their refs. `ref` replaces the one they have."""
         if ref is not None and len(names) != 1:
@@ -112,8 +127,11 @@ class Formulas:
 
     def _named(self, names: Sequence[str]) -> list[Pinned]:
         for name in names:
+            if name not in self.pins and name in self.copies.folders():
+                raise UsageError(f"formulas/{name} is your own, so localsalt leaves it alone")
             if name not in self.pins:
-                cause = f"there is no formula {name!r}{suggestion(name, self.pins)}"
+                hint = suggestion(name, [*self.pins, *self.copies.names()])
+                cause = f"there is no formula {name!r}{hint}"
                 raise UsageError(cause, Location(self._document.file))
         return [self.pins[name] for name in dict.fromkeys(names)]
 

@@ -12,5 +12,6 @@
 #   - {percent: 100, after: 2h}
 
 # States from other repositories, each pinned to a commit. `localsalt formula add URL` writes an
-# entry, and `localsalt formula update` moves it.
+# entry, and `localsalt formula update` moves it. `localsalt formula list` shows the formulas that
+# come with localsalt, which need no entry.
 formulas:
