@@ -60,6 +60,7 @@ _UNDONE_BY = {
     Undo.SYSCTLS: "setting the kernel's values back",
     Undo.SERVICES: "starting, stopping, enabling or restarting the service",
     Undo.FIREWALL: "loading the old rules",
+    Undo.SELINUX: "putting SELinux's settings back",
     Undo.FIREWALLD: "restoring firewalld's config, and reloading it",
 }
 _AT_BOOT = "writes what a boot reads, if anything, and defers the rest"

@@ -31,7 +31,6 @@ blockdev: tuned
 gpg: absent present
 grains: make_hashable
 kernelpkg: latest_active latest_installed latest_wait
-lvm: lv_absent lv_present pv_absent pv_present vg_absent vg_present
 pip: pip_has_exceptions_mod pip_has_internal_exceptions_mod purge_pip
 pkg: patch_downloaded patch_installed
 raid: absent present
@@ -39,8 +38,7 @@ salt: parallel_runners
 saltutil: sync_clouds sync_engines sync_executors sync_log_handlers sync_matchers sync_output
     sync_outputters sync_proxymodules sync_renderers sync_resources sync_returners sync_sdb
     sync_serializers sync_thorium sync_tops sync_wrapper
-selinux: boolean fcontext_policy_absent fcontext_policy_applied fcontext_policy_present mode module
-    module_install module_remove port_policy_absent port_policy_present
+selinux: module_install
 tls: valid_certificate
 x509: certificate_managed certificate_managed_ssh crl_managed csr_managed pem_managed
     private_key_managed private_key_managed_ssh
@@ -60,7 +58,7 @@ license locate logadm lvs makeconf mandrill marathon mattermost mdata memcached 
 moosefs mssql msteams munin nacl nagios nagios_rpc namecheap_domains namecheap_domains_dns
 namecheap_domains_ns namecheap_ssl namecheap_users net netbox netmiko netscaler nexus nfs3 nginx
 nictagadm nix nspawn ntp omapi openscap openstack_config openstack_mng openvswitch opsgenie oracle
-osquery out pagerduty pagerduty_util pam panos parallels partition pcs pecl peeringdb pf
+osquery out pagerduty pagerduty_util pam panos parallels pcs pecl peeringdb pf
 pkg_resource pkgbuild pkgutil portage_config postfix poudriere power powerpath probes proxy puppet
 purefa purefb pushbullet pushover pyeapi qemu_img qemu_nbd quota rallydev random_org rbac rdp
 rebootmgr redis rest_sample_utils restartcheck restconf ret riak route rsync runit s6 saltcheck
@@ -93,9 +91,9 @@ docker: apply build call commit compare_container compare_container_networks com
     run_all run_container run_stderr run_stdout save script script_retcode search signal sls
     sls_build start state stop tag top unfreeze unpause version volumes wait
 file: check_file_meta check_managed check_managed_changes check_perms chpgrp extract_hash
-    get_attributes get_managed get_pgid get_pgroup get_selinux_context list_backups_dir manage_file
-    mknod_blkdev mknod_chrdev mknod_fifo open_files psed restorecon sed sed_contains seek_write
-    set_attributes set_perms set_selinux_context truncate version version_details
+    get_attributes get_managed get_pgid get_pgroup list_backups_dir manage_file
+    mknod_blkdev mknod_chrdev mknod_fifo open_files psed sed sed_contains seek_write
+    set_attributes set_perms truncate version version_details
 git: list_worktrees merge_tree worktree_add worktree_prune worktree_rm
 gpg: create_key decrypt delete_key encrypt export_key get_key get_secret_key import_key list_keys
     list_secret_keys read_key receive_keys search_keys sign trust_key verify
@@ -109,8 +107,6 @@ ip: build_bond disable enable get_all_interfaces get_bond get_default_gateway ge
 kernelpkg: cleanup latest_available remove upgrade upgrade_available
 lowpkg: bin_pkg_info checksum diff file_dict file_list info list_pkgs modified owner unpurge verify
     version_cmp
-lvm: fullversion lvcreate lvdisplay lvextend lvremove lvresize pvcreate pvdisplay pvremove pvresize
-    version vgcreate vgdisplay vgextend vgremove
 match: data
 mine: get_docker
 minion: kill restart
@@ -119,6 +115,7 @@ mount: automaster delete_mount_cache filesystems is_fuse_exec read_mount_cache r
 mysql: free_slave tokenize_grant
 network: dig get_bufsize interfaces_names ip_neighs ip_neighs6 ipneighs ipneighs6 mod_bufsize
     nslookup traceroute wol
+partition: check cp rescue resize
 pillar: ext
 pkg: add_repo audit backup check check_db check_extra_requirements clean clean_locks clean_metadata
     collect_garbage compare_versions delete depclean diff download ex_mod_init fetch genrepo
@@ -137,10 +134,6 @@ saltutil: clear_job_cache cmd cmd_iter find_cached_job list_extmods mmodule refr
     wheel
 schedule: copy move postpone_job skip_job
 sdb: get_or_set_hash
-selinux: fcontext_add_policy fcontext_apply_policy fcontext_delete_policy fcontext_get_policy
-    fcontext_policy_is_applied filetype_id_to_string getconfig getenforce getsebool getsemod
-    install_semod list_sebool list_semod port_add_policy port_delete_policy port_get_policy
-    port_modify_policy remove_semod selinux_fs_path setenforce setsebool setsebools setsemod
 service: create create_win_salt_restart_task delete execs execute_salt_restart_task firstboot
     full_restart get_service_name get_stopped getsid info launchctl list loaded modify run running
     zap

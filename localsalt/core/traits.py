@@ -62,6 +62,7 @@ class Undo(enum.Flag):
     SERVICES = enum.auto()  # `name` is a unit, which is stopped, started or restarted to match
     FIREWALL = enum.auto()  # the rules of nftables and iptables
     FIREWALLD = enum.auto()  # its config, which it is then told to reload
+    SELINUX = enum.auto()  # its mode, booleans, ports and file contexts
 
 
 class Makes(enum.Enum):

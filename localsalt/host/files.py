@@ -8,6 +8,7 @@ import os
 import stat
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cache
 from typing import IO, TYPE_CHECKING
 
 from localsalt.core.errors import HostError
@@ -25,6 +26,8 @@ from localsalt.host.paths import walk as walk
 if TYPE_CHECKING:
     from localsalt.host.undo_journal import UndoJournal
 
+SELINUX = "/sys/fs/selinux"
+_LABEL = "security.selinux"
 _ACCESS_ACL = "system.posix_acl_access"
 # The folder takes no new file, but the old one may be writable: /sys, or a read-only /etc.
 _CANNOT_STAGE = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOENT)
@@ -41,6 +44,7 @@ class Attributes(NamedTuple):
 KEEP = Attributes()
 _journals: list[UndoJournal] = []
 _observers: list[Callable[[str], None]] = []
+_final_paths: dict[str, str] = {}  # where each name from `staged_beside` is bound for
 # The files last written, as they were before anybody else could open them.
 written: deque[os.stat_result] = deque(maxlen=5000)
 
@@ -79,6 +83,30 @@ def _changing(
     for observer in _observers if content else ():
         observer(resolve(path, follow_symlinks))
     return place(path, follow_symlinks)
+
+
+@cache
+def has_selinux() -> bool:
+    """Whether SELinux is on, be it permissive. Only a reboot changes that."""
+    return os.path.exists(f"{SELINUX}/enforce")
+
+
+def _label_new(folder: int, name: str, draft: int | str | None = None) -> None:
+    """Where SELinux is on, give a new file, or its `draft`, the policy's label for that name."""
+    if not has_selinux():
+        return
+    from localsalt.host import labels
+
+    real = os.path.join(os.readlink(f"/proc/self/fd/{folder}"), name)
+    for staged, final in _final_paths.items():
+        if f"{real}/".startswith(f"{staged}/"):
+            real = final + real.removeprefix(staged)
+    labels.give_default(_within(folder, name) if draft is None else draft, real)
+
+
+def _within(folder: int, name: str) -> str:
+    """A path to a name in an open folder, for calls that take no `dir_fd`."""
+    return f"/proc/self/fd/{folder}/{name}"
 
 
 def attributes_of(status: os.stat_result) -> Attributes:
@@ -198,6 +226,8 @@ def _write(
         return
     with draft:
         draft.fill(chunks)
+        if old is None:
+            _label_new(folder, name, draft.descriptor)
         _inherit(draft.descriptor, folder, name, old, wanted)
         os.fsync(draft.descriptor)
         written.append(os.fstat(draft.descriptor))
@@ -333,13 +363,21 @@ def set_times(path: str, accessed: float, modified: float, follow_symlinks: bool
 
 
 def set_xattrs(path: str, wanted: Mapping[str, bytes]) -> None:
-    """Give `path` these extended attributes, and drop its others."""
+    """Give `path` these extended attributes, and drop its others but for a label."""
     with _changing(path, content=False) as (folder, name), _if_allowed():
-        here = f"/proc/self/fd/{folder}/{name}"
-        for key in set(os.listxattr(here, follow_symlinks=False)) - wanted.keys():
+        here = _within(folder, name)
+        for key in set(os.listxattr(here, follow_symlinks=False)) - {*wanted, _LABEL}:
             os.removexattr(here, key, follow_symlinks=False)
         for key, value in wanted.items():
             os.setxattr(here, key, value, follow_symlinks=False)
+
+
+def set_label(path: str, label: str) -> None:
+    """Give a file, or what it links to, an SELinux label."""
+    from localsalt.host import labels
+
+    with _changing(path, follow_symlinks=True, content=False) as (folder, name):
+        labels.put(_within(folder, name), label)
 
 
 def set_flags(path: str, request: int, flags: bytes) -> None:
@@ -364,6 +402,7 @@ def make_folders(path: str, attributes: Attributes = KEEP) -> None:
         with _changing(made) as (folder, name):
             try:
                 os.mkdir(name, 0o777 if attributes.mode is None else 0o700, dir_fd=folder)
+                _label_new(folder, name)
             except FileExistsError:
                 if not os.path.isdir(made):
                     raise
@@ -374,6 +413,7 @@ def make_node(path: str, kind: int, device: int, attributes: Attributes = KEEP) 
     """Make a named pipe or a device; `kind` is `stat.S_IFIFO`, `S_IFCHR` or `S_IFBLK`."""
     with _changing(path) as (folder, name):
         os.mknod(name, kind | 0o600, device, dir_fd=folder)
+        _label_new(folder, name)
         _set(folder, name, attributes)
 
 
@@ -381,6 +421,12 @@ def symlink(path: str, target: str) -> None:
     """Point `path` at `target`, replacing a file or link in one step."""
     with _changing(path) as (folder, name), _staging(folder, name) as staged:
         os.symlink(target, staged, dir_fd=folder)
+        if has_selinux() and os.path.islink(_within(folder, name)):
+            from localsalt.host import labels
+
+            labels.hand_on(_within(folder, name), _within(folder, staged))
+        else:
+            _label_new(folder, name, _within(folder, staged))
 
 
 def hardlink(path: str, target: str) -> None:
@@ -452,9 +498,12 @@ def staged_beside(path: str) -> Iterator[str]:
     """A free name in the same folder. Whatever is left under it is removed."""
     folder, name = os.path.split(path.rstrip("/"))
     staged = os.path.join(folder, _staged_name(folder, name))
+    real = resolve(staged, follow_symlinks=False)
+    _final_paths[real] = os.path.join(os.path.dirname(real), name)
     try:
         yield staged
     finally:
+        del _final_paths[real]
         remove(staged)
 
 

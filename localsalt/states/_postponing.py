@@ -25,3 +25,12 @@ def postponed(plan: Callable[[], Outcome], action: str, changes: Changes | None 
         return Changed(f"Done: {outcome.action}", applied) if isinstance(applied, dict) else applied
 
     return Pending(changes or {}, apply, action)
+
+
+def doing(changes: Changes, act: Callable[[], object], action: str) -> Pending:
+    """A change that turns out as predicted, whatever the function that makes it returns."""
+
+    def apply() -> None:
+        act()
+
+    return Pending(changes, apply, action)

@@ -82,7 +82,7 @@ def test_aggregation_is_warned_of(site):
     "name",
     [
         *("lxc.present", "rabbitmq_user.present", "tls.valid_certificate"),
-        *("lvm.lv_present", "selinux.boolean", "rvm.installed", "hg.latest"),
+        *("raid.present", "rvm.installed", "hg.latest"),
         *("ddns.present", "win_dacl.present", "macpackage.installed", "cloud.present"),
     ],
 )

@@ -38,6 +38,15 @@ BY_NAME_ONLY = _words("""
     ip.up ip.down ip.build_interface ip.build_routes ip.build_network_settings
     ip.apply_network_settings
 """)
+# Nor these, which can destroy data, or leave a host unable to boot or to be reached.
+BY_NAME_ONLY |= _words("""
+    lvm.pvcreate lvm.vgcreate lvm.vgextend lvm.vgremove lvm.lvremove lvm.lvresize partition.mklabel
+    partition.mkfs partition.rm partition.set partition.toggle partition.set_id partition.disk_set
+    partition.disk_toggle selinux.setenforce selinux.setsebool selinux.setsebools selinux.setsemod
+    selinux.install_semod selinux.remove_semod selinux.port_add_policy selinux.port_modify_policy
+    selinux.port_delete_policy selinux.fcontext_add_policy selinux.fcontext_delete_policy
+    file.set_selinux_context
+""")
 # Refused whatever their value, even where the function cannot do without them.
 GUARDED = _words("""
     pillar pillar_enc pillarenv saltenv localconfig template tem renderer default_renderer context

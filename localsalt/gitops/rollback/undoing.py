@@ -47,6 +47,10 @@ def capture_host(journal: UndoJournal) -> None:
         except (OSError, HostError) as error:
             journal.gaps.append(f"the state of the {name} could not be saved: {describe(error)}")
     guard_folder(journal, _FIREWALLD)
+    if files.has_selinux():
+        from localsalt.gitops.rollback import selinux
+
+        selinux.capture(journal)
 
 
 def _owns_the_network(journal: UndoJournal) -> bool:
@@ -108,12 +112,19 @@ class Undoing:
     def restore(self) -> None:
         """Put back the services, files, sysctls, network and firewall."""
         units, touched, network = self._units, self._touched, self._network()
+        if files.has_selinux() and (saved := self._saved("selinux")):
+            from localsalt.gitops.rollback import selinux
+
+            # First, since enforcing may forbid the steps that follow.
+            self._step("SELinux", lambda: selinux.restore_mode(saved["mode"]))
         if network:
             self._step("network", network.survey)
         if units:
             self._step("services", lambda: services.stop_strangers(units, touched))
         self._step("files", lambda: restore_files(self._journal))
         self._step("the record of what was made", self._restore_what_was_made)
+        if files.has_selinux():  # before any service is started under the wrong rules
+            self._restore_selinux()
         if network:
             self._step("network", network.restore_files)
             self._step("network", network.restore_links)  # each link has sysctls of its own
@@ -150,6 +161,15 @@ class Undoing:
     def _restore_what_was_made(self) -> tuple[list[str], list[str]]:
         made.restore(self._journal)
         return [], []
+
+    def _restore_selinux(self) -> None:
+        from localsalt.gitops.rollback import selinux
+
+        if saved := self._saved("selinux"):
+            self._step("SELinux", lambda: selinux.restore_rules(self._journal, saved["rules"]))
+            self._step("SELinux", lambda: selinux.restore_booleans(saved["booleans"]))
+        elif any(Undo.SELINUX in undo for _, undo in self._states):
+            self._step("SELinux", selinux.relax_if_off_at_boot)
 
     def _reload_firewalld(self) -> tuple[list[str], list[str]]:
         """Have firewalld reload, if its config or the rules have changed.

@@ -3,5 +3,15 @@
 from localsalt.core.registry import parts_on_demand
 
 # These are imported on demand, since the states need only a few of them.
-__all__ = ["backups", "changing", "editing", "finding", "flags", "managing", "patching", "reading"]
+__all__ = [
+    "backups",
+    "changing",
+    "editing",
+    "finding",
+    "flags",
+    "labelling",
+    "managing",
+    "patching",
+    "reading",
+]
 __getattr__ = parts_on_demand(__name__, __all__)

@@ -7,7 +7,7 @@ import pwd
 import stat
 
 from localsalt.core.errors import HostError
-from localsalt.host import commands, files
+from localsalt.host import files
 from localsalt.modules import _lines
 
 _LARGEST = 64 << 20
@@ -53,24 +53,23 @@ class KeyFile:
         self._attributes = files.attributes_of(status)
 
     def write(self, lines: list[str]) -> None:
-        made = [] if self.exists else [*self._make_folder(), self.path]
+        if not self.exists:
+            self._make_folder()
         text = _lines.saved_like(self._saved, lines)
         files.write(
             self.path, text, self._attributes or self._owned(0o600 if self.owner else 0o644)
         )
         self.lines = lines
-        if made and commands.which("restorecon"):  # SELinux hides a mislabelled file from sshd
-            commands.run(["restorecon", "--", *made])
 
     def _owned(self, mode: int) -> files.Attributes:
         if self.owner is None or os.geteuid() != 0:
             return files.Attributes(mode=mode)
         return files.Attributes(self.owner.pw_uid, self.owner.pw_gid, mode)
 
-    def _make_folder(self) -> list[str]:
+    def _make_folder(self) -> None:
         folder = os.path.dirname(self.path)
         if os.path.isdir(folder):
-            return []
+            return
         if self.owner and f"{folder}/".startswith(f"{os.path.normpath(self.owner.pw_dir)}/"):
             if not os.path.isdir(self.owner.pw_dir):
                 raise HostError(f"the home folder {self.owner.pw_dir} does not exist")
@@ -80,7 +79,6 @@ class KeyFile:
             own = self.owner and os.path.basename(folder) == self.owner.pw_name
             files.make_folders(os.path.dirname(folder), files.Attributes(mode=0o755))
             files.make_folders(folder, self._owned(0o700) if own else files.Attributes(mode=0o755))
-        return [folder]
 
 
 def _open_without_links(resolved: str) -> int | None:

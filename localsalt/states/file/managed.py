@@ -33,7 +33,7 @@ from localsalt.states.file.common import (
 )
 from localsalt.states.file.writing import Encoding, Wanted, Writing, plan_file
 
-REFUSED = {**WINDOWS, "selinux": "a file keeps the SELinux label that it has"}
+REFUSED = WINDOWS
 
 
 class Contents(NamedTuple):
@@ -117,6 +117,7 @@ def managed(
     replace: bool = True,
     create: bool = True,
     keep_source: bool | None = None,
+    selinux: Any = None,
     owner: Owner,
     contents: Contents,
     templating: Templating,
@@ -144,13 +145,15 @@ def managed(
     `mode: keep` copies the source's. `attrs` are the letters of chattr(1). `check_cmd` is run with
     the path of a copy of the new content, and must succeed. `backup: minion` keeps the old content
     (see `file.list_backups`). The `ignore_*` arguments name changes that trigger no other state.
+    `selinux` maps any of `seuser`, `serole`, `setype` and `serange` to that part of its label.
     """
     path = absolute(name)
     _require_one_origin(source, contents, mode)
     if not create and not os.path.isfile(path):
         return Converged(f"File {path} does not exist, and create is off")
     if not replace and os.path.exists(path):
-        return plan_file(ctx, without_content(path, owner, mode, writing))
+        outcome = plan_file(ctx, without_content(path, owner, mode, writing))
+        return _labelled(ctx, outcome, path, selinux)
     content = _content(
         ctx,
         path,
@@ -178,7 +181,16 @@ def managed(
     else:
         wanted = content
         outcome = plan_file(ctx, wanted)
-    return _ignoring(outcome, wanted, ignoring) if any(ignoring) else outcome
+    outcome = _ignoring(outcome, wanted, ignoring) if any(ignoring) else outcome
+    return _labelled(ctx, outcome, path, selinux)
+
+
+def _labelled(ctx: Context, outcome: Outcome, path: str, selinux: Any) -> Outcome:
+    if selinux is None:
+        return outcome
+    from localsalt.states.file.labelling import with_label
+
+    return with_label(ctx, outcome, path, selinux)
 
 
 def _is_at(file: SourceFile, path: str) -> bool:

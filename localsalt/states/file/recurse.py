@@ -139,7 +139,9 @@ def _parts(
 
 
 @state(
-    refuses=REFUSED | SIGNATURES | {"mode": "use file_mode and dir_mode"},
+    refuses=REFUSED
+    | SIGNATURES
+    | {"mode": "use file_mode and dir_mode", "selinux": "use selinux.fcontext_policy_present"},
     manages=_copied_paths,
     undo=Undo.FILES,
     in_image=InImage.RUNS,

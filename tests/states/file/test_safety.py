@@ -174,7 +174,7 @@ def test_an_edit_keeps_bytes_that_are_not_utf8(site):
     [
         ("file.managed", "f", {"mode": "rw-"}, "'rw-' is not a mode"),
         ("file.managed", "f", {"mode": 648}, "648 is not a mode"),
-        ("file.managed", "f", {"selinux": {"setype": "x"}}, "'selinux'"),
+        ("file.managed", "f", {"selinux": {"type": "x"}}, "selinux is a mapping with any of"),
         ("file.managed", "f", {"signature": True}, "only a source can have a signature"),
         ("file.managed", "f", {"source": "s3://a/b"}, "s3://a/b"),
         ("file.managed", "f", {"source": "salt://../x"}, "leads out of"),
