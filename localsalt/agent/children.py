@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from localsalt.core import old_names
-from localsalt.host import processes
+from localsalt.host import processes, tempfiles
 from localsalt.host.agent_pipe import JOB_VARIABLE
 
 # Inherited by all that a child starts, so it still marks a command that has left the session.
@@ -35,8 +35,8 @@ class Child:
         self.deadline = time.monotonic() + timeout
         self._mark = os.urandom(8).hex()
         # In memory: the config may hold passwords, and the disk may be full.
-        self._answer = open(os.memfd_create("answer"), "w+b")  # noqa: SIM115
-        with open(os.memfd_create("payload"), "w+b") as stream:
+        self._answer = open(tempfiles.in_memory("answer"), "w+b")  # noqa: SIM115
+        with open(tempfiles.in_memory("payload"), "w+b") as stream:
             pickle.dump((os.getpid(), self._answer.fileno(), order), stream)
             stream.seek(0)
             self.process = subprocess.Popen(

@@ -16,6 +16,7 @@ from typing import NamedTuple, NoReturn
 
 from localsalt.agent.logs import log
 from localsalt.core.errors import HostError, describe
+from localsalt.host import tempfiles
 
 SETTLE = 5.0  # without a further change, before files that are replaced in place count as whole
 _BETWEEN_LOOKS = 20.0
@@ -172,7 +173,7 @@ class _Check:
         self._error = ""
         folder = [config_dir] if os.path.isdir(config_dir) else []  # the default may be missing
         try:
-            self._output = open(os.memfd_create("check"), "w+b")  # noqa: SIM115
+            self._output = open(tempfiles.in_memory("check"), "w+b")  # noqa: SIM115
             self._process = subprocess.Popen(
                 [python, "-P", "-m", "localsalt.agent.selfcheck", *folder],
                 stdin=subprocess.DEVNULL,

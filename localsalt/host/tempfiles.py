@@ -1,4 +1,8 @@
-"""Lists the temporary names that a run uses, so that the next run removes what a kill has left."""
+"""Temporary files that a kill does not leave behind.
+
+One in memory ends with its process. The names of those on disk are listed, for the next run to
+remove.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +11,22 @@ import os
 from collections.abc import Iterator
 
 SUFFIX = ".localsalt"
+_MFD_CLOEXEC = 1
 _lists: list[str] = []
+
+
+def in_memory(label: str) -> int:
+    """The descriptor of a new, empty file that has no path and needs no disk."""
+    if hasattr(os, "memfd_create"):
+        return os.memfd_create(label)
+    # A Python that was built against an old C library lacks it, as conda-forge's does.
+    import ctypes
+
+    libc = ctypes.CDLL(None, use_errno=True)
+    descriptor: int = libc.memfd_create(os.fsencode(label), _MFD_CLOEXEC)
+    if descriptor < 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+    return descriptor
 
 
 @contextlib.contextmanager

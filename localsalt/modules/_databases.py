@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from localsalt.core.context import Context
 from localsalt.core.errors import CommandError, UsageError
-from localsalt.host import commands
+from localsalt.host import commands, tempfiles
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ def sql_text(value: Any) -> str:
 @contextmanager
 def file_in_memory(text: str, owner: int = -1) -> Iterator[tuple[str, int]]:
     """The path and descriptor of a private file, for a program that reads a password from one."""
-    with open(os.memfd_create("credentials"), "wb") as stream:
+    with open(tempfiles.in_memory("credentials"), "wb") as stream:
         os.fchmod(stream.fileno(), 0o400)
         os.fchown(stream.fileno(), owner, -1)
         stream.write(text.encode(errors=commands.ERRORS))

@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 
 from localsalt.core.context import Context
-from localsalt.host import commands
+from localsalt.host import commands, tempfiles
 
 # Writing to a pipe whose reader has died would kill the program, so it writes to memory files.
 _REDIRECT = 'out=$1 err=$2; shift 2; exec "$@" >>"$out" 2>>"$err"'
@@ -38,7 +38,10 @@ def run(
 
 
 def _without_pipes(argv: Sequence[str], env: Mapping[str, str] | None) -> commands.Completed:
-    with open(os.memfd_create("stdout"), "rb") as out, open(os.memfd_create("stderr"), "rb") as err:
+    with (
+        open(tempfiles.in_memory("stdout"), "rb") as out,
+        open(tempfiles.in_memory("stderr"), "rb") as err,
+    ):
         paths = [f"/proc/{os.getpid()}/fd/{stream.fileno()}" for stream in (out, err)]
         done = commands.run(["sh", "-c", _REDIRECT, "sh", *paths, *argv], env=env)
         stdout, stderr = (stream.read().decode(errors=commands.ERRORS) for stream in (out, err))

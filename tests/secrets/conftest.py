@@ -4,6 +4,7 @@ import os
 import pytest
 
 from localsalt import cli
+from localsalt.host import tempfiles
 from localsalt.secrets.editing.keys import create_identity
 from tests.support.keys import sops
 from tests.support.site import run_forked
@@ -50,7 +51,7 @@ class Laptop:
     def run(self, *args, stdin=b"", **env):
         def main():
             os.chdir(self.repo)
-            with open(os.memfd_create("stdin"), "r+b") as stream:
+            with open(tempfiles.in_memory("stdin"), "r+b") as stream:
                 stream.write(stdin)
                 stream.seek(0)
                 os.dup2(stream.fileno(), 0)

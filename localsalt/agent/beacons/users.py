@@ -22,6 +22,7 @@ from localsalt.agent.children import Child
 from localsalt.agent.hub import Hub
 from localsalt.bus.beacons import Spec
 from localsalt.core.errors import describe
+from localsalt.host import tempfiles
 
 LARGEST_ANSWER = 4 << 20
 TO_PREPARE = 120.0  # seconds to start, open the revision and compile the pillar
@@ -65,7 +66,7 @@ class _Line:
     """The child and the means to talk to it. No write of the agent's can wait for it."""
 
     def __init__(self) -> None:
-        self._request = os.memfd_create("request")
+        self._request = tempfiles.in_memory("request")
         self.answers, answering = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         listening, self._bell = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
         self._all = (self._request, listening, answering, self.answers, self._bell)

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from localsalt.core.config.settings import Settings
 from localsalt.core.errors import CommandError, TrustError, describe
 from localsalt.fileserver.git.early_clock import NotYetValidError, not_yet_valid
+from localsalt.host import tempfiles
 
 _SIGNATURE = re.compile(rb"^gpgsig(-sha256)? (.*\n(?: .*\n)*)", re.MULTILINE)
 _COMMITTED = re.compile(rb"^committer .*> (\d{1,10}) ", re.MULTILINE)
@@ -76,7 +77,7 @@ def _read(path: str, setting: str) -> bytes:
 @contextmanager
 def _in_memory(content: bytes) -> Iterator[int]:
     """A file that needs no disk, which may be full."""
-    with open(os.memfd_create("signature"), "wb") as stream:
+    with open(tempfiles.in_memory("signature"), "wb") as stream:
         stream.write(content)
         stream.flush()
         yield stream.fileno()

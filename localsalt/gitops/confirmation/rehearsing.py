@@ -19,7 +19,7 @@ from localsalt.fileserver.configured import configured_sources
 from localsalt.gitops.confirmation.lifeline import Lifeline, options_of
 from localsalt.gitops.reasons import Reason
 from localsalt.gitops.revisions.ledger import Attempt
-from localsalt.host import agent_unit, commands, files
+from localsalt.host import agent_unit, commands, files, tempfiles
 
 # The names of the built-in checks.
 REMOTE = "the Git remote answers"
@@ -164,7 +164,7 @@ def _as_the_service(
 @contextlib.contextmanager
 def _shared(name: str) -> Iterator[tuple[IO[str], str]]:
     """A file in memory, and a path by which systemd can open it. The config may hold passwords."""
-    with open(os.memfd_create(name), "w+", errors="replace") as stream:
+    with open(tempfiles.in_memory(name), "w+", errors="replace") as stream:
         yield stream, f"/proc/{os.getpid()}/fd/{stream.fileno()}"
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from localsalt.core.context import Context
 from localsalt.core.data import as_list, as_mapping
-from localsalt.host import accounts
+from localsalt.host import accounts, tempfiles
 from localsalt.modules.cmd.execute import Options, default_shell, execute, split_words
 
 if TYPE_CHECKING:
@@ -97,7 +97,7 @@ def _is_noexec(cwd: str | None) -> bool:
 
 @contextmanager
 def _in_memory(content: bytes) -> Iterator[tuple[str, list[int]]]:
-    with open(os.memfd_create("script"), "wb") as stream:
+    with open(tempfiles.in_memory("script"), "wb") as stream:
         stream.write(content)
         stream.flush()
         yield f"/proc/self/fd/{stream.fileno()}", [stream.fileno()]

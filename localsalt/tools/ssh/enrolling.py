@@ -15,7 +15,7 @@ import localsalt
 from localsalt.core.config.load import load_config
 from localsalt.core.errors import HostError, LocalsaltError
 from localsalt.core.redact import Secrets
-from localsalt.host import commands, files
+from localsalt.host import commands, files, tempfiles
 from localsalt.tools import runtime
 from localsalt.tools.enroll import service
 from localsalt.tools.enroll.enroll import Options, enroll
@@ -50,7 +50,7 @@ def enroll_here(task: Enroll, host_id: str, secrets: Secrets) -> dict[str, Any]:
 
 
 def _in_memory(content: bytes) -> str:
-    descriptor = os.memfd_create("enroll")
+    descriptor = tempfiles.in_memory("enroll")
     os.fchmod(descriptor, 0o600)
     with open(descriptor, "wb", closefd=False) as stream:
         stream.write(content)
