@@ -2,17 +2,23 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test quick test-peers test-release lint format packages bench docs record-parity
+.PHONY: demo test quick test-matrix test-peers test-release lint format packages bench docs record-parity
 
 demo: $(VENV)/.product
 	$(BIN)/python examples/demo/run.py
 
 # One worker more than there are cores: much of the suite waits on servers and test hosts.
 test: $(VENV)/.dev
+	$(BIN)/python -m tests.programs
 	$(BIN)/pytest -n $$(($$(nproc) + 1)) --dist loadgroup $(ARGS)
 
 quick: $(VENV)/.dev
 	$(BIN)/pytest -n auto -m 'not host and not slow and not peers and not release' $(ARGS)
+
+# Needs micromamba. ARGS='3.14 floors tests/secrets' chooses cells and tests.
+test-matrix: $(VENV)/.dev
+	$(BIN)/python -m tests.programs
+	$(BIN)/python -m tests.matrix $(ARGS)
 
 # Needs root. A syndic, salt-api and two masters; then the basic jobs against older masters.
 test-peers: $(VENV)/.dev
@@ -23,6 +29,7 @@ test-peers: $(VENV)/.dev
 
 # Needs root, and the programs that docs/development.md lists.
 test-release: $(VENV)/.dev
+	$(BIN)/python -m tests.programs
 	$(BIN)/pytest -m release $(ARGS)
 
 lint: $(VENV)/.dev

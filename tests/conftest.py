@@ -5,6 +5,7 @@ from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support", "tests.parity")
 
+from tests.programs import ON_PATH  # noqa: E402
 from tests.support.agent import RunningAgent  # noqa: E402
 from tests.support.containers import docker, docker_engine, podman, podman_engine  # noqa: E402, F401
 from tests.support.edge import Edge  # noqa: E402
@@ -15,6 +16,7 @@ from tests.support.site import Site  # noqa: E402
 
 # The suite may itself run in a container, which would count as an image being built.
 os.environ["LOCALSALT_LIVE"] = "1"
+os.environ["PATH"] = f"{ON_PATH}:{os.environ['PATH']}"
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
