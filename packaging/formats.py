@@ -9,7 +9,7 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from layout import CONFIG, FILES, PREFIX, UNIT
+from layout import CONFIG, FILES, PREFIX, UNIT, UNIT_ALIAS
 
 from localsalt.tools import runtime
 
@@ -27,6 +27,8 @@ class Package(NamedTuple):
     @property
     def full_release(self) -> str:
         """Builds for two Pythons can stand in one repository, and the newer is an upgrade."""
+        if self.runtime.has_python:
+            return self.release
         return f"{self.release}.py{self.runtime.python.replace('.', '')}"
 
 
@@ -36,14 +38,18 @@ def deb(package: Package, root: Path, work: Path) -> Path:
     files = [path for path in sorted(top.rglob("*")) if path.is_file() and not path.is_symlink()]
     version = f"{built.version}-{package.full_release}"
     architecture = DEBIAN_ARCHITECTURES[built.machine]
+    needs = [f"libc6 (>= {built.glibc or 2.17})"]
+    if not built.has_python:
+        needs = [f"python{built.python}", *needs, "libgcc-s1", "libstdc++6"]
     control = {
         "Package": "localsalt",
         "Version": version,
         "Architecture": architecture,
         "Maintainer": package.maintainer,
         "Installed-Size": sum(-(-path.stat().st_size // 1024) for path in files),
-        "Depends": f"python{built.python}, libc6 (>= {built.glibc or 2.17}), libgcc-s1, libstdc++6",
+        "Depends": ", ".join(needs),
         "Recommends": "ca-certificates, git, gnupg, openssh-client",
+        "Provides": "salt-minion",
         "Conflicts": "salt-common, salt-minion",
         "Section": "admin",
         "Priority": "optional",
@@ -82,9 +88,10 @@ Summary: {summary}
 License: Apache-2.0, and others for what is bundled
 Packager: {package.maintainer}
 AutoReqProv: no
-Requires: /usr/bin/python{built.python}, glibc >= {glibc}, libgcc, libstdc++
+Requires: {needs}
 Requires: coreutils, findutils, sed, /usr/bin/flock
 Recommends: ca-certificates, git-core, gnupg2, openssh-clients
+Provides: salt-minion
 Conflicts: salt, salt-minion
 
 %description
@@ -109,6 +116,7 @@ systemctl --quiet disable localsalt.service || true
 %config(noreplace) /{config}
 /{prefix}
 /{unit}
+/{alias}
 /usr/bin/*
 %dir /usr/share/doc/localsalt
 %license /usr/share/doc/localsalt/copyright
@@ -123,11 +131,14 @@ def rpm(package: Package, root: Path, work: Path) -> Path:
     """It activates in %posttrans, since until then the old version's files are still there."""
     built, top = package.runtime, work / "rpm"
     top.mkdir()
+    needs = [f"glibc >= {built.glibc or 2.17}"]
+    if not built.has_python:
+        needs = [f"/usr/bin/python{built.python}", *needs, "libgcc", "libstdc++"]
     spec = _SPEC.format(
         built=built,
         package=package,
         payload="w1.gzdio" if package.quick else "w6.xzdio",
-        glibc=built.glibc or "2.17",
+        needs=", ".join(needs),
         summary=SUMMARY,
         description=DESCRIPTION,
         installed=(FILES / "installed.sh").read_text(),
@@ -135,6 +146,7 @@ def rpm(package: Package, root: Path, work: Path) -> Path:
         config=CONFIG,
         prefix=PREFIX,
         unit=UNIT,
+        alias=UNIT_ALIAS,
     )
     (top / "localsalt.spec").write_text(spec)
     folders = [f"--define={name} {top}" for name in ("_topdir", "_tmppath", "_dbpath")]

@@ -10,14 +10,17 @@ from importlib import metadata
 from pathlib import Path
 
 import completions
+import cpython
 import manuals
 
 from localsalt.core.errors import HostError
+from localsalt.tools import runtime
 
 FILES = Path(__file__).with_name("files")
 PREFIX = "usr/lib/localsalt"
 CONFIG = "etc/salt/minion.d/00-localsalt.conf"  # Salt's packages own /etc/salt/minion
 UNIT = "usr/lib/systemd/system/localsalt.service"
+UNIT_ALIAS = "usr/lib/systemd/system/salt-minion.service"
 _LICENCE = re.compile(r"(?i)licen[cs]e|copying|notice|authors")
 
 
@@ -28,8 +31,10 @@ def write_root(root: Path, tree: Path) -> Path:
     (root / PREFIX / "switch").chmod(0o755)
     _write(root / CONFIG, (FILES / Path(CONFIG).name).read_bytes())
     _write(root / UNIT, _unit(tree).encode())
-    _write(root / "usr/share/doc/localsalt/copyright", _licences(tree / "lib").encode())
+    os.symlink(Path(UNIT).name, root / UNIT_ALIAS)
+    _write(root / "usr/share/doc/localsalt/copyright", _licences(tree).encode())
     (root / "usr/bin").mkdir()
+    os.symlink("../lib/localsalt/current/bin/salt-minion", root / "usr/bin/salt-minion")
     for command in (manuals.localsalt(), manuals.salt_call()):
         name, share = command.name, root / "usr/share"
         os.symlink(f"../lib/localsalt/current/bin/{name}", root / "usr/bin" / name)
@@ -51,8 +56,9 @@ def _unit(tree: Path) -> str:
     return re.sub("(?m)^ExecStart=.*$", lines, text)
 
 
-def _licences(lib: Path) -> str:
+def _licences(tree: Path) -> str:
     """Ours first. What a wheel does not say about its own libraries is in files/."""
+    lib = tree / "lib"
     folders = sorted(lib.glob("*.dist-info"), key=lambda it: ("localsalt" not in it.name, it))
     parts = ["localsalt, and the software that is bundled with it."]
     for folder in folders:
@@ -69,6 +75,8 @@ def _licences(lib: Path) -> str:
         parts += [f"{'=' * 79}\n{about['Name']} {about['Version']}\n{'=' * 79}", *texts]
     if libraries := sorted(str(path.relative_to(lib)) for path in lib.glob("*.libs/*")):
         parts += [(FILES / "libraries.txt").read_text(), "\n".join(libraries)]
+    if (tree / runtime.OWN_PYTHON).is_dir():
+        parts.append((tree / runtime.OWN_PYTHON / cpython.LICENCES).read_text())
     return "\n\n".join(part.strip("\n") for part in parts) + "\n"
 
 

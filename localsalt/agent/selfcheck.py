@@ -35,8 +35,10 @@ def main(config_dir: str | None = None) -> int:
     from localsalt.agent.setup import checked
     from localsalt.core.config.load import load_config
     from localsalt.core.errors import describe
+    from localsalt.fileserver.git.library import load_pygit2
 
     try:
+        load_pygit2()  # a plain import fails on a host that has no CA certificates
         for name in _VITAL:
             import_module(name)
         checked(load_config(config_dir))

@@ -1,8 +1,9 @@
-"""A tree of localsalt and its dependencies that runs from any folder, with the host's Python.
+"""A tree of localsalt and its dependencies that runs from any folder.
 
-bin/localsalt, bin/salt-call    launchers; links to them work
+bin/localsalt, bin/salt-call    launchers, as is bin/salt-minion; links to them work
 bin/localsalt-python            what `sys.executable` is inside them
 lib/                            the packages, with their bytecode and licences
+python/                         its own CPython; a tree that has none uses the host's
 runtime.json                    a `Runtime`
 """
 
@@ -22,7 +23,7 @@ import time
 from collections.abc import Iterator, Mapping
 from importlib import util
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import localsalt
 from localsalt.core.errors import HostError
@@ -30,6 +31,7 @@ from localsalt.host.distributions import shipped
 
 COMMANDS = ("localsalt", "salt-call")
 MANIFEST = "runtime.json"
+OWN_PYTHON = "python"  # the folder
 _PACKAGE = Path(localsalt.__file__).parent
 _TEMPLATES = Path(__file__).with_name("launch")
 _UNUSED_TARBALL_LIFE = 7 * 86400
@@ -44,10 +46,13 @@ class Runtime(NamedTuple):
     python: str  # exactly this, such as "3.11"
     machine: str  # as `uname -m` says it
     glibc: str  # at least this; empty if the wheels do not say
+    has_python: bool = False  # it brings that Python along
 
     @property
     def needs(self) -> str:
         glibc = f" with glibc {self.glibc} or newer" if self.glibc else ""
+        if self.has_python:
+            return f"Linux on {self.machine}{glibc}"
         return f"Python {self.python} on {self.machine}{glibc}"
 
 
@@ -59,16 +64,21 @@ def formulas_folder() -> Path:
 
 def running() -> Runtime:
     """What `write_tree` and `tarball` would give."""
-    return _describe(_installed_files(), _own_python(), os.uname().machine)
+    return _describe(_installed_files(), _own_python(), os.uname().machine, _running_tree())
 
 
 def read(tree: str | Path) -> Runtime | None:
     """None if there is no whole tree in that folder."""
     try:
-        fields = json.loads(Path(tree, MANIFEST).read_bytes())
-        return Runtime(*(fields[name] for name in Runtime._fields))
+        return from_manifest(json.loads(Path(tree, MANIFEST).read_bytes()))
     except (OSError, ValueError, KeyError, TypeError):
         return None
+
+
+def from_manifest(fields: Any) -> Runtime:
+    """Raises KeyError or TypeError if `fields` is not what a runtime.json holds."""
+    texts = {name: str(fields[name]) for name in ("id", "version", "python", "machine", "glibc")}
+    return Runtime(**texts, has_python=bool(fields.get("has_python")))
 
 
 def write_tree(folder: str | Path) -> Runtime:
@@ -80,17 +90,20 @@ def write_tree(folder: str | Path) -> Runtime:
     for name, source in _installed_files().items():
         _copy(source, tree / "lib" / name)
     compileall.compile_dir(tree / "lib", quiet=2, stripdir=str(tree))
+    if (ours := _running_tree()) and (ours / OWN_PYTHON).is_dir():
+        shutil.copytree(ours / OWN_PYTHON, tree / OWN_PYTHON)
     return complete(tree, _own_python(), os.uname().machine)
 
 
 def complete(tree: Path, python: str, machine: str) -> Runtime:
-    """Make a tree of a folder whose lib/ is filled, for that Python and machine."""
-    runtime = _describe(dict(_walk(tree / "lib")), python, machine)
+    """Make a tree of a folder whose lib/ and any python/ are full, for that Python and machine."""
+    runtime = _describe(dict(_walk(tree / "lib")), python, machine, tree)
+    launcher = "own_python.sh" if runtime.has_python else "launcher.sh"
     for folder in ("bin", "libexec"):
         (tree / folder).mkdir(exist_ok=True)
     (tree / "libexec/start.py").write_text(_filled("start.py", runtime))
-    for command in (*COMMANDS, "localsalt-python"):
-        text = _filled("launcher.sh", runtime).replace("@COMMAND@", command)
+    for command in (*COMMANDS, "salt-minion", "localsalt-python"):
+        text = _filled(launcher, runtime).replace("@COMMAND@", command)
         (tree / "bin" / command).write_text(text)
         (tree / "bin" / command).chmod(0o755)
     (tree / MANIFEST).write_text(json.dumps(runtime._asdict(), indent=2) + "\n")
@@ -141,6 +154,11 @@ def _own_python() -> str:
     return f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
+def _running_tree() -> Path | None:
+    tree = _PACKAGE.parent.parent
+    return tree if read(tree) else None
+
+
 def _filled(template: str, runtime: Runtime) -> str:
     text = (_TEMPLATES / template).read_text()
     for name in ("python", "machine", "glibc"):
@@ -148,8 +166,11 @@ def _filled(template: str, runtime: Runtime) -> str:
     return text
 
 
-def _describe(files: Files, python: str, machine: str) -> Runtime:
+def _describe(files: Files, python: str, machine: str, tree: Path | None) -> Runtime:
+    """`tree` is where to look for a Python of its own."""
     digest = hashlib.sha256(f"{python} {machine}".encode())
+    own_python = dict(_walk(tree / OWN_PYTHON)) if tree else {}
+    files = {**files, **{f"../{OWN_PYTHON}/{name}": path for name, path in own_python.items()}}
     glibc: tuple[int, ...] = ()
     for name in sorted(files):
         data = files[name].read_bytes()
@@ -158,11 +179,12 @@ def _describe(files: Files, python: str, machine: str) -> Runtime:
             floors = re.findall(rb"manylinux_(\d+)_(\d+)", data)
             glibc = max(glibc, min((tuple(map(int, floor)) for floor in floors), default=()))
     version = re.findall(r'__version__ = "(.*)"', files["localsalt/__init__.py"].read_text())[0]
-    return Runtime(digest.hexdigest()[:16], version, python, machine, ".".join(map(str, glibc)))
+    floor = ".".join(map(str, glibc))
+    return Runtime(digest.hexdigest()[:16], version, python, machine, floor, bool(own_python))
 
 
 def _installed_files() -> Files:
-    if read(_PACKAGE.parent.parent):
+    if _running_tree():
         return dict(_walk(_PACKAGE.parent))
     # Our own files are taken from the folder, since an editable install does not list them.
     files = {f"localsalt/{name}": path for name, path in _walk(_PACKAGE)}

@@ -58,6 +58,10 @@ if __name__ == "__main__":
     command, sys.argv = sys.argv[1], sys.argv[2:]
     if command == "localsalt-python":
         as_python(sys.argv[1:])
+    elif command == "salt-minion":
+        from importlib import metadata
+
+        sys.exit(metadata.distribution("localsalt").entry_points[command].load()())
     else:
         from localsalt import cli
 

@@ -48,7 +48,8 @@ def check_fit(runtime: Any) -> None:
     with contextlib.suppress(OSError, ValueError):
         glibc = (os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]
     has, needs = ([int(n) for n in it.split(".")[:2] if n] for it in (glibc, runtime["glibc"]))
-    if (python, machine) != (runtime["python"], runtime["machine"]) or has < needs:
+    python_fits = runtime.get("has_python") or python == runtime["python"]
+    if not python_fits or machine != runtime["machine"] or has < needs:
         library = f"glibc {glibc}" if glibc else "no glibc"
         raise RefusedError(
             f"this build needs {runtime['needs']}, but the host has Python {python} on {machine} "
@@ -174,7 +175,10 @@ def runtime_in(cache: str, scratch: str, runtime: Any) -> str:
 def supervise(tree: str, scratch: str, umask: int) -> int:
     """If the connection drops, the run finishes its state and starts no other."""
     argv = [sys.executable, "-I", os.path.join(tree, "libexec", "start.py"), "localsalt-python"]
-    argv += ["localsalt", "-m", "localsalt.tools.ssh.remote", sys.argv[1], scratch]
+    argv.append("localsalt")
+    if os.path.isdir(os.path.join(tree, "python")):
+        argv = [os.path.join(tree, "bin", "localsalt-python")]
+    argv += ["-m", "localsalt.tools.ssh.remote", sys.argv[1], scratch]
     os.umask(umask)
     run = subprocess.Popen(argv, start_new_session=True)
     line = select.poll()

@@ -50,7 +50,7 @@ def _described(path: str, archive: tarfile.TarFile) -> Tarball:
     if not (manifest and stream):
         raise ValueError(f"it has no {MANIFEST}")
     top, fields = posixpath.dirname(manifest), json.load(stream)
-    built = Runtime(*(str(fields[name]) for name in Runtime._fields))
+    built = runtime.from_manifest(fields)
     if not re.fullmatch(r"\w+ [0-9.]+ [0-9.]*", f"{built.id} {built.python} {built.glibc}"):
         raise ValueError(f"its {MANIFEST} is damaged")
     # The two ends exchange pickles, and the first release knows their classes by other names.
