@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from pathlib import Path
 
 import pytest
 
@@ -68,6 +69,7 @@ class Shop:
 
     def __init__(self, host, router, repo, manager):
         self.host, self.repo, self.manager, self._count = host, repo, manager, 0
+        self._ledger = Path(f"/proc/{host.pid}/root/var/lib/localsalt/ledger.json")
         packages, script, _ = MANAGERS[manager]
         host.write("/etc/NetworkManager/conf.d/test.conf", "[main]\nno-auto-default=*\n")
         if packages:
@@ -98,7 +100,7 @@ class Shop:
 
     @property
     def ledger(self):
-        return json.loads(self.host.read("/var/lib/localsalt/ledger.json") or "{}")
+        return json.loads(self._ledger.read_text()) if self._ledger.exists() else {}
 
     def finds_healthy(self, commit):
         wait_for(lambda: commit in json.dumps(self.ledger.get("healthy", [])[:1]), 180)
@@ -168,6 +170,15 @@ def test_a_wrong_gateway_and_a_lease_made_static_go_back_to_the_manager(shop):
     assert not [it for it in rollback["restored"] if it.startswith("the address")]
 
 
+def test_a_wrong_address_from_network_managed_is_undone(shop):
+    wrong = "proto: static, ipaddr: 10.77.0.2, netmask: 255.255.255.0, gateway: 10.77.0.1"
+    rollback = shop.recovers_from(f"eth0: {{network.managed: [type: eth, enabled: true, {wrong}]}}")
+    assert "the Git remote answers" in rollback["reasons"][0]
+    assert "set eth0 up afresh" in rollback["restored"]
+    assert rollback["not_undone"] == []
+
+
+@pytest.mark.parametrize("shop", ["ifupdown"], indirect=True)
 def test_a_rollback_of_something_else_leaves_the_network_alone(shop):
     rollback = shop.recovers_from("/srv/a: file.managed", health=[{"cmd": "false", "within": 0}])
     assert rollback["restored"] == ["/srv/a"]

@@ -40,7 +40,8 @@ BEFORE = """
     ip rule add pref 12 from 100.64.0.2 table 1000
 """
 UNDONE = {
-    "addresses": "ip address flush dev eth0; ip address add 10.7.0.2/24 dev eth0; "
+    "addresses and the resolver": "ln -sf /run/nowhere /etc/resolv.conf; "
+    "ip address flush dev eth0; ip address add 10.7.0.2/24 dev eth0; "
     "ip address add fd00:7::2/64 dev eth0; ip address del 10.3.0.100/24 dev eth2",
     "routes and rules": "ip route replace default via 10.1.0.9; ip route flush table 7; "
     "ip route replace default via fd00:1::9; ip route del 10.4.0.0/24; "
@@ -51,8 +52,6 @@ UNDONE = {
     "ip link set wwan0 down; ip link set eth3 down; ip link set eth3 name wan",
     "links": "ip link del br0; ip link del eth2; ip link add br1 up type bridge; "
     "ip link set eth0 master br1; ip link add one type veth peer name two",
-    "the resolver": "ln -sf /run/nowhere /etc/resolv.conf",
-    "name servers": "echo nameserver 10.7.0.1 >/etc/resolv.conf",
 }
 BY_ITSELF = """
     ip address flush dev wwan0; ip address add 100.64.9.2/30 dev wwan0
@@ -78,12 +77,12 @@ class Rig:
         host.write("/etc/salt/minion", "localsalt: {repo: 'git://127.0.0.1/infra.git'}")
         host.run("localsalt", "apply")
 
-    def commit_bad(self, script):
+    def commit_bad(self, script, check="false"):
         """A commit that runs a script, and then fails its check."""
         self._count += 1
         states = {"bad": {"cmd.run": [{"name": f"set -e; : {self._count}; {script}"}]}}
-        check = {"health": [{"cmd": "false", "within": 0}]}
-        self.repo.commit({"main.sls": json.dumps(states), "localsalt.yaml": json.dumps(check)})
+        manifest = json.dumps({"health": [{"cmd": check, "within": 0}]})
+        self.repo.commit({"main.sls": json.dumps(states), "localsalt.yaml": manifest})
 
     def rollback(self, *program):
         done = self.host.run(*(program or ["localsalt"]), "apply", "--json", check=False)
@@ -127,6 +126,13 @@ def test_what_changes_by_itself_meanwhile_is_left_alone(rig):
     rig.commit_bad(BY_ITSELF)
     assert rig.rollback()["restored"] == []
     assert rig.look() == after
+
+
+def test_the_name_servers_of_a_command_are_undone_though_the_modem_then_dials_again(rig):
+    redial = "ip address flush dev wwan0; ip address add 100.64.9.2/30 dev wwan0; false"
+    rig.commit_bad("echo nameserver 10.7.0.1 >/etc/resolv.conf", check=redial)
+    assert rig.rollback()["restored"] == ["/etc/resolv.conf"]
+    assert {"nameserver 10.1.0.1", "address wwan0 100.64.9.2/30 static"} <= rig.look()
 
 
 def test_a_rollback_in_a_later_process_and_boot_makes_links_again(rig):

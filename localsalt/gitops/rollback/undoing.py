@@ -5,7 +5,7 @@ from __future__ import annotations
 import operator
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import reduce
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -16,7 +16,7 @@ from localsalt.core.state_tag import make_tag
 from localsalt.core.traits import Undo
 from localsalt.gitops.rollback import firewall, services, sysctls
 from localsalt.gitops.rollback.files import guard_folder, restore_files
-from localsalt.gitops.rollback.network import snapshot
+from localsalt.gitops.rollback.network import resolver, snapshot
 from localsalt.host import commands, files, made
 from localsalt.host.undo_journal import UndoJournal
 
@@ -74,6 +74,8 @@ def journalling(journal: UndoJournal, ctx: Context) -> Iterator[None]:
     ctx.run.before_change = note_state
     with files.journalled(journal):
         yield
+    with suppress(OSError, HostError):  # the note only helps a rollback to choose
+        resolver.note_what_the_states_wrote(journal)
 
 
 def _tag(facts: dict[str, Any]) -> str:

@@ -208,7 +208,9 @@ class Comparison:
             for side in self._sides
             for family in (IPV4, IPV6)
         )
-        return has_dialled or before != now or any(map(self._carrier_change, self._steady))
+        lost = {(link, network) for link, network in before - now if ":" not in network}
+        has_new_lease = bool(lost or now - before)  # an IPv6 prefix may be on its way back
+        return has_dialled or has_new_lease or any(map(self._carrier_change, self._steady))
 
     def _left_of(self, lease: Address) -> int:
         passed = self.now.uptime - self.saved.uptime

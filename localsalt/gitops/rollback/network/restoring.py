@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from localsalt.core.errors import HostError, describe
-from localsalt.gitops.rollback.network import config_files, managers, snapshot
+from localsalt.gitops.rollback.network import config_files, managers, resolver, snapshot
 from localsalt.gitops.rollback.network.comparison import Comparison
 from localsalt.gitops.rollback.network.kernel import Address, Link, Route, Rule
 from localsalt.host import network_managers
@@ -96,15 +96,8 @@ class Restoring:
         return self._outcome()
 
     def restore_resolver(self) -> Outcome:
-        """Put /etc/resolv.conf back, unless it names the servers of a new lease or call."""
-        found = self._compare()
-        for path, saved in self._saved.resolver.items():
-            now = config_files.read_file(path)
-            is_passing = path.startswith("/run/") and not found.is_same_boot
-            is_rewritten = now is not None and now.mode == saved.mode and not saved.is_a_link
-            is_newer = is_rewritten and found.has_changed_by_itself()
-            if now != saved and not (is_passing or is_newer):
-                self._try(path, partial(config_files.put_back, path, saved))
+        for path in resolver.paths_to_restore(self._compare(), self._journal):
+            self._try(path, partial(config_files.put_back, path, self._saved.resolver[path]))
         return self._outcome()
 
     def _restore_links(self) -> None:
