@@ -88,6 +88,8 @@ def reload(managers: Sequence[Manager]) -> None:
             _check("netplan", "generate")
     if Manager.NETWORKD in managers:
         _check("networkctl", "reload")
+        # It answers a reload before it acts on it, and this question only afterwards.
+        _succeeds("networkctl", "status", "--lines=0", "lo")
     if Manager.NETWORK_MANAGER in managers:
         _check("nmcli", "connection", "reload")
 
@@ -132,8 +134,13 @@ def reapply(managers: Sequence[Manager], links: Sequence[str]) -> None:
 
 def _reapply(managers: Sequence[Manager], link: str) -> None:
     if Manager.IFUPDOWN in managers and ifupdown_knows(link):
-        _ifdown(link)
-        _ifup(link)
+        # Its VLANs and aliases, such as eth0.10 and eth0:1, go down with it.
+        are_up = commands.run(["ifquery", "--state"], timeout=PATIENCE).stdout
+        riders = re.findall(rf"^({re.escape(link)}[.:]\w+)=", are_up, re.MULTILINE)
+        for name in (*riders, link):
+            _ifdown(name)
+        for name in (link, *filter(ifupdown_knows, riders)):
+            _ifup(name)
     elif Manager.NETWORKD in managers and networkd_file(link):
         _check("networkctl", "reconfigure", "--", link)
     elif Manager.NETWORK_MANAGER in managers and (profile := _best_profile(link)):

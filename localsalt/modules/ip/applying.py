@@ -11,7 +11,7 @@ from localsalt.host import commands, files, network_managers
 from localsalt.host.network_managers import Manager
 from localsalt.modules.ip import choosing, declared, kernel
 from localsalt.modules.ip.change import Change
-from localsalt.modules.ip.model import Link, Links
+from localsalt.modules.ip.model import Bridge, Link, Links
 
 _PRIVATE = ("/etc/netplan/", "/run/netplan/", "/etc/NetworkManager/system-connections/")
 
@@ -43,9 +43,9 @@ def apply(ctx: Context, change: Change, with_routes: bool) -> None:
     before = {path: files.read_text(path) for path in texts}
     try:
         _write(texts)
-        _switch(ctx, change, change.old, change.new)
+        switched = _switch(ctx, change, change.old, change.new)
         for name, link in change.new.items():
-            if name in change.touched:
+            if name in switched:
                 kernel.wait_for(link, with_routes)
     except (HostError, OSError) as error:
         try:
@@ -58,21 +58,44 @@ def apply(ctx: Context, change: Change, with_routes: bool) -> None:
     _write({declared.PATH: change.declared.text()})
 
 
-def _switch(ctx: Context, change: Change, old: Links, new: Links) -> None:
-    """Take the touched links from `old` to `new`, whose files are in place."""
+def _switch(ctx: Context, change: Change, old: Links, new: Links) -> set[str]:
+    """Take the touched links from `old` to `new`, whose files are in place.
+
+    Returns their names, and those of the links that had to be set up again with them.
+    """
+    switched = set()
     for manager in {change.manager(name) for name in change.touched}:
         names = {name for name in change.touched if change.manager(name) is manager}
         acting = acting_for(ctx, manager)
-        remade = _clear_away(acting, [old[name] for name in old if name in names], new)
+        changed = {name for name in names if old.get(name) != new.get(name)}
+        deleted = _clear_away(acting, [old[name] for name in old if name in names], new)
         for name, link in new.items():
-            # ifdown takes a link's VLANs down too, and deleting a device takes them with it.
-            lost_parent = link.parent in (names if manager is Manager.IFUPDOWN else remade)
-            if lost_parent or link.master in remade:
+            if link.parent in deleted:  # a VLAN goes with its parent
+                deleted.add(name)
+            if name in deleted or link.master in deleted:
+                changed.add(name)
+                _mark_as_changed(name)
+            if name in changed or (manager is Manager.IFUPDOWN and link.parent in names):
                 names.add(name)
         network_managers.reload(acting)
+        if Manager.NETWORKD in acting and any(_is_retagged(old.get(it), new[it]) for it in new):
+            # It remembers a VLAN's id for as long as it runs.
+            commands.check(["systemctl", "restart", "systemd-networkd"])
         # Last come those of which we have no file now: an earlier one may have them again.
         for name in [*(name for name in new if name in names), *sorted(names - new.keys())]:
-            _set_up(acting, new.get(name, Link(name)), is_new=old.get(name) != new.get(name))
+            _set_up(acting, new.get(name, Link(name)), is_new=name in changed)
+        switched |= names
+    return switched
+
+
+def _mark_as_changed(name: str) -> None:
+    """systemd-networkd lets a port join a new master only once it has read its file again."""
+    if (path := network_managers.networkd_file(name)) and os.path.exists(path):
+        os.utime(path)
+
+
+def _is_retagged(old: Link | None, new: Link) -> bool:
+    return old is not None and old.kind == "vlan" and old.device != new.device
 
 
 def acting_for(ctx: Context, manager: Manager) -> list[Manager]:
@@ -95,6 +118,8 @@ def _clear_away(acting: list[Manager], old: Iterable[Link], new: Links) -> set[s
             commands.check(["ip", "link", "set", "dev", link.name, "nomaster"])
         # A bridge can be changed as it stands, and may have ports that are not ours.
         stays = wanted and (wanted.device == link.device or wanted.kind == link.kind == "bridge")
+        if wanted and isinstance(wanted.device, Bridge) and link.kind == "bridge":
+            commands.check(["ip", "link", "set", "dev", link.name, *wanted.device.words])
         if link.device and not stays:
             network_managers.take_down(acting, link.name)
             commands.run(["ip", "link", "delete", "dev", link.name])  # a manager may have done so
@@ -123,5 +148,3 @@ def raise_link(acting: list[Manager], name: str) -> None:
     if acting == [Manager.NETWORK_MANAGER]:
         commands.run(["nmcli", "device", "set", name, "managed", "yes"])
     network_managers.reapply(acting, [name])
-    if kernel.exists(name):
-        commands.check(["ip", "link", "set", "dev", name, "up"])

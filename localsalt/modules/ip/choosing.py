@@ -48,11 +48,14 @@ def manager_for(ctx: Context, names: Iterable[str], earlier: Mapping[str, str]) 
             return kept
     if Manager.IFUPDOWN in present and any(map(network_managers.ifupdown_knows, names)):
         return Manager.IFUPDOWN
-    if Manager.NETPLAN in present:
-        return Manager.NETPLAN
-    if Manager.NETWORKD in present and ctx.live and any(map(network_managers.networkd_file, names)):
+    if Manager.NETWORKD in present and ctx.live and any(map(_has_own_networkd_file, names)):
         return Manager.NETWORKD
-    for manager in (Manager.NETWORK_MANAGER, Manager.NETWORKD, Manager.IFUPDOWN):
+    for manager in (Manager.NETPLAN, Manager.NETWORK_MANAGER, Manager.NETWORKD, Manager.IFUPDOWN):
         if manager in present:
             return manager
     raise HostError("none of ifupdown, systemd-networkd, NetworkManager and netplan runs this host")
+
+
+def _has_own_networkd_file(name: str) -> bool:
+    path = network_managers.networkd_file(name)
+    return path is not None and "10-netplan-" not in path

@@ -8,7 +8,7 @@ from typing import Any
 from localsalt.core.context import Context
 from localsalt.core.errors import HostError, UsageError
 from localsalt.core.registry import function
-from localsalt.host import files, network_managers
+from localsalt.host import commands, files, network_managers
 from localsalt.host.network_managers import Manager
 from localsalt.modules.ip import applying, arguments, choosing, declared, kernel, settings, values
 from localsalt.modules.ip.arguments import REFUSED_FOR_LINKS, REFUSED_FOR_SYSTEM, Interface, System
@@ -34,6 +34,8 @@ def build_interface(
     """
     change = settings.for_interface(ctx, iface, given._replace(type=iface_type))
     _write(change, test)
+    if iface not in change.new:  # a port, whose master is yet to come
+        return []
     return "".join(change.rendered(iface).values()).splitlines(keepends=True)
 
 
@@ -124,6 +126,7 @@ def up(ctx: Context, iface: str, iface_type: str | None = None) -> bool:
     applying.raise_link(acting, iface)
     if not kernel.exists(iface):
         raise HostError(f"there is no link {iface}")
+    commands.check(["ip", "link", "set", "dev", iface, "up"])  # it may be in no manager's files
     return True
 
 

@@ -60,9 +60,8 @@ def _preparing(link: Link) -> list[str]:
     make = f"test -e /sys/class/net/{name} || ip link add name {name}"
     steps = []
     if isinstance(device, Bridge):
-        delay = "" if device.delay is None else f" forward_delay {device.delay * 100}"
         steps.append(f"{make} type bridge")
-        steps.append(f"ip link set dev {name} type bridge stp_state {device.stp:d}{delay}")
+        steps.append(f"ip link set dev {name} {' '.join(device.words)}")
     elif isinstance(device, Bond):
         words = " ".join(f"{key} {value}" for key, value in device.options.items())
         steps.append(f"{make} type bond {words}")

@@ -11,7 +11,7 @@ from typing import Any
 
 from localsalt.core.errors import HostError
 from localsalt.host import commands, files
-from localsalt.modules.ip.model import Link, Route
+from localsalt.modules.ip.model import Bond, Link, Route, Vlan
 
 _FOR_CARRIER = 10  # seconds; then the cable is taken to be out
 _FOR_ADDRESSES = 60
@@ -43,11 +43,16 @@ def fault(link: Link, with_routes: bool, with_lease: bool = False) -> str | None
 
     Further addresses and routes are no fault: other programs, such as keepalived, add their own.
     """
-    found = next(iter(_ip("address", "show", "dev", link.name)), None)
+    found = next(iter(_ip("-details", "address", "show", "dev", link.name)), None)
     if not link.enabled:
         return "is up" if found and "UP" in found["flags"] else None
     if not found:
         return None if link.may_be_absent else "is not there"
+    made = found.get("linkinfo", {}).get("info_data", {})
+    if isinstance(link.device, Vlan) and made.get("id") != link.device.id:
+        return f"has the VLAN id {made.get('id')}"
+    if isinstance(link.device, Bond) and made.get("mode") != link.device.mode:
+        return f"has the mode {made.get('mode')}"
     if "UP" not in found["flags"]:
         return "is down"
     if "LOWER_UP" not in found["flags"]:
@@ -79,9 +84,16 @@ def wait_for(link: Link, with_routes: bool) -> None:
     """Wait until a link that was just set up is as it should be. Raises if it never is."""
     if link.enabled and exists(link.name) and link.is_addressed:
         _soon(lambda: _has_carrier(link.name), _FOR_CARRIER)
-    _soon(lambda: not fault(link, with_routes, with_lease=True), _FOR_ADDRESSES)
-    if found := fault(link, with_routes, with_lease=True):
-        raise HostError(f"{link.name} {found} after {_FOR_ADDRESSES} s")
+    deadline = time.monotonic() + _FOR_ADDRESSES
+    was_right = False
+    while True:
+        found = fault(link, with_routes, with_lease=True)
+        if was_right and not found:  # twice, as the first look may be at what is about to go
+            return
+        if found and time.monotonic() > deadline:
+            raise HostError(f"{link.name} {found} after {_FOR_ADDRESSES} s")
+        was_right = not found
+        time.sleep(0.2)
 
 
 def wait_until_made(name: str) -> None:

@@ -50,6 +50,12 @@ class Bridge(NamedTuple):
     stp: bool
     delay: int | None  # seconds
 
+    @property
+    def words(self) -> list[str]:
+        """As `ip link set` takes them."""
+        delay = [] if self.delay is None else ["forward_delay", str(self.delay * 100)]
+        return ["type", "bridge", "stp_state", f"{self.stp:d}", *delay]
+
 
 class Vlan(NamedTuple):
     parent: str

@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+import os
+
+from localsalt.core.errors import HostError
+from localsalt.host import network_managers
 from localsalt.modules.ip.model import Bond, Bridge, Link, Links, Pairs, Route, Section, Vlan, ini
 
 
@@ -82,4 +86,8 @@ def _device(device: Bond | Bridge | Vlan) -> Section:
 
 
 def make_way(link: Link, edited: dict[str, str]) -> None:
-    """No other file needs an edit: only the first that matches counts, and ours sorts first."""
+    """No other file needs an edit: only the first that matches counts, and few sort before ours."""
+    ours = os.path.basename(paths(link.name)[0])
+    in_force = network_managers.networkd_file(link.name)
+    if in_force and os.path.exists(in_force) and os.path.basename(in_force) < ours:
+        raise HostError(f"{in_force} would win over {ours}: give it a name that sorts later")

@@ -11,7 +11,7 @@ plug_in() {
     done
     ip -n switch link set hub up
     ip -n switch address add 192.0.2.1/24 dev hub
-    for id in 10 20; do
+    for id in 10 20 30; do
         ip -n switch link add link hub name hub.$id up type vlan id $id
         ip -n switch address add 10.$id.0.1/24 dev hub.$id
     done
@@ -37,13 +37,13 @@ start() {
 
 apply() {
     salt-call --local -c /srv/config --file-root /srv --out=json state.apply links \
-        "pillar={mode: $1}" | tr -d '\n'
+        "pillar={mode: $1, id: $2}" | tr -d '\n'
 }
 
 look() {
     local answered=() bond=/sys/class/net/bond0/bonding
-    for peer in 192.0.2.1 10.10.0.1 10.20.0.1; do
-        for _ in {1..30}; do
+    for peer in 192.0.2.1 10.10.0.1 10.$1.0.1; do
+        for _ in {1..15}; do
             if ping -c 1 -W 1 $peer >/dev/null; then answered+=($peer); break; fi
             sleep 1
         done
@@ -54,16 +54,16 @@ look() {
 
 mkdir /srv/config
 echo 'id: guest' >/srv/config/minion
-for manager in ifupdown networkd nm netplan; do
+for manager in nm networkd ifupdown netplan; do
     if [ $manager = netplan ]; then echo 'network: {version: 2}' >/etc/netplan/01-empty.yaml; fi
     start $manager >&2
-    echo "$manager made: $(apply active-backup)"
-    echo "$manager first: $(look)"
-    echo "$manager again: $(apply active-backup)"
-    echo "$manager changed: $(apply balance-xor)"
-    echo "$manager second: $(look)"
+    echo "$manager made: $(apply active-backup 30)"
+    echo "$manager first: $(look 30)"
+    echo "$manager again: $(apply active-backup 30)"
+    echo "$manager changed: $(apply balance-xor 20)"
+    echo "$manager second: $(look 20)"
     { power_off; start $manager; } >&2
-    echo "$manager from its files: $(look)"
+    echo "$manager from its files: $(look 20)"
     power_off >&2
     rm -f /etc/salt/network.json /etc/{network/interfaces.d,systemd/network,NetworkManager/*}/*localsalt*
 done

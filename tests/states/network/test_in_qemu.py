@@ -37,8 +37,8 @@ bond0:
     - {updelay: 200}
     - {ipaddr: 192.0.2.10/24}
 bond0.10: {network.managed: [{type: vlan}, {ipaddr: 10.10.0.2/24}, {gateway: 10.10.0.1}]}
-tills: {network.managed: [{type: vlan}, {vlan_raw_device: bond0}, {vlan_id: 20}]}
-br0: {network.managed: [{type: bridge}, {ports: tills}, {ipaddr: 10.20.0.2/24}]}
+tills: {network.managed: [{type: vlan}, {vlan_raw_device: bond0}, {vlan_id: {{ pillar.id }}}]}
+br0: {network.managed: [{type: bridge}, {ports: tills}, {ipaddr: 10.{{ pillar.id }}.0.2/24}]}
 """
 
 
@@ -68,7 +68,7 @@ def test_bonds_and_vlans_carry_traffic_under_each_manager(tmp_path):
             states = json.loads(seen[f"{manager} {step}"])["local"].values()
             assert [it["comment"] for it in states if not it["result"]] == [], (manager, step)
             assert any(it["changes"] for it in states) == (step != "again"), (manager, step)
-        working = "200 eth1 eth2 192.0.2.1 10.10.0.1 10.20.0.1 default via 10.10.0.1"
-        assert seen[f"{manager} first"] == f"active-backup 1 {working}"
-        assert seen[f"{manager} second"] == f"balance-xor 2 {working}"
-        assert seen[f"{manager} from its files"] == f"balance-xor 2 {working}"
+        working = "200 eth1 eth2 192.0.2.1 10.10.0.1 10.{}.0.1 default via 10.10.0.1"
+        assert seen[f"{manager} first"] == f"active-backup 1 {working.format(30)}"
+        assert seen[f"{manager} second"] == f"balance-xor 2 {working.format(20)}"
+        assert seen[f"{manager} from its files"] == f"balance-xor 2 {working.format(20)}"

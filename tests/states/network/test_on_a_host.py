@@ -103,7 +103,7 @@ def run_by(host, manager):
     return host
 
 
-@pytest.fixture(scope="module", params=FOUND)
+@pytest.fixture(params=FOUND)
 def box(request, equipped):
     return run_by(equipped, request.param)
 
@@ -203,8 +203,22 @@ def test_a_link_is_kept_down_and_brought_up(box):
     assert addresses(box, "lan") == ["198.51.100.3/24"]
     box.function("ip.down", "lan", "eth")
     assert not is_up()
+    assert box.state("network.managed", "lan", **static)["changes"] == {"status": "lan is down"}
+    assert is_up()
+    box.function("ip.down", "lan", "eth")
     box.function("ip.up", "lan", "eth")
     wait_for(lambda: is_up() and addresses(box, "lan") == ["198.51.100.3/24"])
+
+
+def test_a_file_of_networkd_that_would_win_is_named(equipped):
+    host = run_by(equipped, "networkd")
+    host.sh("cd /etc/systemd/network; mv 10-lan.network 00-lan.network; networkctl reload")
+    wait_for(lambda: "00-lan.network" in host.sh("cat /run/systemd/netif/links/*", check=False))
+
+    refused = host.state("network.managed", "lan", proto="dhcp")
+
+    assert "00-lan.network would win" in refused["comment"]
+    assert "localsalt" not in host.sh("ls /etc/systemd/network")
 
 
 class TestWhateverTheManager:
@@ -250,6 +264,15 @@ class TestWhateverTheManager:
         assert "10.2.0.0/16 via 192.0.2.3" in box.sh("ip route")
         far = box.state("network.system", "system", gateway="10.9.9.9")
         assert "needs a managed link in its subnet" in far["comment"]
+
+    def test_an_alias_of_another_file_comes_back_with_its_link(self, box):
+        alias = "auto lan:1\niface lan:1 inet static\naddress 10.5.0.1/24\n"
+        box.write("/etc/network/interfaces.d/50-alias", alias)
+        box.sh("ifup lan:1")
+
+        assert box.state("network.managed", "lan", ipaddr="198.51.100.3/24")["result"] is True
+
+        assert addresses(box, "lan") == ["10.5.0.1/24", "198.51.100.3/24"]
 
     def test_the_formula_orders_links_and_takes_routes_away(self, box):
         def converge(**more):
