@@ -1,10 +1,15 @@
 """What `lvm` and `selinux` do where neither runs. `test_lvm_and_selinux.py` has the rest."""
 
 import json
+import shutil
 
 import pytest
 
+from localsalt.gitops.rollback.undoing import Undoing
+from localsalt.host import commands, files, selinux
+from localsalt.host.undo_journal import UndoJournal
 from localsalt.modules.lvm.logical import Size
+from tests.support.target import REPO
 
 
 @pytest.mark.parametrize(
@@ -63,3 +68,16 @@ def test_an_image_leaves_volumes_and_selinux_for_its_first_boot(shared_host):
     shared_host.write_state_file("image.sls", "/dev/sdz: lvm.pv_present\nenforcing: selinux.mode")
     said = shared_host.sh("LOCALSALT_LIVE=0 salt-call --local --out=json state.apply image")
     assert [it.get("deferred") for it in json.loads(said)["local"].values()] == [True, True]
+
+
+def test_a_stored_journal_puts_selinux_back(edge, monkeypatch):
+    """Its rollback was cut short after the rules were written, so the policy is still to build."""
+    shutil.copytree(REPO / "tests/gitops/stored/selinux-1", edge.state_dir)
+    done = []
+    monkeypatch.setattr(files, "has_selinux", lambda: True)
+    monkeypatch.setattr(selinux, "mode", lambda: "Enforcing")
+    monkeypatch.setattr(selinux, "booleans", lambda: {"ssh_sysadm_login": "off"})
+    monkeypatch.setattr(selinux, "enforce", done.append)
+    monkeypatch.setattr(commands, "check", done.append)
+    Undoing(UndoJournal(edge.site.context().config)).restore()
+    assert done == [False, ["semodule", "--build"], ["setsebool", "ssh_sysadm_login=on"]]

@@ -243,12 +243,13 @@ def test_a_rollback_takes_selinux_back_and_neither_it_nor_pruning_removes_a_volu
     def apply(states):
         guest.write("/var/infra/states/main.sls", states)
         guest.sh("cd /var/infra; git add .; git -c user.name=a -c user.email=a@b.test commit -m x")
-        return guest.localsalt("apply")
+        return guest.localsalt("apply", "--json")
 
     def settings():
-        return guest.sh("""
+        return guest.sh(f"""
             getenforce; cat /etc/selinux/config; getsebool -a
-            semanage export; stat -c %C /srv/removed /srv/relabelled; matchpathcon /srv/bad
+            grep -hs "^[^#]" {STORE}/*.local || true
+            stat -c %C /srv/removed /srv/relabelled; matchpathcon /srv/bad
         """)
 
     first = apply("one: {lvm.lv_present: [vgname: kept, size: 4M]}")
@@ -267,8 +268,9 @@ def test_a_rollback_takes_selinux_back_and_neither_it_nor_pruning_removes_a_volu
         two: {lvm.lv_present: [vgname: kept, size: 4M]}
         /srv/bad: {file.managed: [contents: x]}
     """)
-    print(bad.output)
-    for said in ("SELinux mode Permissive", "SELinux policy", "lvm.lv_present two"):
-        assert said in bad.output
-    assert settings() == before
+    assert settings() == before, bad.output
+    rollback = json.loads(bad.stdout)["rollback"]
+    restored = {"SELinux mode Permissive", "SELinux policy", "SELinux boolean ssh_sysadm_login"}
+    assert {*restored, "/srv/relabelled", "/srv/removed"} <= set(rollback["restored"])
+    assert "lvm.lv_present two" in rollback["not_undone"]
     assert guest.sh("lvs --noheadings -o lv_name kept").split() == ["one", "two"]

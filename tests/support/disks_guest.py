@@ -11,7 +11,7 @@ from localsalt.tools import runtime
 from tests.support.qemu import bootstrap, console_of, make_disk, qemu_command
 from tests.support.target import REPO, Result, Target
 
-_PACKAGES = "git lvm2 parted policycoreutils-python-utils python3 selinux-policy-default"
+_PACKAGES = "git lvm2 netbase parted policycoreutils-python-utils python3 selinux-policy-default"
 # Each change builds the policy again, which with all of Debian's 331 modules would take minutes.
 _POLICY_MODULES = ("base", "getty", "ssh", "unconfined", "xdg", "xserver")
 _PATIENCE = 1800  # seconds, for one answer
