@@ -61,6 +61,7 @@ _UNDONE_BY = {
     Undo.SERVICES: "starting, stopping, enabling or restarting the service",
     Undo.FIREWALL: "loading the old rules",
     Undo.SELINUX: "putting SELinux's settings back",
+    Undo.CONTAINERS: "[bringing back the earlier containers](containers.md#rolling-back)",
     Undo.FIREWALLD: "restoring firewalld's config, and reloading it",
 }
 _AT_BOOT = "writes what a boot reads, if anything, and defers the rest"
@@ -78,6 +79,7 @@ _PRUNED = {
     Makes.FILES: "`files` | the files, links and folders that it made, with their parents",
     Makes.SERVICES: "`services` | the service, if it enabled it",
     Makes.PACKAGES: "`packages` | the packages that it named and installed",
+    Makes.CONTAINERS: "`containers` | the container or the project, if it created it",
     Makes.USERS: "`users` | the user, if it added them",
 }
 

@@ -7,7 +7,7 @@ pytest.register_assert_rewrite("tests.support", "tests.parity")
 
 from tests.programs import ON_PATH  # noqa: E402
 from tests.support.agent import RunningAgent  # noqa: E402
-from tests.support.containers import docker, docker_engine, podman, podman_engine  # noqa: E402, F401
+from tests.support.containers import compose, docker, docker_engine, podman, podman_engine  # noqa: E402, F401
 from tests.support.edge import Edge  # noqa: E402
 from tests.support.host import Host, build_image  # noqa: E402
 from tests.support.keys import Keyring  # noqa: E402

@@ -63,6 +63,7 @@ class Undo(enum.Flag):
     FIREWALL = enum.auto()  # the rules of nftables and iptables
     FIREWALLD = enum.auto()  # its config, which it is then told to reload
     SELINUX = enum.auto()  # its mode, booleans, ports and file contexts
+    CONTAINERS = enum.auto()  # noted through `docker._keeping`
 
 
 class Makes(enum.Enum):
@@ -73,6 +74,7 @@ class Makes(enum.Enum):
     SERVICES = "services"
     PACKAGES = "packages"
     USERS = "users"
+    CONTAINERS = "containers"
 
 
 class Asset:
@@ -83,7 +85,7 @@ class Asset:
     """
 
     def __init__(self, kind: str, name: str, marks: Iterable[str] = ()) -> None:
-        self.kind = kind  # `service`, `package` or `user`
+        self.kind = kind  # `service`, `package`, `user`, `container` or `project`
         self.name = name
         self.marks = frozenset(marks)
 

@@ -15,7 +15,7 @@ from localsalt.core import salt_names
 
 # What the modules manage -> their names, as states and as execution functions.
 _LEFT_OUT = {
-    "containers": "dockercompose dockerng swarm lxc lxd lxd_* kubernetes helm",
+    "containers": "dockerng swarm lxc lxd lxd_* kubernetes helm",
     "RabbitMQ": "rabbitmq rabbitmq_*",
     "issuing certificates": "x509_v2 tls ssh_pki",
     "software RAID": "raid",

@@ -144,4 +144,13 @@ def _service(ctx: Context, name: str) -> Callable[[float], str | None]:
     return probe
 
 
-_PROBES = {"cmd": _cmd, "http": _http, "tcp": _tcp, "service": _service}
+def _container(ctx: Context, name: str) -> Callable[[float], str | None]:
+    def probe(seconds: float) -> str | None:
+        from localsalt.modules.docker._health import problem_with
+
+        return problem_with(ctx, name)
+
+    return probe
+
+
+_PROBES = {"cmd": _cmd, "http": _http, "tcp": _tcp, "service": _service, "container": _container}

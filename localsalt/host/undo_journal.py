@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
     from localsalt.core.config import Config
 
+# A note in the cache. It is there while a container engine holds things for a rollback.
+KEPT_CONTAINERS = "kept-containers.json"
 _CHUNK = 1 << 20
 _NONCE = 12
 _MOST_IN_MEMORY = 32 << 20
@@ -53,7 +55,7 @@ class UndoJournal:
 
         Never fails a change: the commit at hand may be the one that frees a full disk.
         """
-        if self._has(kind, subject):
+        if self.has(kind, subject):
             return
         name = self._name(kind, subject)
 
@@ -112,7 +114,7 @@ class UndoJournal:
 
     def note(self, path: str, content: bool = True) -> None:
         """Save what is at a resolved path; without `content`, just its owner and mode."""
-        if f"{path}/".startswith(self._spared) or self._has("file", path):
+        if f"{path}/".startswith(self._spared) or self.has("file", path):
             return
         try:
             status = os.lstat(path)
@@ -141,7 +143,7 @@ class UndoJournal:
         disk = os.statvfs(os.path.dirname(self.folder))
         return disk.f_bavail * disk.f_frsize // 2
 
-    def _has(self, kind: str, subject: str) -> bool:
+    def has(self, kind: str, subject: str) -> bool:
         name = self._name(kind, subject)
         return name in self._in_memory or os.path.exists(os.path.join(self.folder, name))
 

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable
 from typing import Any
 
 from localsalt.core.errors import UsageError
 from localsalt.core.outcome import Failed, Outcome, Pending
+from localsalt.core.traits import Managed, Presence
 from localsalt.modules.docker import _values as values
-from localsalt.modules.docker._client import UnreachableError
+from localsalt.modules.docker._client import NotReadyError, UnreachableError
 from localsalt.modules.docker._settings import converted
+
+# Where runtimes have a folder for each container that runs.
+_RUNTIMES = ("/run/docker/runtime-runc/moby", "/run/runc", "/run/crun")
+
+
+def signs_of_life(identity: str) -> list[Managed]:
+    """What is there only while a container runs, for `watch`."""
+    return [Presence(f"{folder}/{identity}") for folder in _RUNTIMES if os.path.isdir(folder)]
 
 
 def asking(look: Callable[[], Outcome]) -> Outcome:
@@ -19,7 +29,7 @@ def asking(look: Callable[[], Outcome]) -> Outcome:
     """
     try:
         return look()
-    except UnreachableError as error:
+    except (UnreachableError, NotReadyError) as error:
         failure = Failed(str(error))
         return Pending({}, lambda: failure, f"ask the engine, once it is there ({error})")
 

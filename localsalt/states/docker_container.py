@@ -9,18 +9,19 @@ from localsalt.core.context import Context
 from localsalt.core.errors import UsageError
 from localsalt.core.outcome import Applied, Changed, Changes, Converged, Failed, Outcome, Pending
 from localsalt.core.registry import on_watch, state
-from localsalt.core.traits import Control, InImage, Text, Undo, nothing
+from localsalt.core.traits import Asset, Control, InImage, Makes, Managed, Text, Undo, nothing
 from localsalt.core.tuples import NamedTuple
 from localsalt.modules.docker import _earlier as earlier
+from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker import _lifecycle as lifecycle
-from localsalt.modules.docker._client import EngineError, engine, look_up
+from localsalt.modules.docker._client import EngineError, UnreachableError, engine, look_up
 from localsalt.modules.docker._comparing import differences
 from localsalt.modules.docker._lifecycle import Container, state_of
 from localsalt.modules.docker._registries import at_hand
 from localsalt.modules.docker._replacing import replace
 from localsalt.modules.docker._settings import REFUSED, Reading, Settings, settings_of
 from localsalt.modules.docker.commands import Running, check_name_is_free, run_once
-from localsalt.states._docker import asking, subjects
+from localsalt.states._docker import asking, signs_of_life, subjects
 
 
 class Handling(NamedTuple):
@@ -45,10 +46,29 @@ def _reaction(ctx: Context, handling: Handling) -> Control:
     return Control(watch="restart" if handling.watch_action == "force" else "reload")
 
 
+def _whether_it_runs(ctx: Context, name: str, handling: Handling) -> list[Managed]:
+    """Whether the container runs."""
+    found = _if_the_engine_answers(ctx, name) if handling.start else None
+    return signs_of_life(found["Id"]) if found else []
+
+
+def _container(ctx: Context, name: str) -> list[Asset]:
+    return [Asset("container", name, ["there"] if _if_the_engine_answers(ctx, name) else [])]
+
+
+def _if_the_engine_answers(ctx: Context, name: str) -> Container | None:
+    try:
+        return look_up(ctx, "container", name)
+    except UnreachableError:
+        return None
+
+
 @state(
-    manages=nothing,
-    undo=Undo.IMPOSSIBLE,
+    manages=_whether_it_runs,
+    undo=Undo.CONTAINERS,
     in_image=InImage.NEEDS_LIVE,
+    makes=Makes.CONTAINERS,
+    assets=_container,
     content=_checked,
     service=_reaction,
     refuses=REFUSED,
@@ -89,6 +109,7 @@ def _react(
         return running(ctx, name, image, handling=forced, reading=reading, **options)
 
     def send() -> None:
+        keeping.note_signal(ctx, name)
         with engine(ctx) as api:
             api.kill(name, handling.watch_action)
 
@@ -149,6 +170,7 @@ class _Wanted(NamedTuple):
 
     def _create(self, changes: Changes) -> Applied:
         at_hand(self.ctx, self.image, self.handling.client_timeout)
+        keeping.note_container(self.ctx, self.name)
         made = lifecycle.create(self.ctx, self.name, self.image, self.settings)
         added = {"container_id": {"added": made}}
         if self.handling.start:
@@ -168,10 +190,12 @@ class _Wanted(NamedTuple):
             pulled = {"pulled": self.image} | of_state
             return Changed(f"{self.image} is the image that {self.name} has already", pulled)
         start, timeout = self._should_run(old), self.handling.shutdown_timeout
+        keeping.note_container(self.ctx, self.name)
         new = replace(self.ctx, old, self.image, self.settings, start, timeout)
         return reasons | of_state | {"container_id": {"removed": old["Id"], "added": new}}
 
     def _start(self, old: Container) -> None:
+        keeping.note_container(self.ctx, self.name)
         if state_of(old) == "paused":
             with engine(self.ctx) as api:
                 api.unpause(old["Id"])
@@ -183,7 +207,7 @@ class _Wanted(NamedTuple):
             raise EngineError(f"cannot start {self.name}: {error}") from None
 
 
-@state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.NEEDS_LIVE)
+@state(manages=nothing, undo=Undo.CONTAINERS, in_image=InImage.NEEDS_LIVE)
 def stopped(
     ctx: Context,
     name: str,
@@ -210,7 +234,8 @@ def stopped(
             return Failed(f"{', '.join(paused)}: paused; 'unpause: True' would stop it anyway")
 
         def stop() -> None:
-            for old in active.values():
+            for each, old in active.items():
+                keeping.note_container(ctx, each)
                 lifecycle.stop(ctx, old, shutdown_timeout)
 
         changes = {
@@ -222,19 +247,17 @@ def stopped(
     return asking(look)
 
 
-@state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.NEEDS_LIVE)
+@state(manages=nothing, undo=Undo.CONTAINERS, in_image=InImage.NEEDS_LIVE)
 def absent(ctx: Context, name: str, force: bool = False) -> Outcome:
     """Have no such container. One that runs needs `force`. Its volumes and its image stay."""
-
-    def remove(old: Container) -> None:
-        earlier.set_aside(ctx, old)
-        earlier.let_go(ctx, old)
 
     def look() -> Outcome:
         old = look_up(ctx, "container", name)
         if old is None:
             return Converged(f"The container {name} is absent")
-        removal = Pending({"removed": [old["Id"]]}, lambda: remove(old), f"remove {name}")
+        removal = Pending(
+            {"removed": [old["Id"]]}, lambda: earlier.retire(ctx, old), f"remove {name}"
+        )
         if state_of(old) == "stopped" or force:
             return removal
         failure = Failed(f"{name} is {state_of(old)}; 'force: True' would remove it anyway")

@@ -11,6 +11,7 @@ from localsalt.core.registry import on_watch, state
 from localsalt.core.traits import InImage, Undo, nothing
 from localsalt.core.tuples import NamedTuple
 from localsalt.modules import _sources
+from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker import _registries as registries
 from localsalt.modules.docker import images as functions
 from localsalt.modules.docker.images import Building, resolve_image_id
@@ -29,7 +30,7 @@ class Origin(NamedTuple):
     client_timeout: float | None = None
 
 
-@state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.NEEDS_LIVE, refuses=_REFUSED)
+@state(manages=nothing, undo=Undo.CONTAINERS, in_image=InImage.NEEDS_LIVE, refuses=_REFUSED)
 def present(
     ctx: Context, name: str, force: bool = False, *, origin: Origin, how: Building
 ) -> Outcome:
@@ -49,6 +50,7 @@ def present(
     repository, _, tag = image.rpartition(":")
 
     def obtain(old: str | bool) -> Applied:
+        keeping.note_image(ctx, image)
         if origin.build:
             functions.build(ctx, origin.build, repository, tag, how=how)
         elif origin.load:
@@ -76,7 +78,7 @@ def _obtain_again(ctx: Context, name: str, *, origin: Origin, how: Building) -> 
     return present(ctx, name, force=True, origin=origin, how=how)
 
 
-@state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.NEEDS_LIVE)
+@state(manages=nothing, undo=Undo.CONTAINERS, in_image=InImage.NEEDS_LIVE)
 def absent(ctx: Context, name: str, images: Any = None, force: bool = False) -> Outcome:
     """Have no such image, or `images`. One that a stopped container uses needs `force`."""
     names = subjects(name, "images", images)

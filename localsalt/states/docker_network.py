@@ -9,27 +9,17 @@ from localsalt.core.context import Context
 from localsalt.core.outcome import Changes, Converged, Outcome, Pending
 from localsalt.core.registry import state
 from localsalt.core.traits import InImage, Text, Undo, nothing
+from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker._client import EngineError, engine, look_up
 from localsalt.modules.docker._comparing import LABEL, endpoints, is_sealed, label_for, seals_in
 from localsalt.modules.docker._lifecycle import existing, name_of
-from localsalt.modules.docker._networks import REFUSED, keywords_of
+from localsalt.modules.docker._networks import REFUSED, REPORTED_AS, as_keywords, keywords_of
 from localsalt.modules.docker._settings import Reading
-from localsalt.modules.docker.networks import connected, inspect_network
+from localsalt.modules.docker.networks import connected, dismantle, inspect_network
 from localsalt.states._docker import asking, subjects
 
 Network = dict[str, Any]  # as the engine reports it
 Members = dict[str, dict[str, Any]]  # how each container has joined, by its name
-_REPORTED_AS = {
-    "attachable": "Attachable",
-    "driver": "Driver",
-    "enable_ipv6": "EnableIPv6",
-    "ingress": "Ingress",
-    "internal": "Internal",
-    "labels": "Labels",
-    "options": "Options",
-    "scope": "Scope",
-    "ipam": "IPAM",
-}
 
 
 def _checked(ctx: Context, reading: Reading, **options: Any) -> list[Text]:
@@ -40,7 +30,7 @@ def _checked(ctx: Context, reading: Reading, **options: Any) -> list[Text]:
 
 @state(
     manages=nothing,
-    undo=Undo.IMPOSSIBLE,
+    undo=Undo.CONTAINERS,
     in_image=InImage.NEEDS_LIVE,
     content=_checked,
     refuses=REFUSED,
@@ -102,7 +92,7 @@ def present(
     return asking(look)
 
 
-@state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.NEEDS_LIVE)
+@state(manages=nothing, undo=Undo.CONTAINERS, in_image=InImage.NEEDS_LIVE)
 def absent(ctx: Context, name: str) -> Outcome:
     """Have no such network. Its containers are taken off it first."""
 
@@ -118,7 +108,7 @@ def absent(ctx: Context, name: str) -> Outcome:
 
 def _flat(keywords: dict[str, Any]) -> dict[str, Any]:
     """Each single setting of a network under a name of its own, such as `labels:team`."""
-    found = {key: keywords.get(key) for key in _REPORTED_AS}
+    found = {key: keywords.get(key) for key in REPORTED_AS}
     ipam = found.pop("ipam") or {}
     groups = {key: found.pop(key) for key in ("labels", "options")}
     groups["ipam_opts"] = ipam.get("Options")
@@ -138,12 +128,8 @@ def _flat(keywords: dict[str, Any]) -> dict[str, Any]:
     return found
 
 
-def _as_keywords(network: Network) -> dict[str, Any]:
-    return {keyword: network.get(key) for keyword, key in _REPORTED_AS.items()}
-
-
 def _differences(ctx: Context, old: Network, asked: dict[str, Any]) -> Changes:
-    reported = _flat(_as_keywords(old))
+    reported = _flat(as_keywords(old))
     sealed = seals_in(old.get("Labels")) or {}
     # These two are never the engine's own choice, and `bridge` always is.
     keys = {*asked, *sealed, "internal", "enable_ipv6"}
@@ -175,12 +161,13 @@ def _create_as_asked(ctx: Context, name: str, keywords: dict[str, Any], members:
     asked = _flat(keywords)
     labels = keywords.get("labels", {}) | {LABEL: label_for(ctx, asked)}
     _create(ctx, name, keywords | {"labels": labels}, members)
-    reported = _flat(_as_keywords(inspect_network(ctx, name)))
+    reported = _flat(as_keywords(inspect_network(ctx, name)))
     if lacking := sorted(asked.keys() - reported.keys()):
         ctx.warn(f"the engine may have ignored these for the network {name}: {', '.join(lacking)}")
 
 
 def _create(ctx: Context, name: str, keywords: dict[str, Any], members: Members) -> None:
+    keeping.note_network(ctx, name)
     with engine(ctx) as api:
         api.create_network(name, **keywords)
     _join(ctx, name, members)
@@ -189,21 +176,22 @@ def _create(ctx: Context, name: str, keywords: dict[str, Any], members: Members)
 def _join(ctx: Context, name: str, members: Members) -> None:
     with engine(ctx) as api:
         for container, options in members.items():
+            keeping.note_container(ctx, container)
             api.connect_container_to_network(container, name, **options)
 
 
 def _leave(ctx: Context, name: str, containers: list[str]) -> None:
     with engine(ctx) as api:
         for container in containers:
+            keeping.note_container(ctx, container)
             api.disconnect_container_from_network(container, name)
 
 
 def _remove(ctx: Context, name: str) -> None:
     if name in ("bridge", "host", "none", "podman"):
         raise EngineError(f"the network {name} is the engine's own, and cannot be changed")
-    _leave(ctx, name, connected(ctx, name))
-    with engine(ctx) as api:
-        api.remove_network(name)
+    keeping.note_network(ctx, name)
+    dismantle(ctx, name)
 
 
 def _replace(
@@ -216,7 +204,7 @@ def _replace(
     except EngineError as error:
         if look_up(ctx, "network", name):
             _remove(ctx, name)
-        _create(ctx, name, _as_keywords(old), members)
+        _create(ctx, name, as_keywords(old), members)
         raise EngineError(f"cannot replace {name}: {error}; the old one is back") from None
 
 

@@ -93,7 +93,7 @@ def test_a_state_that_is_left_out_is_not_taken_for_a_typo(site, name):
 
 
 def test_a_function_that_is_left_out(site):
-    assert "leaves out containers" in site.apply("a: {{ salt.dockercompose.up('x') }}").data[0]
+    assert "leaves out containers" in site.apply("a: {{ salt.swarm.leave_swarm('x') }}").data[0]
     assert "did you mean 'network.ip_addrs'?" in site.call("network.ip_adrs").output
 
 

@@ -19,9 +19,13 @@ IMAGE = """
 
 @pytest.mark.release
 def test_they_bake_without_guards(host):
+    # The test hosts have no engine's package.
+    pillar = "".join(map(example, NAMES)).replace(
+        "containers:\n", "containers:\n  engine: external\n", 1
+    )
     host.write("/srv/infra/top.sls", json.dumps({"base": {"*": ["users", *NAMES]}}))
     host.write("/srv/infra/pillar/top.sls", "base: {'*': [data]}")
-    host.write("/srv/infra/pillar/data.sls", "".join(map(example, NAMES)))
+    host.write("/srv/infra/pillar/data.sls", pillar)
     host.run("cp", "-r", FORMULAS, "/srv/infra")
     host.sh(IMAGE)
     host.run("localsalt", "bake", "/image", "/srv/infra", "--reset-identity")

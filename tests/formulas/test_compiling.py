@@ -16,6 +16,7 @@ HASH = "sha256=" + "0" * 64
 OTHERS = f"""
     localsalt: {{package: {{url: 'https://files.example.org/a.deb', hash: {HASH}}}}}
     firewall: {{enabled: false}}
+    containers: {{engine: docker, daemon: {{debug: true}}, projects: {{a: {{absent: true}}}}}}
     users: {{'no': {{fullname: 'a: "b" {{c}} #d', groups: ['no'], ssh_keys: []}}}}
     nginx: {{sites: {{a: {{tls: {{certificate: 'a "b', key: k}}}}}}}}
     wireguard: {{interfaces: {{'on': {{enabled: false, private_key: k}}}}}}
@@ -50,6 +51,9 @@ def test_check_has_nothing_to_say(site, pillar):
         ("openssh: {options: {port: 1}}", "see openssh:port"),
         ("firewall: {allow: {a: {tcp: '1 accept;'}}}", "is not a port"),
         ("network: {interfaces: {eth0: {gatway: x}}}", "eth0 has no key gatway"),
+        ("containers: {containers: {web: {}}}", "containers:containers:web needs image"),
+        ("containers: {projects: {../a: {compose: x}}}", "a name must match"),
+        ("containers: {volumes: {data: {absent: true}}}", "removes no volume"),
         ("chrony: {servers: ntp}", "chrony:servers must be a list"),
         ("unattended-upgrades: {reboot_time: 13:30}", "a time in quotes"),
         ('wireguard: {interfaces: {a: {private_key: "hush\\nPostUp = x"}}}', "must be one line"),

@@ -227,16 +227,16 @@ class Engine:
         logs = (self.path(f"/run/{name}.log").read_text() for name in ("open", "private"))
         return sum(log.count(" HTTP/1.1") for log in logs)
 
-    def publish(self, tag, name="app"):
+    def publish(self, tag, name="app", version=None):
         """Put an image in the registries and not in the engine. Returns its full name.
 
-        It is BusyBox, and serves `$VERSION`, which is `tag`, over HTTP on port 80.
+        It is BusyBox, and serves `$VERSION` over HTTP on port 80. That is `version`, or else `tag`.
         """
         layer = self._layer
         config = {
             "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[os.uname().machine],
             "os": "linux",
-            "config": {"Cmd": ["/bin/serve"], "Env": ["PATH=/bin", f"VERSION={tag}"]},
+            "config": {"Cmd": ["/bin/serve"], "Env": ["PATH=/bin", f"VERSION={version or tag}"]},
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{sha256(layer).hexdigest()}"]},
         }
         manifest = {
@@ -379,3 +379,10 @@ def podman(tmp_path, podman_engine):
     """A site with an empty Podman."""
     podman_engine.clear()
     return EngineSite(tmp_path, podman_engine)
+
+
+@pytest.fixture
+def compose(docker):
+    """A site with an empty Docker engine, and the Compose program."""
+    need_program("docker-compose")
+    return docker

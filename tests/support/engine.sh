@@ -36,8 +36,9 @@ for folder in etc opt usr; do
     layers="upperdir=/run/layers/$folder/upper,workdir=/run/layers/$folder/work"
     mount -t overlay -o "lowerdir=$programs/$folder:/$folder,$layers" overlay "/$folder"
 done
-ln -sf xtables-nft-multi /usr/sbin/iptables
-ln -sf xtables-nft-multi /usr/sbin/ip6tables
+for tool in ip{,6}tables{,-save,-restore}; do
+    ln -sf xtables-nft-multi "/usr/sbin/$tool"
+done
 ip link set lo up
 echo ready
 exec tini-static -- cat

@@ -37,6 +37,7 @@ BY_NAME_ONLY = _words("""
     acme.cert gpg.import_key gpg.receive_keys gpg.delete_key gpg.trust_key
     ip.up ip.down ip.build_interface ip.build_routes ip.build_network_settings
     ip.apply_network_settings
+    dockercompose.create dockercompose.get dockercompose.up dockercompose.build dockercompose.rm
 """)
 # Nor these, which can destroy data, or leave a host unable to boot or to be reached.
 BY_NAME_ONLY |= _words("""

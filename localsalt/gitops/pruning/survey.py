@@ -19,7 +19,6 @@ from localsalt.gitops.pruning.users import Users
 from localsalt.gitops.pruning.watchers import Watchers
 from localsalt.host.made import Identity, Record, Thing
 
-_IN_ORDER_OF_REMOVAL = (Services, Files, Users, Packages, Folders)
 _NOT_ADOPTED = "no highstate from Git has managed it"
 
 
@@ -37,6 +36,16 @@ class Judgement(NamedTuple):
     stopped: str | None = None  # why none may go, though some could
 
 
+def _kinds_in(record: Record) -> list[type[Kind]]:
+    """In the order of removal. A host that has no containers does not load their code."""
+    of_containers: list[type[Kind]] = []
+    if any(kind in ("container", "project") for kind, _ in record.things):
+        from localsalt.gitops.pruning.containers import Containers, Projects
+
+        of_containers = [Containers, Projects]
+    return [Services, *of_containers, Files, Users, Packages, Folders]
+
+
 class Survey:
     """The record beside the graphs of one run, of which the first is the highstate's."""
 
@@ -44,7 +53,7 @@ class Survey:
         self.record = record
         self.claims = Claims(ctx, record, graphs)
         self.watchers = Watchers(graphs[0], record.seals)
-        self.kinds: list[Kind] = [kind(ctx, record, self.claims) for kind in _IN_ORDER_OF_REMOVAL]
+        self.kinds: list[Kind] = [kind(ctx, record, self.claims) for kind in _kinds_in(record)]
         self._ctx = ctx
         self._chunks = {step.chunk for step in graphs[0].steps}
 

@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import os
 import time
 from typing import Any
 
@@ -34,7 +35,7 @@ from localsalt.gitops.revisions.candidate import Candidate
 from localsalt.gitops.revisions.ledger import Attempt, Pins, name_of, write_ledger
 from localsalt.gitops.running import Request
 from localsalt.host import disk_reserve, traffic
-from localsalt.host.undo_journal import UndoJournal
+from localsalt.host.undo_journal import KEPT_CONTAINERS, UndoJournal
 
 _OUTCOMES = ("converged", "not applied", "failed", "behind")  # by exit status
 log = logging.getLogger("localsalt")
@@ -358,6 +359,7 @@ class Recorder:
             return
         if ledger.attempt is None:
             UndoJournal(self._config).drop()
+            _drop_kept_containers(self._config)
         try:
             held = controls.read_hold(self._config)
             kept = [ledger.applied, held, *ledger.healthy]
@@ -382,3 +384,17 @@ class Recorder:
         if report.rollback or self._request.trigger is Trigger.ROLLBACK:
             return "rollback"
         return history.kind_of(report.revision, self.applied_before, report.results)
+
+
+def _drop_kept_containers(config: Config) -> None:
+    """Clear up after a trial, unless its journal is parked until a boot."""
+    if not os.path.exists(os.path.join(config.cache_dir, KEPT_CONTAINERS)):
+        return
+    from localsalt.gitops.reboots.probation import parked_journal
+    from localsalt.gitops.rollback.containers import clear_up
+
+    try:
+        if not os.path.isdir(parked_journal(config).folder):
+            clear_up(config)
+    except (OSError, LocalsaltError) as error:
+        log.warning("earlier containers are not removed yet: %s", describe(error))

@@ -9,9 +9,7 @@ from localsalt.host import commands
 _TIMEOUT = 60
 _IPTABLES = ("iptables", "ip6tables", "iptables-legacy", "ip6tables-legacy")
 # The tables of iptables-nft, which nft lists but may be unable to load again.
-_COMPAT_TABLE = re.compile(
-    r"^table ip6? (filter|nat|mangle|raw|security) \{\n.*?^\}\n", re.M | re.S
-)
+COMPAT_TABLE = re.compile(r"^table ip6? (filter|nat|mangle|raw|security) \{\n.*?^\}\n", re.M | re.S)
 
 
 def capture() -> dict[str, str]:
@@ -36,7 +34,7 @@ def restore(saved: dict[str, str]) -> tuple[list[str], list[str]]:
     restored, problems = [], []
     for tool in ("nft", *_IPTABLES):
         before, now = saved.get(tool, ""), capture().get(tool)
-        if now is None or _rules(tool, now) == _rules(tool, before):
+        if now is None or rules_in(tool, now) == rules_in(tool, before):
             continue
         done = _load_nft(before) if tool == "nft" else _load_iptables(tool, before, now)
         if done.retcode:
@@ -46,7 +44,7 @@ def restore(saved: dict[str, str]) -> tuple[list[str], list[str]]:
     return restored, problems
 
 
-def _rules(tool: str, text: str) -> list[str]:
+def rules_in(tool: str, text: str) -> list[str]:
     """The lines by which two rulesets are compared.
 
     iptables has no way to drop a table, so one that is empty and open counts as none.
@@ -60,7 +58,7 @@ def _rules(tool: str, text: str) -> list[str]:
 
 
 def _load_nft(ruleset: str) -> commands.Completed:
-    for text in (ruleset, _COMPAT_TABLE.sub("", ruleset)):  # iptables puts those back next
+    for text in (ruleset, COMPAT_TABLE.sub("", ruleset)):  # iptables puts those back next
         done = commands.run(["nft", "-f", "-"], stdin=f"flush ruleset\n{text}", timeout=_TIMEOUT)
         if not done.retcode:
             break

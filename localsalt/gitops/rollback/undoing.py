@@ -21,6 +21,7 @@ from localsalt.host import commands, files, made
 from localsalt.host.undo_journal import UndoJournal
 
 if TYPE_CHECKING:
+    from localsalt.gitops.rollback.containers import Containers
     from localsalt.gitops.rollback.network.restoring import Restoring
 
 _FIREWALLD = "/etc/firewalld"
@@ -96,6 +97,14 @@ def _undo_of(facts: dict[str, Any]) -> Undo:
         return Undo.IMPOSSIBLE
 
 
+def _containers_in(journal: UndoJournal) -> Containers | None:
+    for entry in journal.entries("engine"):
+        from localsalt.gitops.rollback.containers import Containers
+
+        return Containers(journal, entry.facts["options"])
+    return None
+
+
 class Undoing:
     """Takes back what an undo journal holds.
 
@@ -110,9 +119,11 @@ class Undoing:
         self._touched = services.units_named(
             [facts["name"] for facts, undo in self._states if Undo.SERVICES in undo]
         )
+        self._containers = _containers_in(journal)
+        self._owes_containers = False
 
     def restore(self) -> None:
-        """Put back the services, files, sysctls, network and firewall."""
+        """Put back the services, files, sysctls, network, firewall and containers."""
         units, touched, network = self._units, self._touched, self._network()
         if files.has_selinux() and (saved := self._saved("selinux")):
             from localsalt.gitops.rollback import selinux
@@ -121,6 +132,8 @@ class Undoing:
             self._step("SELinux", lambda: selinux.restore_mode(saved["mode"]))
         if network:
             self._step("network", network.survey)
+        if self._containers:
+            self._step("containers", self._containers.withdraw)
         if units:
             self._step("services", lambda: services.stop_strangers(units, touched))
         self._step("files", lambda: restore_files(self._journal))
@@ -141,12 +154,16 @@ class Undoing:
             self._step("network", network.restore_the_rest)
             self._step("resolver", network.restore_resolver)
         if (rulesets := self._saved("firewall")) is not None:  # last: services load rules too
-            self._step("firewall", lambda: firewall.restore(rulesets))
+            self._step("firewall", lambda: self._restore_firewall(rulesets))
+        if self._containers:
+            self._step("containers", self._bring_back_containers_if_we_can)
 
     def finish(self) -> Undone:
         """Restart the services that were touched, and sum up the rollback."""
         if units := self._units:
             self._step("services", lambda: services.restart(units, self._touched))
+        if self._containers and self._owes_containers:
+            self._step("containers", self._containers.bring_back)
         lasting = [facts["shown"] for facts, undo in self._states if undo is Undo.IMPOSSIBLE]
         problems = [*lasting, *self._undone.not_undone, *self._journal.gaps]
         return Undone(self._undone.restored, list(dict.fromkeys(problems)))
@@ -172,6 +189,28 @@ class Undoing:
             self._step("SELinux", lambda: selinux.restore_booleans(saved["booleans"]))
         elif any(Undo.SELINUX in undo for _, undo in self._states):
             self._step("SELinux", selinux.relax_if_off_at_boot)
+
+    def _restore_firewall(self, rulesets: dict[str, str]) -> tuple[list[str], list[str]]:
+        """A container that comes back may get another address, so its rules are the engine's."""
+        if not self._containers:
+            return firewall.restore(rulesets)
+        from localsalt.gitops.rollback import engine_rules
+
+        live, done = firewall.capture(), Undone([], [])
+        if not engine_rules.are_all_that_differs(rulesets, live):
+            done = Undone(*firewall.restore(engine_rules.with_the_live_ones(rulesets, live)))
+        if engine_rules.have_been_flushed(rulesets, live):
+            self._step("the rules of containers", self._containers.rewrite_firewall_rules)
+        return done
+
+    def _bring_back_containers_if_we_can(self) -> tuple[list[str], list[str]]:
+        """The engine may not answer until the healthy revision has run, and restarted it."""
+        assert self._containers
+        try:
+            return self._containers.bring_back()
+        except HostError:
+            self._owes_containers = True
+            return [], []
 
     def _reload_firewalld(self) -> tuple[list[str], list[str]]:
         """Have firewalld reload, if its config or the rules have changed.

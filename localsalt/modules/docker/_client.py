@@ -24,6 +24,10 @@ class UnreachableError(EngineError):
     """No engine answers."""
 
 
+class NotReadyError(HostError):
+    """Compose, or a project's file, is missing. An earlier state may be about to bring it."""
+
+
 class NotFoundError(EngineError):
     """The engine has no such container, image, network or volume."""
 

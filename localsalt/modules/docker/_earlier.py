@@ -6,13 +6,19 @@ and no volume is removed.
 
 from __future__ import annotations
 
+import contextlib
+import os
 import time
+from typing import Any
 
 from localsalt.core.context import Context
+from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker import _lifecycle as lifecycle
 from localsalt.modules.docker._client import EngineError, engine, look_up
 from localsalt.modules.docker._comparing import endpoints
 from localsalt.modules.docker._lifecycle import Container, name_of, state_of
+
+ENGINES_OWN = frozenset(("bridge", "podman"))  # networks
 
 
 def set_aside(ctx: Context, earlier: Container, timeout: int | None = None) -> None:
@@ -28,20 +34,59 @@ def bring_back(ctx: Context, earlier: Container) -> None:
     name, identity = name_of(earlier), earlier["Id"]
     now = look_up(ctx, "container", identity)
     if now is None:
-        body = earlier["Config"] | {"Image": earlier["Image"], "HostConfig": earlier["HostConfig"]}
-        usual = earlier["HostConfig"]["NetworkMode"] in ("default", "bridge")
-        networks = endpoints(earlier)
-        for own in ("bridge", "podman") if usual else ():
-            networks.pop(own, None)
-        identity = lifecycle.create_as(ctx, name, body, networks)
+        identity = make_again(ctx, earlier)
     with engine(ctx) as api:
         if now and name_of(now) != name:
             api.rename(identity, name)
     if state_of(earlier) != "stopped" and state_of(now) in ("stopped", None):
-        _start_once_its_ports_are_free(ctx, identity)
+        start_once_its_ports_are_free(ctx, identity)
 
 
-def _start_once_its_ports_are_free(ctx: Context, identity: str) -> None:
+def make_again(ctx: Context, earlier: Container) -> str:
+    """Create a container as it was, with its image and its unnamed volumes. Returns the new id."""
+    config = dict(earlier["Config"])
+    if (look_up(ctx, "image", config["Image"]) or {}).get("Id") != earlier["Image"]:
+        config["Image"] = earlier["Image"]
+    # The engine reports these as it has filled them in, and would refuse to be asked for them.
+    mode, uts = earlier["HostConfig"]["NetworkMode"], earlier["HostConfig"].get("UTSMode")
+    if mode.startswith("container:"):
+        config |= {"Hostname": "", "ExposedPorts": None}
+    if uts == "host" or config.get("Hostname") == earlier["Id"][:12]:
+        config["Hostname"] = ""
+    networks = endpoints(earlier)
+    if (
+        earlier["HostConfig"]["NetworkMode"] in ("default", "bridge")
+        and networks.keys() & ENGINES_OWN
+    ):
+        networks = {name: networks[name] for name in networks if name not in ENGINES_OWN}
+    host = earlier["HostConfig"] | {"Mounts": _mounts(ctx, earlier)}
+    host["Ulimits"] = [  # Podman reports `nofile` as `RLIMIT_NOFILE`
+        limit | {"Name": limit["Name"].removeprefix("RLIMIT_").lower()}
+        for limit in host.get("Ulimits") or ()
+    ]
+    return lifecycle.create_as(ctx, name_of(earlier), config | {"HostConfig": host}, networks)
+
+
+def _mounts(ctx: Context, earlier: Container) -> list[dict[str, Any]]:
+    """Its `Mounts`, with each unnamed volume under the name that the engine has given it."""
+    host = earlier["HostConfig"]
+    mounts = {mount["Target"]: mount for mount in host.get("Mounts") or ()}
+    bound = [
+        os.path.normpath(bind.split(":")[1]) for bind in host.get("Binds") or () if ":" in bind
+    ]
+    for used in earlier["Mounts"]:
+        target = used["Destination"]
+        if (
+            used["Type"] == "volume"
+            and target not in bound
+            and look_up(ctx, "volume", used["Name"])
+        ):
+            mount = mounts.get(target) or {"Target": target, "ReadOnly": not used["RW"]}
+            mounts[target] = mount | {"Type": "volume", "Source": used["Name"]}
+    return list(mounts.values())
+
+
+def start_once_its_ports_are_free(ctx: Context, identity: str) -> None:
     # Podman 4 holds the ports of a container that has failed to start, until its garbage collector
     # runs. That is at least every two minutes.
     deadline = time.monotonic() + 150
@@ -58,9 +103,26 @@ def _start_once_its_ports_are_free(ctx: Context, identity: str) -> None:
 
 
 def let_go(ctx: Context, earlier: Container) -> None:
-    """The state that has set it aside no longer needs it.
+    """Remove what was set aside. During a trial it stays, if it can be kept from starting."""
+    if not (keeping.is_on_trial() and _stays_stopped(ctx, earlier)):
+        lifecycle.remove(ctx, earlier["Id"])
 
-    To keep it longer, mind that the engine starts a stopped container at its own next start if
-    its restart policy is `always`.
-    """
-    lifecycle.remove(ctx, earlier["Id"])
+
+def _stays_stopped(ctx: Context, earlier: Container) -> bool:
+    """With the restart policy `always`, the next boot would start it beside the new one."""
+
+    def starts_by_itself() -> bool:
+        now = look_up(ctx, "container", earlier["Id"])
+        return bool(now and (now["HostConfig"].get("RestartPolicy") or {}).get("Name") == "always")
+
+    if starts_by_itself():
+        with contextlib.suppress(EngineError), engine(ctx) as api:  # Podman 4 cannot
+            api.update_container(earlier["Id"], restart_policy={"Name": "no"})
+    return not starts_by_itself()
+
+
+def retire(ctx: Context, earlier: Container) -> None:
+    """Remove a container, so that a rollback can bring it back."""
+    keeping.note_container(ctx, name_of(earlier))
+    set_aside(ctx, earlier)
+    let_go(ctx, earlier)

@@ -12,6 +12,17 @@ from localsalt.modules.docker import _values as values
 from localsalt.modules.docker._settings import Reading, by_full_name, converted
 
 REFUSED = {"ipam": "use 'ipam_driver', 'ipam_opts' and 'ipam_pools'"}
+REPORTED_AS = {
+    "attachable": "Attachable",
+    "driver": "Driver",
+    "enable_ipv6": "EnableIPv6",
+    "ingress": "Ingress",
+    "internal": "Internal",
+    "labels": "Labels",
+    "options": "Options",
+    "scope": "Scope",
+    "ipam": "IPAM",
+}
 _PLAIN: dict[str, values.Convert] = {
     "attachable": values.flag,
     "check_duplicate": values.flag,
@@ -65,3 +76,8 @@ def _pool(options: Mapping[str, Any], reading: Reading) -> dict[str, Any]:
                 converted(key, check, address)
         pool[_POOL[key]] = setting
     return pool
+
+
+def as_keywords(network: dict[str, Any]) -> dict[str, Any]:
+    """What the engine says of a network, as the keywords that would make it again."""
+    return {keyword: network.get(key) for keyword, key in REPORTED_AS.items()}

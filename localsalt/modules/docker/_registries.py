@@ -7,6 +7,7 @@ from typing import Any
 
 from localsalt.core.context import Context
 from localsalt.core.errors import UsageError
+from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker._client import EngineError, engine, look_up
 
 _KEY = "docker-registries"
@@ -49,12 +50,19 @@ def with_tag(image: str) -> str:
     return image if ":" in image.rpartition("/")[2] else f"{image}:latest"
 
 
-def pull(ctx: Context, image: str, timeout: float | None = None) -> dict[str, Any]:
+def pull(
+    ctx: Context, image: str, timeout: float | None = None, platform: str | None = None
+) -> dict[str, Any]:
     """Fetch an image from its registry, and return what the engine then says of it."""
     try:
+        keeping.note_image(ctx, image)
         with engine(ctx, timeout) as api:
             login = login_for(ctx, image)
-            follow(api.pull(with_tag(image), stream=True, decode=True, auth_config=login))
+            follow(
+                api.pull(
+                    with_tag(image), stream=True, decode=True, auth_config=login, platform=platform
+                )
+            )
     except EngineError as error:
         raise EngineError(f"cannot pull {image}: {error}") from None
     pulled = look_up(ctx, "image", image)

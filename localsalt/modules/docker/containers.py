@@ -7,6 +7,7 @@ from typing import Any
 
 from localsalt.core.context import Context
 from localsalt.core.registry import function
+from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker import _lifecycle as lifecycle
 from localsalt.modules.docker._client import engine, look_up
 from localsalt.modules.docker._lifecycle import Container, existing, state_of
@@ -54,7 +55,8 @@ def ps(
 ) -> dict[str, Any]:
     """The running containers, or `all`, by id. With `verbose`, each has its `Info`."""
     with engine(ctx) as api:
-        found = {each.pop("Id"): each for each in api.containers(all=all_, filters=filters)}
+        listed = api.containers(all=all_, filters=filters)
+    found = {each.pop("Id"): each for each in listed if not keeping.is_kept(each)}
     for identity, each in found.items():
         each["Time_Created_Epoch"] = each.pop("Created")
         if verbose:
@@ -113,6 +115,8 @@ def create(
     """Make a container, with the arguments of `docker_container.running`."""
     settings = settings_of(options, reading)
     at_hand(ctx, image, client_timeout)
+    if name:
+        keeping.note_container(ctx, name)
     made = lifecycle.create(ctx, name, image, settings)
     name = lifecycle.name_of(existing(ctx, made))
     if start:
@@ -123,6 +127,7 @@ def create(
 
 def _steer(ctx: Context, name: str, act: Callable[[Any, Container], object]) -> dict[str, Any]:
     before = existing(ctx, name)
+    keeping.note_container(ctx, name)
     with engine(ctx) as api:
         act(api, before)
     after = look_up(ctx, "container", before["Id"])
@@ -195,6 +200,7 @@ def rm(
     With `volumes`, its unnamed volumes go too.
     """
     container = existing(ctx, name)
+    keeping.note_container(ctx, name)
     if stop:
         lifecycle.stop(ctx, container, timeout)
     if look_up(ctx, "container", container["Id"]):

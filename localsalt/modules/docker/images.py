@@ -10,6 +10,7 @@ from localsalt.core.errors import UsageError
 from localsalt.core.registry import function
 from localsalt.core.tuples import NamedTuple
 from localsalt.modules import _sources
+from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker import _registries as registries
 from localsalt.modules.docker import _values as values
 from localsalt.modules.docker._client import EngineError, engine, look_up
@@ -117,6 +118,8 @@ def build(
         raise UsageError(f"cannot build from {path}: it is not a folder on this host")
     name = f"{repository}:{tag}" if repository else None
     arguments = converted("buildargs", values.pairs, how.buildargs)
+    if name:
+        keeping.note_image(ctx, name)
     with engine(ctx) as api:
         for registry, credentials in registries.logins(ctx).items():  # for what `FROM` names
             api._auth_configs.add_auth(registry, credentials)  # `build` takes no login
@@ -169,6 +172,7 @@ def tag_(
     holder = resolve_image_id(ctx, f"{repository}:{tag}")
     if not force and holder not in (False, resolve_image_id(ctx, name)):
         raise UsageError(f"another image is called {repository}:{tag}; force=True takes its name")
+    keeping.note_image(ctx, f"{repository}:{tag}")
     with engine(ctx) as api:
         return bool(api.tag(name, repository, tag, force=True))
 
@@ -178,9 +182,23 @@ def rmi(ctx: Context, *names: str, force: bool = False, prune: bool = True) -> d
     """Remove images, and with `prune` their untagged parents. Returns the `Tags` and `Layers`."""
     steps: list[dict[str, str]] = []
     with engine(ctx) as api:
-        for name in names:
+        for name in [each for given in names for each in _to_remove(ctx, given, force)]:
             steps += api.remove_image(name, force=force, noprune=not prune) or ()
     return {
         "Layers": [step["Deleted"] for step in steps if step.get("Deleted")],
         "Tags": [step["Untagged"] for step in steps if step.get("Untagged")],
     }
+
+
+def _to_remove(ctx: Context, name: str, force: bool) -> list[str]:
+    """The names to remove for this one. During a trial only tags go, and the image stays."""
+    image = look_up(ctx, "image", name) if keeping.is_on_trial() else None
+    if image is None:
+        return [name]
+    tags = keeping.tags_of(image)
+    is_an_id = image["Id"].removeprefix("sha256:").startswith(name.removeprefix("sha256:"))
+    users = [keeping.listed_name(it) for it in keeping.listed(ctx) if it["ImageID"] == image["Id"]]
+    if users and not force and (is_an_id or len(tags) < 2):  # our tag would hide it from the engine
+        raise EngineError(f"cannot remove {name}: the container {users[0]} uses it")
+    keeping.note_image(ctx, name)
+    return tags if is_an_id else [name]

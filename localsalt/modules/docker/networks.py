@@ -6,6 +6,7 @@ from typing import Any
 
 from localsalt.core.context import Context
 from localsalt.core.registry import function
+from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker import _values as values
 from localsalt.modules.docker._client import engine
 from localsalt.modules.docker._lifecycle import existing
@@ -40,17 +41,24 @@ def create_network(ctx: Context, name: str, *, reading: Reading, **options: Any)
 @function(needs_live=True)
 def remove_network(ctx: Context, network_id: str) -> bool:
     """Remove a network that no container uses."""
+    keeping.release(ctx, network=network_id)
     with engine(ctx) as api:
         api.remove_network(network_id)
     return True
+
+
+def dismantle(ctx: Context, name: str) -> None:
+    """Take a network's containers off it, and remove it."""
+    for container in connected(ctx, name):
+        disconnect_container_from_network(ctx, container, name)
+    remove_network(ctx, name)
 
 
 @function(needs_live=True)
 def connected(ctx: Context, name: str) -> list[str]:
     """The names of the containers on a network, whether or not they run."""
     network = inspect_network(ctx, name)["Name"]
-    with engine(ctx) as api:
-        everyone = [existing(ctx, each["Id"]) for each in api.containers(all=True)]
+    everyone = [existing(ctx, each["Id"]) for each in keeping.listed(ctx)]
     return sorted(
         container["Name"].lstrip("/")
         for container in everyone

@@ -6,7 +6,9 @@ import re
 from typing import Any
 
 from localsalt.core.context import Context
+from localsalt.core.data import as_list
 from localsalt.core.registry import function
+from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker._client import NotFoundError, engine, look_up
 from localsalt.modules.docker.containers import with_masked_environment
 
@@ -56,9 +58,10 @@ def prune(
     if system is None:
         system = not (containers or networks or images or build or volumes)
     removed: dict[str, Any] = {}
+    spare_keepers = {"label!": [keeping.KEEPER, *as_list(filters.get("label!"))]}
     with engine(ctx) as api:
         steps = [
-            (system or containers, api.prune_containers),
+            (system or containers, lambda _: api.prune_containers(filters | spare_keepers)),
             (system or networks, api.prune_networks),
             (system or images, api.prune_images),
             (volumes, api.prune_volumes),

@@ -6,6 +6,7 @@ from typing import Any
 
 from localsalt.core.context import Context
 from localsalt.core.registry import function
+from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker import _values as values
 from localsalt.modules.docker._client import engine
 from localsalt.modules.docker._settings import converted
@@ -38,6 +39,7 @@ def create_volume(
 @function(needs_live=True)
 def remove_volume(ctx: Context, name: str) -> bool:
     """Remove a volume that no container uses, and all that it holds."""
+    keeping.release(ctx, volume=name)
     with engine(ctx) as api:
         api.remove_volume(name)
     return True

@@ -19,6 +19,7 @@ _CONDITIONS = {
     Makes.FILES: "where localsalt made it and nobody has changed it",
     Makes.SERVICES: "where localsalt enabled it",
     Makes.PACKAGES: "where localsalt installed it and nothing else needs it",
+    Makes.CONTAINERS: "where localsalt created it; its volumes and images stay",
     Makes.USERS: "where localsalt added the user and nothing else needs it; their files stay",
 }
 
