@@ -49,9 +49,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--maintainer", default="localsalt maintainers <localsalt@example.org>")
     add("--tree", type=Path, help="pack this unpacked tarball, and download nothing")
     add("--quick", action="store_true", help="compress weakly")
-    add(
-        "--repository", type=Path, help="add them to the apt and dnf repository in this folder"
-    )
+    add("--repository", type=Path, help="add them to the apt and dnf repository in this folder")
     add("--sign-key", help="the secret key of gpg's that signs the repository")
     return parser
 

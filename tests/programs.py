@@ -42,6 +42,7 @@ FROM_CONDA = {
     "sops": "go-sops",
     "gitea": "gitea=1.25",
     "consul": "consul=1.7.3",
+    "docker-compose": "docker-compose=2.40",
 }
 
 

@@ -3,8 +3,11 @@
 import json
 
 from localsalt.core.config.load import load_config
+from localsalt.gitops.rollback.undoing import Undoing
 from localsalt.host.undo_journal import UndoJournal
 from tests.support.edge import Edge, not_bad
+from tests.support.site import run_forked
+from tests.support.target import REPO
 
 SECRET = "door-code-4711"
 PORT = {"port_bindings": ["127.0.0.1:8080:80"]}
@@ -203,3 +206,28 @@ def test_a_project_is_rolled_back_with_its_unnamed_volume_and_then_pruned(compos
     converge(edge, {}, prune=["containers", "files"])
     assert engine.containers() == {}
     assert (engine.networks(), len(engine.volumes())) == ({}, 1)
+
+
+def test_stored_entries_of_the_journal_are_undone(docker):
+    engine = docker.engine
+    image = engine.publish("1")
+    engine.api.pull(image)
+    earlier = engine.api.create_container(image, name="web.aside")["Id"]
+    engine.api.create_container(image, name="added")
+    engine.api.create_network("spare")
+    text = (REPO / "tests/gitops/stored/containers-1/entries.json").read_text()  # not encrypted
+    text = text.replace("CONTAINER_ID", earlier)
+    text = text.replace("IMAGE_ID", engine.api.inspect_image(image)["Id"])
+
+    def undo():
+        journal = UndoJournal(load_config(str(docker.etc)))
+        for kind, entries in json.loads(text).items():
+            for facts in entries:
+                journal.put(kind, json.dumps(facts), facts)
+        undoing = Undoing(journal)
+        undoing.restore()
+        print(undoing.finish().not_undone)
+
+    assert run_forked(engine.inside(undo), []).output.strip() == "[]"
+    assert (engine.containers(), engine.networks()) == ({"web": (earlier, "running")}, {})
+    assert "till:1" in engine.tags()
