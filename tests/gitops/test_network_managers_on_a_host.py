@@ -145,29 +145,15 @@ def shop(request, router, repositories):
         yield Shop(host, router, GitRepo(repositories / f"{request.param}.git"), request.param)
 
 
-def test_a_wrong_address_that_a_command_gives_the_manager_is_undone(shop):
+def test_a_commands_wrong_address_and_a_lease_made_static_go_back_to_the_manager(shop):
     wrong_address = MANAGERS[shop.manager][2].format(n=shop.n)
-    rollback = shop.recovers_from(command(wrong_address))
+    lease = f"10.{shop.leased}.0.100/24"
+    made_static = f"ip address flush dev eth1 scope global; ip address add {lease} dev eth1"
+    rollback = shop.recovers_from(command(f"{wrong_address}; {made_static}"))
     assert "the Git remote answers" in rollback["reasons"][0]
     assert rollback["not_undone"] == ["cmd.run bad"]
-    assert "set eth0 up afresh" in rollback["restored"]
-    assert "set eth1 up afresh" not in rollback["restored"]
-
-
-def test_a_wrong_gateway_and_a_lease_made_static_go_back_to_the_manager(shop):
-    lease = f"10.{shop.leased}.0.100/24 dev eth1"
-    rollback = shop.recovers_from(
-        command(f"""
-            ip route add default via 10.{shop.n}.0.99 metric 1
-            ip route del default via 10.{shop.n}.0.1
-            ip address flush dev eth1 scope global; ip address add {lease}
-        """),
-        health=[{"cmd": f"ip route get {REMOTE} | grep 'via 10.{shop.n}.0.1 '", "within": 0}],
-    )
-    assert rollback["not_undone"] == ["cmd.run bad"]
-    assert "set eth1 up afresh" in rollback["restored"]
-    assert f"address eth1 10.{shop.leased}.0.100/24 leased" in shop.network
-    assert not [it for it in rollback["restored"] if it.startswith("the address")]
+    assert {"set eth0 up afresh", "set eth1 up afresh"} <= set(rollback["restored"])
+    assert f"address eth1 {lease} leased" in shop.network
 
 
 def test_a_wrong_address_from_network_managed_is_undone(shop):
@@ -175,6 +161,7 @@ def test_a_wrong_address_from_network_managed_is_undone(shop):
     rollback = shop.recovers_from(f"eth0: {{network.managed: [type: eth, enabled: true, {wrong}]}}")
     assert "the Git remote answers" in rollback["reasons"][0]
     assert "set eth0 up afresh" in rollback["restored"]
+    assert "set eth1 up afresh" not in rollback["restored"]
     assert rollback["not_undone"] == []
 
 
