@@ -14,12 +14,13 @@ from localsalt.engine.drift.fingerprint import CONTENT
 from localsalt.engine.drift.footprints import footprint
 from localsalt.engine.graph import Graph, Step
 from localsalt.engine.requisites import Result
-from localsalt.engine.state import deferred_result, functions_called
+from localsalt.engine.state import deferred_result, functions_called, run_chunk
 from localsalt.host import build_overrides
 from localsalt.secrets.dependants import SecretNeeded, unknowns_of
 from localsalt.secrets.placeholders import find_tokens
 
 _SECRET = "it needs a secret"
+_AFTER_A_START = ("retry", "check_cmd")
 _DATABASE_FUNCTIONS = ("mysql.", "postgres.")
 
 
@@ -33,14 +34,39 @@ class Deferrals:
     def __init__(self, ctx: Context) -> None:
         self._ctx = ctx
         self._unknowns = unknowns_of(ctx)
+        self._lack_only_secrets: set[str] = set()  # the tags of those that wait for nothing else
 
-    def hold(self, step: Step, results: Mapping[str, Result]) -> Result | None:
-        """The result of a state that is deferred without being looked at; None if it may run."""
-        reason = self._reason(step, results)
-        return _held(step.chunk, reason) if reason else None
+    def hold(self, step: Step, results: Mapping[str, Result], is_due: bool = True) -> Result | None:
+        """The result of a state that is deferred without being looked at; None if it may run.
 
-    def _reason(self, step: Step, results: Mapping[str, Result]) -> str | None:
-        chunk = step.chunk
+        A state `is_due` if its requisites would otherwise have it run.
+        """
+        chunk, awaited = step.chunk, list(self._awaited(step, results))
+        follows_only_secrets = all(it.tag in self._lack_only_secrets for it in awaited)
+        if reason := self._own_reason(chunk):
+            if reason == _SECRET and follows_only_secrets:
+                self._lack_only_secrets.add(chunk.tag)
+            return _held(chunk, reason)
+        if not awaited:
+            return None
+        held = _held(chunk, f"it follows {awaited[0].function} {awaited[0].id}, which is deferred")
+        if follows_only_secrets:
+            self._lack_only_secrets.add(chunk.tag)
+            if is_due and not step.is_probe and _enables_a_service(chunk):
+                return self._with_service_enabled(chunk, held)
+        return held
+
+    def _with_service_enabled(self, chunk: Chunk, held: Result) -> Result:
+        """A secret may reach a clone by other ways, and then its service must start at boot."""
+        arguments = {key: it for key, it in chunk.arguments.items() if key not in _AFTER_A_START}
+        once = Chunk(chunk.declaration, chunk.name, arguments)
+        result = self.run(self._ctx, once, lambda ctx: run_chunk(ctx, once))
+        if not result["result"] or not result["changes"]:
+            return held  # its unit may be what is deferred
+        comment = f"{chunk.name} is enabled\n{held['comment']}"
+        return held | {"changes": result["changes"], "comment": comment}
+
+    def _own_reason(self, chunk: Chunk) -> str | None:
         if self._unknowns and (
             chunk.tag not in self._unknowns.alike or find_tokens(chunk.as_data())
         ):
@@ -50,14 +76,17 @@ class Deferrals:
         for name in functions_called(self._ctx, chunk).values():
             if traits_by_name("modules", name).needs_live and not _asks_first(name):
                 return f"{name} needs a running system"
+        return None
+
+    def _awaited(self, step: Step, results: Mapping[str, Result]) -> Iterator[Chunk]:
+        """The deferred states that hold this one back."""
         for earlier, kinds in step.needs.items():
             result = results.get(earlier.chunk.tag, {})
             is_needed = not all(kind.startswith("onfail") for kind in kinds)
             if not (is_needed and result.get("deferred")):
                 continue
-            if self._holds_back(earlier.chunk, result, chunk):
-                return f"it follows {earlier.chunk.function} {earlier.chunk.id}, which is deferred"
-        return None
+            if self._holds_back(earlier.chunk, result, step.chunk):
+                yield earlier.chunk
 
     def _holds_back(self, deferred: Chunk, result: Result, dependant: Chunk) -> bool:
         if result.get("__state_ran__") is False:
@@ -83,11 +112,18 @@ class Deferrals:
                     stack.enter_context(build_overrides.suspended(path))
                 return work(ctx)
         except SecretNeeded:
+            self._lack_only_secrets.add(chunk.tag)
             return _held(chunk, _SECRET)
         except DatabaseNeeded as cause:
             return _held(chunk, f"the database server does not answer ({cause})")
         finally:
             modes.may_lack_database = False
+
+
+def _enables_a_service(chunk: Chunk) -> bool:
+    if chunk.function == "service.running":
+        return chunk.arguments.get("enable") is not None
+    return chunk.function == "service.enabled"
 
 
 def _asks_first(function: str) -> bool:

@@ -126,11 +126,12 @@ class Runner:
     def _take(self, step: Step) -> None:
         chunk = step.chunk
         readiness = judge(self._requisite_results(step)) if step.needs else Readiness.RUN
+        is_due = readiness in (Readiness.RUN, Readiness.RUN_AND_REACT)
         if readiness is Readiness.BLOCKED:
             self._block(step)
-        elif self._deferrals and (held := self._deferrals.hold(step, self._results)):
+        elif self._deferrals and (held := self._deferrals.hold(step, self._results, is_due)):
             self._record(chunk, self._ended(chunk, held | timing(time.time())))
-        elif readiness not in (Readiness.RUN, Readiness.RUN_AND_REACT):
+        elif not is_due:
             self._pass_over(chunk, True, readiness.value)
         elif self._has_finished_earlier(step):
             self._pass_over(chunk, True, "Not run again: it ran before the run was interrupted")

@@ -14,7 +14,7 @@ from localsalt.core.redact import Secrets
 @app.command()
 def bake(
     ctx: typer.Context,
-    root: Annotated[str, Argument(metavar="ROOT", help="A folder, or a mounted image.")],
+    root: Annotated[str, Argument(metavar="ROOT", help="A folder, or a raw or qcow2 disk.")],
     repo: Annotated[
         str | None, Argument(metavar="[URL|DIR]", help="Default: the sources in the config.")
     ] = None,
@@ -49,8 +49,28 @@ def bake(
         bool | None,
         Option("--keep-identity/--reset-identity", help="For a root that has been a host."),
     ] = None,
+    master: Annotated[
+        list[str] | None,
+        Option(metavar="HOST", help="Have clones attach to this Salt master; may be repeated."),
+    ] = None,
+    master_finger: Annotated[
+        str | None, Option(metavar="F", help="The master's fingerprint, from `salt-key -F`.")
+    ] = None,
+    output: Annotated[
+        str | None, Option(metavar="FILE", help="The baked disk. Default: NAME.baked.SUFFIX.")
+    ] = None,
+    in_place: Annotated[
+        bool, Option("--in-place", help="Replace the disk, once the bake has succeeded.")
+    ] = False,
+    grow: Annotated[
+        list[str] | None,
+        Option(metavar="[FOLDER=]SIZE", help="Add room to a partition: 2G, or /boot=500M."),
+    ] = None,
+    root_partition: Annotated[
+        int | None, Option(metavar="N", min=1, help="For a disk that has several roots.")
+    ] = None,
 ) -> None:
-    """Converge a root file system that is not running.
+    """Converge a disk or a root file system that is not running.
 
     What needs a running system or a secret is deferred to the first boot, and listed.
     """
@@ -60,6 +80,9 @@ def bake(
     options = Options(root, repo, ref, host_id, grain or (), profile, test, enroll, allowed_signers)
     options = options._replace(status_repo=status_repo, identity=identity)
     options = options._replace(with_secrets=with_secrets, keep_identity=keep_identity)
+    options = options._replace(masters=master or (), master_finger=master_finger)
+    options = options._replace(output=output, in_place=in_place)
+    options = options._replace(grow=grow or (), root_partition=root_partition)
     if ctx.obj.config_dir or repo is None:
         finish(ctx, lambda config, secrets: run(config, secrets, options, json))
     # This machine's own config describes this machine, so it counts only when asked for.

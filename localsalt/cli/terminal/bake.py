@@ -2,29 +2,82 @@
 
 from __future__ import annotations
 
+import os
 import sys
+import tempfile
+from collections.abc import Callable
+from json import loads
 from typing import Any
 
 from localsalt.cli import output
 from localsalt.cli.terminal.apply import Progress
 from localsalt.core.config import Config
 from localsalt.core.context import Context
-from localsalt.core.errors import describe
+from localsalt.core.errors import UsageError, describe
 from localsalt.core.logs import start_logging
 from localsalt.core.redact import Secrets
 from localsalt.core.state_tag import function_of
 from localsalt.gitops.report import Report
-from localsalt.tools.bake import root, sandbox
+from localsalt.tools.bake import attaching, root, sandbox
 from localsalt.tools.bake.baking import Baked, bake
+from localsalt.tools.bake.disk.working_copy import WorkingCopy
 from localsalt.tools.bake.enter_root import as_outside
 from localsalt.tools.bake.options import Options, config_for
 
 
 def run(builder: Config, secrets: Secrets, options: Options, json: bool) -> int:
+    attaching.check(options)
+    if os.path.isfile(options.root):
+        return _bake_disk(builder, secrets, options, json)
     options = options._replace(root=root.checked(options.root))
+    if options.output is not None or options.in_place or options.grow or options.root_partition:
+        raise UsageError(
+            "--output, --in-place, --grow and --root-partition are for a disk; "
+            "a folder is baked where it is"
+        )
     config = config_for(builder, options)
+    return _bake_folder(builder, config, secrets, options, output.emit if json else None)
+
+
+def _bake_disk(builder: Config, secrets: Secrets, options: Options, json: bool) -> int:
+    """The JSON waits until the disk is saved, since that may fail too."""
+    steps: list[str] = []
+    say = steps.append if json else output.emit
+    config, copy = config_for(builder, options), WorkingCopy(options, say)
+    with copy.made() as file, tempfile.TemporaryFile("w+") as report:
+
+        def keep_report(text: str) -> None:
+            print(text, file=report, flush=True)
+
+        with copy.mounted(file) as point:
+            inside = options._replace(root=root.checked(point, shown_as=options.root))
+            inside = inside._replace(disk_files=[options.root, copy.output])
+            status = _bake_folder(builder, config, secrets, inside, keep_report if json else None)
+        is_kept = not status and not options.test
+        if is_kept:
+            copy.save(file)
+        report.seek(0)
+        reported = report.read()
+    ending = f"Wrote {copy.output}" if is_kept else f"Wrote no disk; {options.root} is as it was"
+    if not json:
+        output.emit(ending)
+    elif reported:
+        data = loads(reported)
+        data["steps"] = [*steps, *data["steps"], ending]
+        output.emit(output.to_json(data | {"output": copy.output if is_kept else None}))
+    return status
+
+
+def _bake_folder(
+    builder: Config,
+    config: Config,
+    secrets: Secrets,
+    options: Options,
+    take_json: Callable[[str], None] | None,
+) -> int:
+    """The report is printed, unless `take_json` wants it. That is called in another process."""
     style = output.Style.of(builder)
-    progress = Progress(style, secrets.mask_data, quiet=json)
+    progress = Progress(style, secrets.mask_data, quiet=take_json is not None)
 
     def follow(ctx: Context) -> None:
         ctx.run.on_progress = progress.update
@@ -35,10 +88,13 @@ def run(builder: Config, secrets: Secrets, options: Options, json: bool) -> int:
         try:
             baked = bake(config, secrets, options, follow)
         except Exception as error:
-            baked = Baked(Report(error=as_outside(describe(error))), [])
+            message = as_outside(describe(error))
+            if options.disk_files:
+                message = message.replace(options.root, options.disk_files[0])
+            baked = Baked(Report(error=message), [])
         progress.show("")
-        if json:
-            output.emit(output.to_json(output.plain(secrets.mask_data(_as_data(baked)))))
+        if take_json:
+            take_json(output.to_json(output.plain(secrets.mask_data(_as_data(baked)))))
         else:
             _print(baked, style, secrets)
         return baked.report.exit_status

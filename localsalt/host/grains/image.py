@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import glob
 import os
+import re
 from collections.abc import Callable
 from typing import Any
 
-from localsalt.host.grains import system
+from localsalt.host.grains import distribution, system
 from localsalt.host.grains.probe import Probe
 
 _MACHINES = {3: "i686", 21: "ppc64le", 22: "s390x", 40: "armv7l", 62: "x86_64", 183: "aarch64"}
-_MACHINES |= {243: "riscv64"}
+_MACHINES |= {243: "riscv64", 258: "loongarch64"}
+_ON_DEBIAN = {"i686": "i386", "ppc64le": "ppc64el", "armv7l": "armhf", "x86_64": "amd64"}
+_ON_DEBIAN |= {"aarch64": "arm64", "loongarch64": "loong64"}
 
 
 def machine_of(program: str) -> str | None:
@@ -22,7 +26,9 @@ def machine_of(program: str) -> str | None:
         return None
     if not header.startswith(b"\x7fELF"):
         return None
-    return _MACHINES.get(int.from_bytes(header[18:], "big" if header[5:6] == b"\2" else "little"))
+    is_big_endian = header[5:6] == b"\2"
+    machine = _MACHINES.get(int.from_bytes(header[18:], "big" if is_big_endian else "little"))
+    return "ppc64" if machine == "ppc64le" and is_big_endian else machine
 
 
 def _kernel(probe: Probe) -> dict[str, Any]:
@@ -36,6 +42,28 @@ def _kernel(probe: Probe) -> dict[str, Any]:
         "kernelversion": "",
         "cpuarch": machine_of(f"{probe.root}/bin/sh") or os.uname().machine,
     }
+
+
+def _architecture(probe: Probe) -> dict[str, Any]:
+    """The package manager of an image for another processor may not run here."""
+    machine = probe.grain("cpuarch")
+    if machine == os.uname().machine:
+        return distribution.architecture(probe)
+    if probe.grain("os_family") == "Debian":
+        packages = probe.read("/var/lib/dpkg/status")
+        of_dpkg = re.search(r"(?m)^Package: dpkg\n(?:.+\n)*?Architecture: (\S+)", packages)
+        return {"osarch": of_dpkg[1] if of_dpkg else _ON_DEBIAN.get(machine, machine)}
+    return {"osarch": probe.output("rpm", "--eval", "%{_host_cpu}") or machine}
+
+
+def _systemd(probe: Probe) -> dict[str, Any]:
+    """If systemctl cannot run here, the name of systemd's own library has the version."""
+    found = system.systemd(probe)
+    if found and found["systemd"]["version"] == "UNDEFINED":
+        for folder in ("/usr/lib*/systemd", "/usr/lib/*/systemd"):
+            for path in glob.glob(f"{probe.root}{folder}/libsystemd-shared-*.so"):
+                found["systemd"]["version"] = re.split(r"[-.]", os.path.basename(path))[2]
+    return found
 
 
 def _in_natural_order(release: str) -> list[int]:
@@ -75,7 +103,9 @@ def _product(probe: Probe) -> dict[str, Any]:
 
 # In place of the detectors of these names.
 DETECTORS: dict[str, Callable[[Probe], dict[str, Any]]] = {
+    "distribution.architecture": _architecture,
     "system.kernel": _kernel,
+    "system.systemd": _systemd,
     "system.kernel_parameters": lambda _: {"kernelparams": []},
     "system.machine_id": lambda _: {"machine_id": ""},
     "system.init": _init,

@@ -34,7 +34,7 @@ from localsalt.secrets.age import parse_identities
 from localsalt.secrets.dependants import note_unknowns
 from localsalt.secrets.editing.keys import default_identity_file
 from localsalt.secrets.placeholders import placeholders, use_placeholders
-from localsalt.tools.bake import enter_root, identity
+from localsalt.tools.bake import attaching, boot_menu, enter_root, identity
 from localsalt.tools.bake.enrolling import TRUST_FILES, Enrolling
 from localsalt.tools.bake.options import ROOTS, Options
 from localsalt.tools.bake.root import STAGE, resolve
@@ -58,7 +58,7 @@ def bake(
     outside = _with_files_staged(config, options)
     verified = _fetch(outside, secrets)
     keys = filter(None, (options.identity, config.settings.age_identity, default_identity_file()))
-    enrolling = Enrolling(options, keys) if options.enroll else None
+    enrolling = Enrolling(options, [*keys, *options.disk_files]) if options.enroll else None
     config, shown = _as_seen_inside(outside, secrets)
     lent = enter_root.name_service()
     enter_root.enter(root, [*shown, *(enrolling.folders if enrolling else ())], config.id)
@@ -73,9 +73,13 @@ def bake(
             )
         _find_unknowns(runner, ctx, graph, options)
         steps = list(enrolling.install(ctx)) if enrolling and not options.test else []
+        if options.masters and not options.test:
+            steps += attaching.install(options)
+        kernels = boot_menu.kernels()
         on_context(ctx)
         with runner.obeying_sigterm():
             results = highstate.execute(runner.adopt(ctx), graph)
+    steps += boot_menu.settle(kernels)
     if enrolling and not options.test:
         baked.note_changes(Config(), deferral.unheard_changes(graph, results))
     if not options.test and not options.keep_identity:

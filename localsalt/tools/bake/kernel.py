@@ -11,6 +11,8 @@ READ_ONLY, NO_SETUID, NO_DEVICES, NO_PROGRAMS = 1, 2, 4, 8
 _REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 32, 4096, 16384, 1 << 18
 _DETACH = 2
 _NAMESPACES = {"mount": 0x20000, "uts": 0x4000000, "ipc": 0x8000000, "pid": 0x20000000}
+_NEEDS = "make namespaces (a container needs CAP_SYS_ADMIN for that)"
+_MOUNT_SETATTR, _HERE, _WHOLE_TREE = 442, -100, 0x8000  # the call has one number on all processors
 _DROP_FROM_BOUNDING_SET = 24
 _CAPABILITY_VERSION = 0x20080522
 # Those that act on files and on the bake's own processes. The rest act on the whole machine.
@@ -42,8 +44,13 @@ def _check(status: int, action: str) -> None:
 
 def unshare() -> None:
     """The next child is process 1. No mount made from now on is seen by anyone else."""
-    needs = "make namespaces (a container needs CAP_SYS_ADMIN for that)"
-    _check(_libc.unshare(sum(_NAMESPACES.values())), needs)
+    _check(_libc.unshare(sum(_NAMESPACES.values())), _NEEDS)
+    unshare_mounts()
+
+
+def unshare_mounts() -> None:
+    """No mount that this process makes from now on is seen by anyone else, or outlives it."""
+    _check(_libc.unshare(_NAMESPACES["mount"]), _NEEDS)
     mount("none", "/", flags=_RECURSIVE | _PRIVATE)
 
 
@@ -57,8 +64,23 @@ def bind_tree(source: str, target: str) -> None:
 
 
 def bind_read_only(source: str, target: str) -> None:
-    mount(source, target, flags=_BIND)
-    make_read_only(target)
+    try:
+        mount(source, target, flags=_BIND)
+    except HostError:
+        # A user namespace may not uncover what lies under a mount, so those below come along.
+        bind_tree(source, target)
+        _make_tree_read_only(target)
+    else:
+        make_read_only(target)
+
+
+def _make_tree_read_only(target: str) -> None:
+    change = (ctypes.c_uint64 * 4)(READ_ONLY)
+    call, here, flags, size = map(
+        ctypes.c_long, (_MOUNT_SETATTR, _HERE, _WHOLE_TREE, ctypes.sizeof(change))
+    )
+    status = _libc.syscall(call, here, os.fsencode(target), flags, change, size)
+    _check(status, f"make {target} read-only (a user namespace needs Linux 5.12)")
 
 
 def make_read_only(target: str) -> None:

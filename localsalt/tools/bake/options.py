@@ -37,6 +37,14 @@ class Options(NamedTuple):
     identity: str | None = None
     with_secrets: bool = False
     keep_identity: bool | None = None
+    masters: Sequence[str] = ()
+    master_finger: str | None = None
+    # These are for a disk.
+    output: str | None = None
+    in_place: bool = False
+    grow: Sequence[str] = ()
+    root_partition: int | None = None
+    disk_files: Sequence[str] = ()  # the original and the output, once `root` is their copy's mount
 
     @property
     def decrypts(self) -> bool:

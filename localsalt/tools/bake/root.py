@@ -6,8 +6,9 @@ import contextlib
 import os
 
 from localsalt.core.errors import HostError, Location, UsageError
+from localsalt.host.grains.image import machine_of
 from localsalt.host.mounts import read_mounts
-from localsalt.tools.bake import kernel
+from localsalt.tools.bake import kernel, own_disk
 
 STAGE = "/run/localsalt-bake"  # in the image, in memory: all that the bake itself needs and keeps
 _MOST_LINKS = 40
@@ -39,13 +40,12 @@ def resolve(root: str, path: str) -> str:
     return os.path.join(root, *done)
 
 
-def checked(given: str) -> str:
-    """The real path of a root that is safe to bake."""
-    root, where = os.path.realpath(given), Location(given)
+def checked(given: str, shown_as: str | None = None) -> str:
+    """The real path of a root that is safe to bake. Errors name `shown_as`, if it is given."""
+    root, where = os.path.realpath(given), Location(shown_as or given)
     if not given or not os.path.isdir(root):
-        cause = (
-            "mount the image, and name that folder" if os.path.exists(root) else "no such folder"
-        )
+        is_there = os.path.exists(root)
+        cause = "mount it, and name that folder" if is_there else "no such folder or disk"
         raise UsageError(f"this is no root file system: {cause}", where)
     if os.path.samefile(root, "/"):
         raise UsageError("this is the running system; `localsalt apply` converges that", where)
@@ -56,13 +56,23 @@ def checked(given: str) -> str:
         with contextlib.suppress(OSError):
             if os.path.samefile(resolve(root, path), path):
                 raise UsageError(f"its {path} is this machine's own", where)
+    if _is_for_an_unknown_processor(resolve(root, "/bin/sh")):
+        raise UsageError("its /bin/sh is for a processor that no grain can name", where)
     if os.geteuid():
-        raise UsageError("baking needs root")
+        raise UsageError("baking needs root, or `unshare --map-auto --map-root-user` before it")
     return root
+
+
+def _is_for_an_unknown_processor(program: str) -> bool:
+    """And not for ours, which `uname` can name."""
+    with open(program, "rb") as theirs, open("/proc/self/exe", "rb") as ours:
+        header, own = theirs.read(20), ours.read(20)
+    return header[:4] == own[:4] and header[18:] != own[18:] and not machine_of(program)
 
 
 def mount_all(root: str, dry: bool) -> None:
     """In a mount namespace of our own. Other mounts below the root are parts of the image."""
+    disk = None if dry else own_disk.find(root)
     kernel.bind_tree(root, root)
     is_overlaid = dry and _overlay(root)
     for name in ("proc", "sys", "dev", "run"):
@@ -77,6 +87,8 @@ def mount_all(root: str, dry: bool) -> None:
         kernel.mount("tmpfs", resolve(root, "tmp"), "tmpfs", _PLAIN)
     _mount_kernel(resolve(root, "proc"), resolve(root, "sys"))
     _mount_devices(resolve(root, "dev"))
+    if disk:
+        own_disk.show(*disk, resolve(root, "dev"), resolve(root, "proc"))
     kernel.mount("tmpfs", resolve(root, "run"), "tmpfs", _PLAIN, "mode=755")
     _make_folder(resolve(root, "run/lock"), 0o1777)
     _make_folder(resolve(root, STAGE), 0o755)
@@ -120,6 +132,8 @@ def _mount_kernel(proc: str, sys: str) -> None:
         if os.path.exists(path := os.path.join(proc, name)):
             kernel.bind_read_only(path, path)
     kernel.bind_read_only("/sys", sys)
+    if os.path.isdir(firmware := f"{sys}/firmware"):  # boot loaders would install for the builder's
+        kernel.mount("tmpfs", firmware, "tmpfs", _PLAIN | kernel.READ_ONLY, "mode=755")
 
 
 def _mount_devices(dev: str) -> None:

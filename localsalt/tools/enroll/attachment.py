@@ -24,11 +24,11 @@ _OURS = {"master", "master_type", "master_finger", "file_client", "use_master_wh
 _AGENT_ANSWERS_WITHIN = 30.0
 
 
-def parse_finger(text: str) -> str:
+def parse_finger(text: str, flag: str = "--finger") -> str:
     digits = text.strip().lower().replace(":", "")
     if not re.fullmatch("[0-9a-f]{64}", digits):
         raise UsageError(
-            f"--finger: {text!r} is not a fingerprint; `salt-key -F master` shows it, "
+            f"{flag}: {text!r} is not a fingerprint; `salt-key -F master` shows it, "
             "as 32 pairs of hex digits"
         )
     return bytes.fromhex(digits).hex(":")

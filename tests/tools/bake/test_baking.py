@@ -196,3 +196,26 @@ def test_what_follows_a_mount_or_a_labelled_call_of_a_daemon_waits(bakery):
     assert deferred(bakery.bake()) == {"/data", "/data/file", "twice"}
     assert "/data" in bakery.read("/etc/fstab")
     assert bakery.read("/data/file") is None
+
+
+def test_a_deferred_secret_leaves_its_service_enabled(bakery, tmp_path):
+    secret = block("token", age_encrypt("hunter2hunter2", new_age_key(tmp_path / "key")))
+    for name in ("shop", "till", "late", "rare"):
+        unit = "[Service]\nExecStart=/bin/true\n[Install]\nWantedBy=multi-user.target\n"
+        bakery.host.write(f"{bakery.root}/etc/systemd/system/{name}.service", unit)
+    states = """
+        /srv/token: {file.managed: [contents_pillar: token]}
+        /srv/inline: {file.managed: [contents: '{{ pillar.token }}']}
+        /srv/next: {file.managed: [require: [/srv/inline]]}
+        http://localhost/: {http.query: [status: 200]}
+        shop: {service.running: [enable: true, watch: [/srv/token], check_cmd: ['false']]}
+        till: {service.enabled: [require: [/srv/next]]}
+        late: {service.enabled: [require: [/srv/token, 'http://localhost/']]}
+        rare: {service.enabled: [onchanges: [/srv/token]]}
+        absent: {service.enabled: [require: [/srv/token]]}
+        /srv/after: {file.managed: [require: [shop]]}
+    """
+    bakery.states(states, secret)
+    assert len(deferred(bakery.bake())) == 10
+    enabled = bakery.inside("systemctl is-enabled shop till late rare").split()
+    assert enabled == ["enabled", "enabled", "disabled", "disabled"]

@@ -120,7 +120,9 @@ def test_a_key_that_lies_in_the_folder_is_not_copied_with_it(bakery, tmp_path):
 def test_an_image_follows_the_trees_layout(bakery):
     for path, content in LAID_OUT.items():
         bakery.host.write(f"{bakery.repo}/{path}", content)
-    bakery.bake("--enroll", "--id", "web")
+    bakery.bake("--enroll", "--id", "web", "--master", "127.0.0.1", "--master-finger", "ab" * 32)
+    attachment = bakery.read("/etc/salt/minion.d/localsalt-master.conf")
+    assert 'master: "127.0.0.1"' in attachment and 'master_finger: "ab:ab:' in attachment
     assert bakery.read("/srv/word") == "laid out\n"
     script = "rm /srv/word; localsalt first-boot; localsalt apply; cat /srv/word"
     assert in_clone(bakery, "ee", script).endswith("laid out\n")

@@ -5,7 +5,7 @@ import pytest
 from localsalt.core.config import Config
 from localsalt.core.errors import HostError, UsageError
 from localsalt.host import build_overrides
-from localsalt.tools.bake import enrolling
+from localsalt.tools.bake import attaching, enrolling
 from localsalt.tools.bake.options import Options, config_for
 from localsalt.tools.bake.root import resolve
 
@@ -65,6 +65,20 @@ def test_grains_come_from_the_options_and_not_from_the_builder(tmp_path):
 def test_mistaken_options(options, cause):
     with pytest.raises(UsageError, match=cause):
         config_for(Config(), Options("root", **options))
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [
+        ({"masters": ["salt"]}, "--master needs --enroll"),
+        ({"enroll": True, "master_finger": "aa"}, "--master-finger needs --master"),
+        ({"enroll": True, "masters": ["salt"], "master_finger": "aa"}, "--master-finger: 'aa'"),
+        ({"enroll": True, "masters": ["salt:port"]}, "--master: "),
+    ],
+)
+def test_a_mistaken_master(options, cause):
+    with pytest.raises(UsageError, match=cause):
+        attaching.check(Options("root", **options))
 
 
 def test_a_folder_is_not_copied_into_the_image_that_it_holds(tmp_path):
