@@ -26,6 +26,8 @@ INSTALLED = [
     *("libdevmapper1.02.1", "libglib2.0-0", "libseccomp2"),
     # For `partition.*`, on image files.
     *("fdisk", "parted"),
+    # For baking disks.
+    *("e2fsprogs", "qemu-utils"),
 ]
 # Those whose programs run from any folder.
 UNPACKED = {

@@ -99,7 +99,8 @@ def _bake_folder(
             _print(baked, style, secrets)
         return baked.report.exit_status
 
-    return sandbox.run(options.root, options.test, work)
+    # A dry run may write to a disk's copy, such as lists of packages: it is thrown away.
+    return sandbox.run(options.root, options.test and not options.disk_files, work)
 
 
 def _deferred(report: Report) -> list[dict[str, str]]:

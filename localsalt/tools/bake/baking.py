@@ -79,13 +79,14 @@ def bake(
         on_context(ctx)
         with runner.obeying_sigterm():
             results = highstate.execute(runner.adopt(ctx), graph)
-    steps += boot_menu.settle(kernels)
     if enrolling and not options.test:
         baked.note_changes(Config(), deferral.unheard_changes(graph, results))
     if not options.test and not options.keep_identity:
         steps += identity.remove(spared=_paths_managed(results))
     if enrolling and not options.test:
         images.hand_on(ctx, graph, Config())
+    if not options.test:
+        steps += boot_menu.settle(kernels)
     report = Report(pins_of(sources.revision), results=results, warnings=ctx.run.warnings)
     seconds = time.monotonic() - started
     report = report._replace(succeeded=not ctx.run.retcode, test=options.test, seconds=seconds)

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from localsalt.core.errors import UsageError
-from localsalt.tools.bake.disk import growing
+from localsalt.tools.bake.disk import growing, loop
 from localsalt.tools.bake.disk.working_copy import WorkingCopy
 from localsalt.tools.bake.options import Options
 from tests.support.disk_images import (
@@ -24,7 +24,7 @@ from tests.support.disk_images import (
     write_files,
 )
 from tests.support.host import wait_for
-from tests.support.needs import need_root
+from tests.support.needs import need_program, need_root
 from tests.support.target import BIN
 
 ONE_PARTITION = "label: dos\nlabel-id: 0x0badcafe\n,,L,*\n"
@@ -213,6 +213,23 @@ def test_mistaken_options(tmp_path, monkeypatch, content, options, cause):
     Path("disk.img").write_bytes(content)
     with pytest.raises(UsageError, match=cause):
         WorkingCopy(Options("disk.img", **options), print)
+
+
+def test_a_disk_that_is_in_use_is_refused(tmp_path):
+    disk = make_disk(tmp_path / "disk.img", 2, ONE_PARTITION, {})
+    copy = WorkingCopy(Options(str(disk), in_place=True), print)
+    argv = [need_program("qemu-io"), "-f", "raw", disk]
+    with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qemu:
+        qemu.stdout.read(1)  # its prompt
+        with pytest.raises(UsageError, match="in use by QEMU"), copy.made():
+            pass
+    with (
+        open(disk, "r+b") as stream,
+        loop.attached(stream.fileno()) as device,
+        pytest.raises(UsageError, match=f"in use as {device}"),
+        copy.made(),
+    ):
+        pass
 
 
 def test_grub_is_not_moved_from_where_the_mbr_looks_for_it(tmp_path):

@@ -49,7 +49,7 @@ NEW_KERNEL = """\
         GRUB_TIMEOUT=0
         GRUB_DISABLE_OS_PROBER=false
         GRUB_CMDLINE_LINUX_DEFAULT="console=ttyS0 panic=1 norandmaps mitigations=off"
-        GRUB_CMDLINE_LINUX="systemd.default_timeout_start_sec=900"
+        GRUB_CMDLINE_LINUX="quiet systemd.default_timeout_start_sec=900"
 kernel:
   pkg.installed:
     - pkgs: [os-prober, linux-image-6.12-cloud-amd64]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import fcntl
 import json
 import os
 import stat
+import struct
 import tempfile
 from collections.abc import Iterator
 
@@ -13,6 +15,7 @@ from localsalt.core.errors import Location, UsageError
 from localsalt.host import commands, files
 
 QCOW2, RAW = "qcow2", "raw"
+_LOCK, _WRITERS_BYTE = struct.Struct("hhqqi4x"), 101  # `struct flock`
 _OTHER_FORMATS = {b"\xfd7zXZ": "xz", b"\x1f\x8b\x08": "gzip", b"\x28\xb5\x2f\xfd": "zstd"}
 _OTHER_FORMATS |= {b"KDMV": "VMDK", b"vhdxfile": "VHDX", b"conectix": "VHD", b"<<< ": "VDI"}
 
@@ -29,6 +32,15 @@ def format_of(path: str) -> str:
 def has_snapshots(path: str) -> bool:
     argv = ["qemu-img", "info", "--output=json", "-f", QCOW2, os.path.abspath(path)]
     return bool(json.loads(commands.check(argv)).get("snapshots"))
+
+
+def is_written_by_qemu(file: int) -> bool:
+    """QEMU locks one byte of a disk for each thing that it does to it."""
+    asked = _LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, _WRITERS_BYTE, 1, 0)
+    try:
+        return bool(_LOCK.unpack(fcntl.fcntl(file, fcntl.F_GETLK, asked))[0] != fcntl.F_UNLCK)
+    except OSError:  # the file system has no locks
+        return False
 
 
 def path_of(file: int) -> str:

@@ -58,6 +58,8 @@ class WorkingCopy:
             fcntl.flock(original, kind | fcntl.LOCK_NB)
         except BlockingIOError:
             raise UsageError("it is being baked by another process", where) from None
+        if image_file.is_written_by_qemu(original):
+            raise UsageError("it is in use by QEMU; shut that machine down first", where)
         argv = ["losetup", "--noheadings", "--output=NAME", "--associated", self._original]
         if devices := commands.check(argv).split():
             raise UsageError(f"it is in use as {devices[0]}; detach it first", where)
