@@ -153,7 +153,8 @@ def take_down(managers: Sequence[Manager], link: str) -> None:
         _ifdown(link)
     if Manager.NETWORK_MANAGER in managers:
         _succeeds("nmcli", "device", "disconnect", link)  # it fails for one that is not active
-    if _exists(link):
+    # NetworkManager deletes a device that it has made, and may do so at this very moment.
+    if not _succeeds("ip", "link", "set", "dev", link, "down") and _exists(link):
         _check("ip", "link", "set", "dev", link, "down")
 
 

@@ -131,6 +131,9 @@ def _set_up(acting: list[Manager], link: Link, is_new: bool) -> None:
     if not link.enabled:
         network_managers.take_down(acting, link.name)
         return
+    if acting == [Manager.NETWORK_MANAGER] and (link.device or link.master):
+        _activate(link)
+        return
     if link.device and Manager.IFUPDOWN not in acting:
         kernel.wait_until_made(link.name)
     if not link.device and not kernel.exists(link.name):
@@ -141,6 +144,16 @@ def _set_up(acting: list[Manager], link: Link, is_new: bool) -> None:
     if is_new and Manager.NETWORKD in acting and is_networkds:
         return  # the reload has set it going, and a second start on top of that can stall it
     raise_link(acting, link.name)
+
+
+def _activate(link: Link) -> None:
+    """By our profile's name, as NetworkManager lists none for a device that is yet to be made.
+
+    It often starts the same profile by itself, which fails our call. So only the outcome counts.
+    """
+    commands.run(["nmcli", "device", "set", link.name, "managed", "yes"])
+    argv = ["nmcli", "connection", "up", "id", f"localsalt-{link.name}"]
+    commands.run(argv, timeout=network_managers.PATIENCE)
 
 
 def raise_link(acting: list[Manager], name: str) -> None:

@@ -178,6 +178,9 @@ def test_a_bridge_takes_a_link_over_and_gives_it_back(box):
     assert addresses(box, "wan") == []
     assert box.sh("ls /sys/class/net/br0/brif") == "wan\n"
     assert [it["changes"] for it in box.apply(sls).states.values()] == [{}, {}]
+    box.function("ip.down", "br0")
+    assert box.apply(sls).status == 0
+    assert has_lease(box, "br0")
     assert "wan is a port" in box.state("network.managed", "wan", **STATIC)["comment"]
 
     back = box.apply("""
