@@ -5,6 +5,7 @@ import json
 from localsalt.core.config.load import load_config
 from localsalt.gitops.rollback.undoing import Undoing
 from localsalt.host.undo_journal import UndoJournal
+from tests.support.containers import wait_until
 from tests.support.edge import Edge, not_bad
 from tests.support.site import run_forked
 from tests.support.target import REPO
@@ -148,6 +149,7 @@ def test_the_check_tells_what_is_wrong(docker):
     engine.api.create_container(image, "sleep 1", name="looping", host_config=always)
     engine.api.create_container(image, name="idle")
     engine.api.start("looping")
+    wait_until(lambda: engine.api.inspect_container("looping")["RestartCount"], "a crash")
     edge.commit("a", health=[{"container": it, "within": 0} for it in ("looping", "idle", "none")])
     assert docker.localsalt("check", edge.repo.work).status == 0
     problems = [check["problem"] for check in edge.apply()["checks"]]
