@@ -35,12 +35,11 @@ _KEPT_UNITS = """
 _KERNEL_OPTIONS = """
     norandmaps nokaslr mitigations=off init_on_alloc=0 transparent_hugepage=never audit=0
     apparmor=0 selinux=0 cryptomgr.notests quiet systemd.show_status=0
-    no_timer_check tsc=reliable lpj=1000000 ipv6.disable=1
+    no_timer_check tsc=reliable lpj=1000000
 """
 # A busy guest's clock counts instructions, 2 ns each. So it sees a slow but steady processor, and
 # no timeout of systemd or the agent depends on the load of this machine.
 _OWN_CLOCK = ["-icount", "shift=1"]
-_LESS_HARDWARE = ["-nodefaults", "-m", "384"]  # the kernel has less to set up
 
 
 def make_image(root, disk, repo):
@@ -64,21 +63,32 @@ def _bake(root, repo):
     subprocess.run([BIN / "localsalt", "bake", root, repo.url, "--enroll"], check=True)
     settings = {"repo": f"file://{_REMOTE}", "poll": 2, "splay": 0}
     (root / "etc/salt/minion.d/localsalt.conf").write_text(json.dumps({"localsalt": settings}))
-    shutil.copy(guest_driver.__file__, root / "usr/local/lib")
-    units = root / "etc/systemd/system"
-    (units / "driver.service").write_text(_DRIVER_UNIT)
-    (units / "multi-user.target.wants/driver.service").symlink_to("../driver.service")
-    (units / "default.target").symlink_to("/lib/systemd/system/multi-user.target")
+    add_driver(root)
     for path in list((root / "lib/systemd/system").rglob("*")):
         if (path.is_symlink() or path.is_file()) and path.name not in _KEPT_UNITS.split():
             path.unlink()
     shutil.rmtree(root / "lib/systemd/system-generators")
+
+
+def add_driver(root):
+    """What a root needs for `Machine` to work with it."""
+    shutil.copy(guest_driver.__file__, root / "usr/local/lib")
+    for folder in (MANAGED, STATE):
+        (root / folder.lstrip("/")).mkdir(exist_ok=True)
+    units = root / "etc/systemd/system"
+    (units / "driver.service").write_text(_DRIVER_UNIT)
+    (units / "multi-user.target.wants/driver.service").symlink_to("../driver.service")
+    (units / "default.target").symlink_to("/lib/systemd/system/multi-user.target")
     with open(root / "etc/systemd/journald.conf", "a") as journald:
         journald.write("Storage=volatile\nForwardToConsole=yes\n")
 
 
 class Machine:
     """It starts again by itself after a reboot, but not after `cut_power`."""
+
+    # The kernel has less to set up.
+    hardware = ("-nodefaults", "-m", "384")
+    kernel_options = ("ipv6.disable=1",)
 
     def __init__(self, root, disk, repo):
         self.boots = []  # the kernel's id of each
@@ -102,9 +112,10 @@ class Machine:
         self._unread, self._sent = b"", set()
         with theirs:
             port = f"socket,fd={theirs.fileno()}"
-            argv = qemu_command(self._root, self._disk, port, False, _KERNEL_OPTIONS.split())
+            options = [*_KERNEL_OPTIONS.split(), *self.kernel_options]
+            argv = qemu_command(self._root, self._disk, port, False, options)
             self._qemu = subprocess.Popen(
-                [*argv, *_OWN_CLOCK, *_LESS_HARDWARE],
+                [*argv, *_OWN_CLOCK, *self.hardware],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,

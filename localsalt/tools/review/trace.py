@@ -93,6 +93,8 @@ class Trace:
         cause = error.cause if isinstance(error, LocalsaltError) else describe(error)
         where = (known and getattr(error, "location", None)) or Location(part.origin)
         doubt = self._doubt(part, error, cause) if severity == "error" else ""
+        if stage == "compile":
+            cause += _formula_hint(cause)
         self.findings.append(
             Finding("unverified" if doubt else severity, stage, where, cause, doubt)
         )
@@ -233,3 +235,14 @@ def is_certain(finding: Finding) -> bool:
         or (unknown_state and "there is no state" in finding.message)
         or (finding.severity == "error" and bool(_CERTAIN.search(finding.message)))
     )
+
+
+def _formula_hint(cause: str) -> str:
+    """For a missing SLS that has the name of a formula that comes with localsalt."""
+    missing = re.fullmatch(r"there is no SLS '([\w-]+)' in the environment '\w+'", cause)
+    if missing is None:
+        return ""
+    from localsalt.tools.runtime import formulas_folder
+
+    is_ours = (formulas_folder() / missing[1]).is_dir()
+    return f"; `localsalt formula add {missing[1]}` copies localsalt's" if is_ours else ""

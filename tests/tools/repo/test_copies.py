@@ -95,7 +95,7 @@ def test_an_update_replaces_an_older_copy_but_never_an_edit(site):
 def test_a_copy_from_a_later_version_is_not_taken_back(site):
     shutil.copytree(STORED, site.work / "formulas/chrony")
     record = site.work / "formulas/chrony" / RECORD
-    record.write_text(record.read_text().replace("0.1.0", "99.0"))
+    record.write_text(record.read_text().replace("0.2.0", "99.0"))
     before = contents(site)
     assert "has no newer one" in formula(site, "update", "chrony")
     assert contents(site) == before

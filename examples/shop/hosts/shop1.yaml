@@ -1,0 +1,3 @@
+grains:
+  os: Debian
+  osrelease: '12'

@@ -1,0 +1,3 @@
+base:
+  '*': [shop]
+  shop1: [hosts.shop1]
