@@ -257,7 +257,9 @@ def test_a_rollback_takes_selinux_back_and_neither_it_nor_pruning_removes_a_volu
     second = apply("nothing: test.nop")
     assert second.status == 0, second.output
     before = settings()
+    # The volume comes first: this small policy has no rules for LVM under udev.
     bad = apply("""
+        two: {lvm.lv_present: [vgname: kept, size: 4M]}
         enforcing: selinux.mode
         ssh_use_gpg_agent: {selinux.boolean: [value: true, persist: true]}
         setsebool ssh_sysadm_login off: cmd.run
@@ -265,7 +267,6 @@ def test_a_rollback_takes_selinux_back_and_neither_it_nor_pruning_removes_a_volu
         /srv/ba.: {selinux.fcontext_policy_present: [sel_type: etc_t]}
         /srv/relabelled: selinux.fcontext_policy_applied
         /srv/removed: file.absent
-        two: {lvm.lv_present: [vgname: kept, size: 4M]}
         /srv/bad: {file.managed: [contents: x]}
     """)
     assert settings() == before, bad.output
