@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import sys
 from typing import NamedTuple
 
 from localsalt.core.config import DEFAULT_DIR, Config
@@ -82,8 +83,22 @@ def config_dir_of(unit: str) -> str:
     named = re.findall(rf"\s(?:-c|--config-dir)[= ]+{word}", starts[-1]) or re.findall(
         rf"(?m)^Environment=.*SALT_CONFIG_DIR={word}", unit
     )
-    folder = named[-1].strip("\"'").replace("%%", "%").replace("$$", "$") if named else DEFAULT_DIR
-    return re.sub(r"\\x(\w\w)", lambda match: chr(int(match[1], 16)), folder)
+    return unquoted(named[-1].replace("$$", "$")) if named else DEFAULT_DIR
+
+
+def unquoted(word: str) -> str:
+    """What one word of a unit file stands for."""
+    word = word.strip("\"'").replace("%%", "%")
+    return re.sub(r"\\x(\w\w)", lambda match: chr(int(match[1], 16)), word)
+
+
+def python_setting() -> str:
+    """The line by which a unit gets the interpreter that this tree was told to use, if any."""
+    python = os.environ.get("LOCALSALT_PYTHON")
+    if not python or os.path.basename(sys.executable) != "localsalt-python":
+        return ""
+    path = os.path.abspath(commands.which(python) or python)
+    return f"Environment={quoted(f'LOCALSALT_PYTHON={path}')}\n"
 
 
 def quoted(word: str) -> str:

@@ -1,6 +1,11 @@
 # A running agent is left alone: it may be what installs this, and it goes over by itself.
 was_there=$(readlink /usr/lib/localsalt/current || true)
+unset LOCALSALT_PYTHON  # that of a baked or unpacked copy, whose run may be what installs this
 /usr/lib/localsalt/switch activate
+# On a host that was enrolled without the package. Version 0.1.0, if it stays in use, lacks this.
+if [ -e /usr/lib/localsalt/current/lib/localsalt/tools/enroll/handover.py ]; then
+    /usr/lib/localsalt/current/bin/localsalt-python -m localsalt.tools.enroll.handover || true
+fi
 if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || true
     # Only `localsalt enroll` or the user enables it, so this is an install after a removal.

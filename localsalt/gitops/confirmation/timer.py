@@ -54,6 +54,7 @@ def arm(config: Config) -> None:
     )
     python = agent_unit.quoted(sys.executable)
     service = _SERVICE.format(python=python, timeout=config.settings.run_timeout)
+    service += agent_unit.python_setting()
     try:
         written = [_install(TIMER, head + _TIMER), _install(SERVICE, head + service)]
         if any(written) or not os.path.lexists(f"{_FOLDER}/timers.target.wants/{TIMER}"):

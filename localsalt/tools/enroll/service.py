@@ -13,8 +13,9 @@ from localsalt.core.config import DEFAULT_DIR
 from localsalt.core.errors import CommandError, HostError
 from localsalt.host import commands, files
 from localsalt.host.agent_unit import NAME as NAME
-from localsalt.host.agent_unit import config_dir_of, quoted
+from localsalt.host.agent_unit import config_dir_of, python_setting, quoted
 from localsalt.host.agent_unit import obstacle as obstacle
+from localsalt.tools.enroll import launchers
 
 # Where systemd looks, in its order. The first is ours to write in.
 UNIT_FOLDERS = (
@@ -24,6 +25,8 @@ UNIT_FOLDERS = (
     "/usr/lib/systemd/system",
     "/lib/systemd/system",
 )
+PACKAGED = "/usr/bin/localsalt"
+HANDED_OVER = f"{UNIT_FOLDERS[0]}/{NAME}.d/00-package.conf"  # see handover.py
 _SEAL = "# Written by `localsalt enroll`, which leaves it alone once it is edited: {}\n"
 
 
@@ -34,6 +37,10 @@ def command(config_dir: str, *words: str) -> list[str]:
         # A tree is upgraded by turning a link, so its unit must go through that link.
         in_tree = os.path.basename(sys.executable) == "localsalt-python"
         script = (os.path.abspath if in_tree else os.path.realpath)(sys.argv[0])
+        wrapper = f"{launchers.LINKS}/localsalt"
+        wrapped = launchers.behind(wrapper)
+        if wrapped.python and wrapped.path == os.path.realpath(script):
+            script = wrapper  # a baked image's, which names the Python that was copied into it
     program = [script] if os.access(script, os.X_OK) else [sys.executable, "-m", "localsalt"]
     return [*program, *([] if config_dir == DEFAULT_DIR else ["-c", config_dir]), *words]
 
@@ -46,7 +53,8 @@ def unit_text(argv: Sequence[str], waits_for_network: bool = True) -> str:
         shipped = shipped.replace("network-online.target", "network.target")
     # systemd expands variables in the arguments, but not in the program's path.
     line = " ".join(map(quoted, [argv[0], *(word.replace("$", "$$") for word in argv[1:])]))
-    return _sealed(re.sub("(?m)^ExecStart=.*$", lambda _: f"ExecStart={line}", shipped))
+    python = "" if launchers.behind(argv[0]).python else python_setting()
+    return _sealed(re.sub("(?m)^ExecStart=.*$", lambda _: f"{python}ExecStart={line}", shipped))
 
 
 def _sealed(body: str) -> str:
@@ -91,9 +99,25 @@ def install_unit(argv: Sequence[str], waits_for_network: bool = True) -> tuple[s
     return path, True
 
 
+def _renew_unit(argv: list[str]) -> tuple[str, bool]:
+    """As `install_unit`, but it keeps what an earlier enrollment chose."""
+    path = find_unit()
+    if not os.path.exists(PACKAGED):
+        files.remove(HANDED_OVER)  # it would keep the service from starting
+    elif path and os.path.exists(HANDED_OVER):
+        return path, False
+    old = files.read_text(path) if path and _is_ours(path) else None
+    if old is None:
+        return install_unit(argv)
+    start = launchers.start_of(old)
+    if start and start.launcher.path == launchers.behind(argv[0]).path != start.program:
+        argv = [start.program, *argv[1:]]  # it is a link, which an upgrade will turn
+    return install_unit(argv, waits_for_network="network-online.target" in old)
+
+
 def set_up(config_dir: str, start: bool, config_changed: bool) -> Iterator[str]:
     """Install, enable and start the service, and say so step by step."""
-    path, written = install_unit(command(config_dir, "agent"))
+    path, written = _renew_unit(command(config_dir, "agent"))
     yield f"{'Wrote' if written else 'Kept'} {path}"
     _systemctl("daemon-reload")
     _systemctl("enable", NAME)

@@ -64,7 +64,7 @@ def _installed(say: Callable[[str], None]) -> Iterator[str]:
         say(f"Kept {other}, which was installed another way")
         yield other
         return
-    is_first, tree = not os.path.lexists(CURRENT), _copy_runtime()
+    is_first, tree = not os.path.exists(CURRENT), _copy_runtime()
     if is_first:
         files.symlink(CURRENT, tree)
     say(f"Installed localsalt in {tree}")
