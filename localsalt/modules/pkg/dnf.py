@@ -14,7 +14,7 @@ from localsalt.core.data import as_list, split_commas
 from localsalt.core.errors import HostError
 from localsalt.host import commands
 from localsalt.modules import _shield
-from localsalt.modules.pkg import programs
+from localsalt.modules.pkg import dnf5, programs
 from localsalt.modules.pkg.provider import DEFAULTS, Listing, Offer, Options, Order
 from localsalt.modules.pkg.versions import compare_rpm
 
@@ -134,8 +134,9 @@ class Dnf:
     def held(self) -> list[str]:
         def ask() -> list[str]:
             done = commands.run(["dnf", "-q", "versionlock", "list"])
-            locks = re.findall(r"(?m)^(?:Package name: (\S+)|([^!\s]\S*)-\d+:\S+)$", done.stdout)
-            return [new or old for new, old in locks]
+            # dnf5's form, then dnf 4's. An entry that only bars a version is no hold.
+            pattern = r"(?m)^(?:Package name: (\S+)$(?!\nevr !=)|([^!\s]\S*)-\d+:\S+$)"
+            return [new or old for new, old in re.findall(pattern, done.stdout)]
 
         return self._ctx.fact("versionlock", ask)
 
@@ -179,7 +180,9 @@ class Dnf:
         }
 
     def group(self, name: str, options: Options) -> dict[str, list[str]]:
-        output = commands.run(["dnf", "-q", "-y", *_flags(options), "group", "info", name]).stdout
+        if dnf5.is_in_use():
+            return self._group_by_dnf5(name, options)
+        output = _info("group", name, options)
         if not output.strip():
             raise HostError(f"there is no package group {name!r}")
         members: dict[str, list[str]] = {"mandatory": [], "default": [], "optional": []}
@@ -193,6 +196,17 @@ class Dnf:
                 for line in lines.splitlines():
                     for inner, names in self.group(line.strip(), options).items():
                         members[inner] += names
+        return members
+
+    def _group_by_dnf5(self, name: str, options: Options) -> dict[str, list[str]]:
+        rows = dnf5.rows(_info("group", name, options) or _info("environment", name, options))
+        if not rows:
+            raise HostError(f"there is no package group {name!r}")
+        kinds = ("mandatory", "default", "optional")
+        members = {kind: rows.get(f"{kind.title()} packages", []) for kind in kinds}
+        for inner in rows.get("Required groups", []):
+            for kind, names in self._group_by_dnf5(inner, options).items():
+                members[kind] += names
         return members
 
     def _architecture(self) -> str:
@@ -219,6 +233,10 @@ class Dnf:
             raise programs.failure(f"dnf {verb}", done)
 
 
+def _info(kind: str, name: str, options: Options) -> str:
+    return commands.run(["dnf", "-q", "-y", *_flags(options), kind, "info", name]).stdout
+
+
 def _nevra(name: str, version: str | None) -> str:
     if version is None:
         return name
@@ -235,6 +253,8 @@ def _flags(options: Options) -> list[str]:
     flags += [f"--setopt={setting}" for setting in split_commas(options.setopt)]
     if options.install_recommends is not None:
         flags.append(f"--setopt=install_weak_deps={bool(options.install_recommends)}")
-    if options.disableexcludes:
+    if options.disableexcludes and dnf5.is_in_use():
+        flags.append(dnf5.flag_to_disable_excludes(options.disableexcludes))
+    elif options.disableexcludes:
         flags.append(f"--disableexcludes={options.disableexcludes}")
     return flags + ["--nogpgcheck"] * bool(options.skip_verify)

@@ -8,6 +8,7 @@ from localsalt.core.context import Context
 from localsalt.core.errors import HostError
 from localsalt.core.registry import function
 from localsalt.host import commands, files
+from localsalt.modules.pkg import dnf5
 from localsalt.modules.pkg.provider import family
 
 
@@ -29,6 +30,8 @@ def _by_checkrestart() -> list[str]:
 
 
 def _by_dnf() -> list[str]:
+    if dnf5.is_in_use():
+        return dnf5.services_to_restart()
     said = commands.check(["dnf", "--quiet", "needs-restarting"])
     services = []
     for pid in re.findall(r"(?m)^\s*([0-9]+)\s*:", said):
