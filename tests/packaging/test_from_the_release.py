@@ -41,7 +41,9 @@ def released():
 
 @pytest.fixture(scope="module")
 def deb(tmp_path_factory):
-    """This checkout's, with a Python of its own."""
+    """This checkout's, with a Python of its own. LOCALSALT_TEST_DEB names one that is built."""
+    if built := os.environ.get("LOCALSALT_TEST_DEB"):
+        return Path(built).resolve()
     return build(tmp_path_factory.mktemp("deb"), "--quick", "--format", "deb")[".deb"]
 
 
@@ -66,12 +68,12 @@ class Shop:
     def status(self):
         return json.loads(self.host.sh("localsalt status --json", check=False))
 
-    def converges(self, commit, word, version):
+    def converges(self, commit, word, version, state="ok"):
         def is_there():
             if self.host.read("/srv/word") != f"{word} {version}\n":
                 return False
             status = self.status()
-            return (status["status"], commits(status["last_healthy"])) == ("ok", [commit])
+            return (status["status"], commits(status["last_healthy"])) == (state, [commit])
 
         try:
             wait_for(is_there, PATIENCE)
@@ -105,7 +107,7 @@ def test_the_released_deb_upgrades_itself_and_turns_back(shop, released, deb):
     pid, config = host.show("MainPID"), host.sh("cat /etc/salt/age.key /etc/salt/minion.d/l*")
     runs = host.history()
 
-    def has_lost_nothing():
+    def has_lost_nothing(runs, pid):
         assert host.history()[-len(runs) :] == runs
         assert host.sh("cat /etc/salt/age.key /etc/salt/minion.d/l*") == config
         assert host.sh("find /var/lib/localsalt -name '*.unreadable'") == ""
@@ -113,26 +115,26 @@ def test_the_released_deb_upgrades_itself_and_turns_back(shop, released, deb):
 
     def rolls_back_offline(commit, word, version):
         """From the kept revision alone: there is no cache, and no repository."""
-        host.sh("localsalt pause; rm -r /var/cache/localsalt/git /srv/token")
+        host.sh("systemctl stop localsalt; rm -r /var/cache/localsalt/git /srv/token")
         away = shop.repo.path.rename(shop.repo.path.with_name("away"))
         host.sh("localsalt rollback")
         assert commits(shop.status()["applied"]) == [commit]
         assert host.read("/srv/word") == f"{word} {version}\n"
         assert host.read("/srv/token") == "hunter2hunter2\n"
         away.rename(shop.repo.path)
-        host.sh("localsalt resume")
+        host.sh("localsalt resume; systemctl start localsalt")
 
     shop.converges(shop.commit("up", deb), "up", __version__)
     assert "/python/bin/python3" in shop.agents_command()
-    has_lost_nothing()
+    has_lost_nothing(runs, pid)
     rolls_back_offline(two, "two", __version__)
 
     three = shop.commit("three")
     shop.converges(three, "three", __version__)
-    runs = host.history()
+    runs, pid = host.history(), host.show("MainPID")
     shop.converges(shop.commit("down", old_deb), "down", "0.1.0")
     assert shop.agents_command().startswith("/usr/bin/python3.11\0")
-    has_lost_nothing()
+    has_lost_nothing(runs, pid)
     rolls_back_offline(three, "three", "0.1.0")
     shop.converges(shop.commit("four"), "four", "0.1.0")
 
@@ -186,4 +188,5 @@ def test_a_package_reaches_a_host_that_the_release_enrolled(shop, released, deb,
     # The copy that it came with is what the package goes back to.
     host.sh("for n in 1 2 3; do SERVICE_RESULT=exit-code /usr/lib/localsalt/switch stopped; done")
     host.sh("systemctl restart localsalt")
-    shop.converges(shop.commit("back"), "back", "0.1.0")
+    shop.converges(shop.commit("back"), "back", "0.1.0", "warning")
+    assert "0.1.0 is in use again" in shop.status()["reasons"][0]
