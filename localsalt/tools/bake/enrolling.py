@@ -62,25 +62,26 @@ class Enrolling:
         self._not_copied = [os.stat(it) for it in (options.root, *keys) if os.path.exists(it)]
         self._python = interpreter.ours()
         self.folders = self._python.folders  # of this machine, that must be seen inside
-        self._is_packaged = os.path.exists(resolve(options.root, _PACKAGED))
+        is_packaged = os.path.exists(resolve(options.root, _PACKAGED))
         machine = machine_of(resolve(options.root, "/bin/sh"))
-        if not self._is_packaged and machine != machine_of(self._python.program):
+        if not is_packaged and machine != machine_of(self._python.program):
             raise UsageError(
                 f"the image is for {machine}, and this localsalt for {os.uname().machine}; "
                 "install the package for that processor in the image first"
             )
-        if not self._is_packaged and not options.test:
+        if not is_packaged and not options.test:
             runtime.write_tree(resolve(options.root, _STAGED_TREE))
 
     def install(self, ctx: Context) -> Iterator[str]:
         yield from self._configure(ctx)
         yield from _copy_cache(ctx.config)
         yield from _install_helpers(ctx)
-        if self._is_packaged:
+        is_packaged = os.path.exists(_PACKAGED)  # a state may have installed it since
+        if is_packaged:
             yield f"Kept {_PACKAGED}"
         else:
             yield from self._install_program(ctx)
-        yield _install_units(_PACKAGED if self._is_packaged else PROGRAM)
+        yield _install_units(_PACKAGED if is_packaged else PROGRAM)
 
     def _configure(self, ctx: Context) -> Iterator[str]:
         baking = ctx.config
