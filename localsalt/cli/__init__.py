@@ -28,6 +28,20 @@ def run_agent(config_dir: str | None, **overrides: str) -> int:
     return Session().guard(lambda: daemon.run(config_dir, **overrides))
 
 
+def salt_minion() -> None:
+    """`salt-minion`, which runs the agent."""
+    collect_rarely()
+    from localsalt.cli import minion
+
+    flags = minion.parse_flags(sys.argv[1:])
+    if flags.versions_report:
+        from localsalt.cli.call import run
+
+        config = ["--config-dir", flags.config_dir] if flags.config_dir else []
+        sys.exit(run([*config, "--local", "--versions-report"]))
+    sys.exit(run_agent(flags.config_dir, **minion.overrides_of(flags)))
+
+
 def salt_call() -> None:
     """`salt-call`, which starts without loading typer."""
     collect_rarely(one_job=True)

@@ -59,9 +59,9 @@ if __name__ == "__main__":
     if command == "localsalt-python":
         as_python(sys.argv[1:])
     elif command == "salt-minion":
-        from importlib import metadata
+        from localsalt import cli
 
-        sys.exit(metadata.distribution("localsalt").entry_points[command].load()())
+        cli.salt_minion()
     else:
         from localsalt import cli
 
