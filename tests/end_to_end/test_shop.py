@@ -13,6 +13,7 @@ from pathlib import Path
 import pytest
 
 from localsalt.tools import runtime
+from localsalt.tools.repo.copies import Copies
 from tests.support.gitrepo import GitRepo
 from tests.support.machine import Machine, add_driver
 from tests.support.needs import need_program, need_root
@@ -49,8 +50,21 @@ def start_repository(site, folder):
         assert program == "localsalt" and result.status == 0, result.output
 
 
+def test_the_roles_formulas_are_those_that_we_ship():
+    copies = Copies(str(EXAMPLE))
+    looks = [copies.look_at(name) for name in copies.names()]
+    assert len(looks) == 6
+    stale = [copy.name for copy in looks if copy.edited or copy.outdated]
+    assert stale == [], "run `localsalt formula update -C examples/shop`"
+
+
+def test_check_says_how_to_get_a_formula_that_we_ship(site):
+    shutil.copytree(EXAMPLE, site.work, dirs_exist_ok=True, ignore=lambda *_: ["nginx"])
+    assert "`localsalt formula add nginx`" in site.localsalt("check", site.work).stdout
+
+
 def test_the_role_passes_check(site):
-    assert "`localsalt formula add nginx`" in site.localsalt("check", EXAMPLE).stdout
+    assert site.localsalt("check", EXAMPLE).status == 0
     start_repository(site, site.work)
 
     report = json.loads(site.localsalt("check", site.work, "--json").stdout)
