@@ -27,7 +27,6 @@ _LEFT_OUT = {
     "the BSDs or Solaris": "sysrc ports pkgng pkgin zone zoneadm zonecfg",
     "cloud APIs": "cloud boto_* boto3_* aws_* azurearm_* libcloud_* s3 keystone* nova neutron*",
     "network devices": "napalm* netacl netconfig netntp netsnmp netusers junos nxos* salt_proxy",
-    "what needs a Salt master": "publish",
     "stores of secrets": "vault vault_* etcd",
 }
 # What follows `saltext-` in the name of an extension -> the modules that it has.

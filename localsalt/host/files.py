@@ -153,6 +153,21 @@ def write(
         raise HostError(f"cannot write {path}: {error.strerror or error}") from None
 
 
+def append(path: str, content: bytes) -> None:
+    """Add to the end of a file that exists, or of what it links to."""
+    flags = os.O_WRONLY | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK
+    try:
+        with (
+            _changing(path, True) as (folder, name),
+            open(os.open(name, flags, dir_fd=folder), "ab") as stream,
+        ):
+            if not stat.S_ISREG(os.fstat(stream.fileno()).st_mode):
+                raise HostError(f"cannot add to {path}: it is not a regular file")
+            stream.write(content)
+    except OSError as error:
+        raise HostError(f"cannot add to {path}: {error.strerror or error}") from None
+
+
 def write_own(
     path: str, content: str | bytes | Iterable[bytes], *, sync: bool = True, replace: bool = True
 ) -> None:

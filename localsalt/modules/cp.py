@@ -1,16 +1,19 @@
-"""Lists and copies files from the state tree, and from other URLs."""
+"""Lists and copies files from the state tree and from other URLs, and to and from a master."""
 
 from __future__ import annotations
 
 import os
 import stat
+from fnmatch import fnmatchcase
 from typing import Any
 
 from localsalt.core.context import Context
 from localsalt.core.data import as_list
+from localsalt.core.errors import HostError, UsageError
 from localsalt.core.registry import function
 from localsalt.fileserver.snapshot import Entry, normalise, parse_url
 from localsalt.host import files
+from localsalt.host import files as host_files  # `cp.recv` has an argument named `files`
 from localsalt.modules import _checksums, _sources
 from localsalt.modules._sources import Fetching, Found, in_saltenv
 from localsalt.modules.file.arguments import mode_text
@@ -287,3 +290,114 @@ def stat_file(ctx: Context, path: str, saltenv: str | None = None, octal: bool =
     if (found := _find(in_saltenv(ctx, saltenv), path)) is None:
         return None
     return mode_text(found.file.mode) if octal else stat.S_IFREG | found.file.mode
+
+
+def _absolute(path: Any) -> str:
+    if not os.path.isabs(str(path)):
+        raise UsageError(f"{path!r} is not an absolute path")
+    return str(path)
+
+
+@function
+def recv(ctx: Context, files: Any, dest: str) -> dict[str, bool]:
+    """Write what `salt-cp` sends: `files` maps each file's path on the master to its content.
+
+    `dest` is a folder that exists, or for one file its new path.
+    """
+    if not isinstance(files, dict) or not all(isinstance(it, str | bytes) for it in files.values()):
+        raise UsageError("`files` must map paths to their content")
+    if os.path.isdir(_absolute(dest)):
+        paths = [os.path.join(dest, os.path.basename(str(source))) for source in files]
+    elif len(files) == 1 and not dest.endswith("/"):
+        paths = [dest]
+    else:
+        raise HostError(f"there is no folder {dest}")
+    if len(set(paths)) < len(paths):
+        raise UsageError(f"two of the files would have the same name in {dest}")
+    for path, content in zip(paths, files.values(), strict=True):
+        host_files.write(path, content)
+    ctx.forget_facts()
+    return dict.fromkeys(paths, True)
+
+
+@function
+def recv_chunked(
+    ctx: Context,
+    dest: str,
+    chunk: Any,
+    append: bool = False,
+    compressed: bool = True,
+    mode: int | None = None,
+) -> bool:
+    """Write one piece that `salt-cp --chunked` sends, in base64, and make any missing folders.
+
+    The first piece replaces the file and sets its `mode`. A `chunk` of null makes a folder.
+    """
+    dest = _absolute(dest)
+    if chunk is None:
+        files.make_folders(dest)
+    elif append:
+        files.append(dest, _unpacked(chunk, compressed))
+    else:
+        content = _unpacked(chunk, compressed)
+        files.make_folders(os.path.dirname(dest))
+        files.write(dest, content, files.Attributes(mode=mode))
+    ctx.forget_facts()
+    return True
+
+
+def _unpacked(chunk: Any, compressed: bool) -> bytes:
+    import base64
+    import gzip
+    import zlib
+
+    try:
+        content = base64.b64decode(chunk, validate=True)
+        return gzip.decompress(content) if compressed else content
+    except (TypeError, ValueError, OSError, EOFError, zlib.error) as error:
+        raise UsageError(f"the chunk cannot be read: {error}") from None
+
+
+@function(needs_live=True)
+def push(
+    ctx: Context,
+    path: str,
+    keep_symlinks: bool = False,
+    upload_path: str | None = None,
+    remove_source: bool = False,
+) -> bool:
+    """Send a file, unmasked, to `minions/ID/files` in the cache of a master that has `file_recv`.
+
+    It is stored by its real path, with `keep_symlinks` by `path`, or else as `upload_path`.
+    """
+    from localsalt.bus.master.failover import attached_channel
+    from localsalt.bus.master.uploads import upload
+
+    path = _absolute(path) if keep_symlinks else os.path.realpath(_absolute(path))
+    if not os.path.isfile(path):
+        raise HostError(f"there is no file {path}")
+    name = str(upload_path or path)
+    if ".." in name.split("/"):
+        raise UsageError(f"{name!r} cannot be a path on the master: it holds `..`")
+    upload(attached_channel(ctx), path, name)
+    if remove_source:
+        files.unlink(path)
+        ctx.forget_facts()
+    return True
+
+
+@function(needs_live=True)
+def push_dir(
+    ctx: Context, path: str, glob: str | None = None, upload_path: str | None = None
+) -> bool:
+    """`cp.push` for each file below a folder whose name matches `glob`; false if there is none."""
+    top = os.path.realpath(_absolute(path))
+    if not os.path.isdir(top):
+        return push(ctx, top, upload_path=upload_path)
+    below = [os.path.join(folder, name) for folder, _, names in os.walk(top) for name in names]
+    matching = [it for it in below if fnmatchcase(os.path.basename(it), str(glob or "*"))]
+    chosen = sorted(filter(os.path.isfile, matching))  # not sockets, or links to nothing
+    for file in chosen:
+        renamed = f"{upload_path}/{os.path.relpath(file, top)}" if upload_path else None
+        push(ctx, file, upload_path=renamed)
+    return bool(chosen)

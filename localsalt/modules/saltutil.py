@@ -216,3 +216,35 @@ def _signal_all(ctx: Context, name: str) -> list[str]:
     # The queue goes first, or its jobs would start in the places that become free.
     jobs = sorted(running(ctx), key=lambda job: job["pid"] is not None)
     return [said for job in jobs if (said := signal_job(ctx, job["jid"], name))]
+
+
+@function(needs_live=True)
+def regen_keys(ctx: Context) -> bool:
+    """Drop this host's key and the master's pinned one, for the runner `manage.key_regen`.
+
+    The next connection makes a new key, which needs `salt-key`, and trusts the master that
+    answers. It is refused while `master_finger` is set, which would shut out a new master's key.
+    """
+    from localsalt.bus.master.keys import pinned_path
+    from localsalt.bus.master.options import pki_dir
+    from localsalt.host import files
+
+    if ctx.config.get("master_finger"):
+        raise UsageError("master_finger is set; use `localsalt attach --finger` for a new key")
+    folder = pki_dir(ctx.config)
+    for name in ("minion.pem", "minion.pub"):
+        files.remove(os.path.join(folder, name))
+    files.remove(pinned_path(folder))
+    return True
+
+
+@function(needs_live=True)
+def revoke_auth(ctx: Context, preserve_minion_cache: bool = False) -> bool:
+    """Have the master delete this host's key, which it does if it has `allow_minion_key_revoke`."""
+    from localsalt.bus.master.errors import MasterError
+    from localsalt.bus.master.failover import attached_channel
+
+    done = attached_channel(ctx).ask("revoke_auth", preserve_minion_cache=preserve_minion_cache)
+    if done is not True:
+        raise MasterError("the master has kept the key; it needs `allow_minion_key_revoke: True`")
+    return True

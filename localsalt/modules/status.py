@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import os
+import socket
 import time
 from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from typing import Any
 
+from localsalt.core.agent_status import agent_status
 from localsalt.core.context import Context
+from localsalt.core.errors import UsageError
 from localsalt.core.registry import function
 from localsalt.host import commands
 from localsalt.host.grains.hardware import colon_fields
@@ -158,3 +161,30 @@ def version(ctx: Context) -> str:
 def time_(ctx: Context, format_: str = "%A, %d. %B %Y %I:%M%p") -> str:
     """The local time, in a `strftime` format."""
     return datetime.now().strftime(format_)
+
+
+@function(refuses={"connected": "the agent watches its link by itself"})
+def master(ctx: Context, master: str | None = None) -> bool:
+    """Whether the agent is connected to a Salt master, or to the one with this name or address."""
+    from localsalt.bus.master.options import parse_address
+
+    link = agent_status(ctx.config).get("parts", {}).get("master") or {}
+    if link.get("state") != "connected":
+        return False
+    if master is None:
+        return True
+    linked = parse_address(link["master"])
+    try:
+        asked = parse_address(str(master), linked.port)
+    except ValueError as error:
+        raise UsageError(f"master: {error}") from None
+    if asked.port != linked.port:
+        return False
+    return asked.host == linked.host or bool(_addresses(asked.host) & _addresses(linked.host))
+
+
+def _addresses(host: str) -> set[str]:
+    try:
+        return {str(found[4][0]) for found in socket.getaddrinfo(host, None)}
+    except (OSError, UnicodeError):
+        return set()

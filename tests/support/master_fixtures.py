@@ -9,7 +9,8 @@ from tests.support.master import Master
 @pytest.fixture(scope="session")
 def master():
     """Shared. It accepts any key unless the id starts with `manual-`; use ids of your own."""
-    with Master() as running:
+    peers = {"peer": {"peer-.*": ["test.echo"]}, "peer_run": {"peer-.*": ["test.arg"]}}
+    with Master(file_recv=True, file_recv_max_size=1, **peers) as running:
         yield running
 
 

@@ -48,13 +48,18 @@ BY_NAME_ONLY |= _words("""
     selinux.port_delete_policy selinux.fcontext_add_policy selinux.fcontext_delete_policy
     file.set_selinux_context
 """)
+# Nor these, which write or give away any file, act in this host's name, or undo its keys.
+BY_NAME_ONLY |= _words("""
+    cp.recv cp.recv_chunked cp.push cp.push_dir publish.publish publish.full_data publish.runner
+    saltutil.regen_keys saltutil.revoke_auth
+""")
 # Refused whatever their value, even where the function cannot do without them.
 GUARDED = _words("""
     pillar pillar_enc pillarenv saltenv localconfig template tem renderer default_renderer context
     defaults source sources source_uri sourcefile content contents script code config config_file
     conf_file env env_vars stdin mine_functions patchfile unmask concurrent with_pillar with_env
     with_env_opts include_pillar include_opts sanitize redact_auth return_password skip_verify
-    verify_ssl force_yes allow_insecure_key allow_unverified trusted
+    verify_ssl force_yes allow_insecure_key allow_unverified trusted remove_source
 """)
 # Optional arguments that may be text or lists: they only pick among what the host has.
 HARMLESS = _words("""
@@ -114,7 +119,9 @@ def _in_need_of_naming(
     function: Function, args: Sequence[Any], kwargs: Mapping[str, Any]
 ) -> Iterator[str]:
     signature = function.signature
-    if any("?saltenv=" in text or "?env=" in text for text in _texts([args, kwargs])):
+    # What `cp.recv` is given is a file's text, and names nothing in the tree.
+    names = [] if function.name == "cp.recv" else _texts([args, kwargs])
+    if any("?saltenv=" in text or "?env=" in text for text in names):
         yield "saltenv"
     for key, value in [*zip(signature.positional, args, strict=False), *kwargs.items()]:
         is_known = key in signature.parameters

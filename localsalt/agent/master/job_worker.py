@@ -34,6 +34,14 @@ def _returning(config: Config, job: Publication) -> Returning:
     return Returning(split_commas(job.load.get("ret") or None), fields)
 
 
+def _items(call: Call) -> list[Any]:
+    """A call's arguments. A piece of a file becomes bytes, or base64's `=` could make a keyword."""
+    items = list(call.items)
+    if call.function == "cp.recv_chunked" and len(items) > 1 and isinstance(items[1], str):
+        items[1] = items[1].encode()
+    return items
+
+
 class JobWorker:
     """Makes the calls of one publication, as far as `master_allow` lets it."""
 
@@ -82,7 +90,7 @@ class JobWorker:
             return failure(reason, refused=True)
         ctx = self._runner.context()
         function = ctx.lookup("modules", call.function)
-        args, kwargs = parse_published(call.items)
+        args, kwargs = parse_published(_items(call))
         if reason := allow.refusal_of_arguments(rules, function, args, kwargs):
             return failure(reason, refused=True)
         parsed = ParsedCall(call.function, args, kwargs)

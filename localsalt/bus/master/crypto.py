@@ -110,9 +110,9 @@ def is_x931_signed(key: rsa.RSAPublicKey, message: bytes, signature: object) -> 
     return _x931_block(message, (key.key_size + 7) // 8) in (value, numbers.n - value)
 
 
-def fingerprints(pem: str) -> list[str]:
+def fingerprints(pem: str, hash_type: str = "sha256") -> list[str]:
     """Salt has hashed three forms of a key. The first is `master_finger`'s."""
     lines = pem.strip().splitlines()
     whole = "\n".join(lines)
     forms = ["".join(f"{line}\n" for line in lines[1:-1]), f"{whole}\n", whole]
-    return [hashlib.sha256(form.encode()).digest().hex(":") for form in forms]
+    return [hashlib.new(hash_type, form.encode()).digest().hex(":") for form in forms]

@@ -11,7 +11,7 @@ from localsalt.bus.master.channel import Channel
 from localsalt.bus.master.encoding import decoded
 from localsalt.bus.master.errors import MasterError
 from localsalt.bus.master.keys import Keys
-from localsalt.bus.master.options import read_options
+from localsalt.bus.master.options import Address, is_attached, read_options
 from localsalt.core.agent_status import agent_status
 from localsalt.core.config import Config
 from localsalt.core.context import Context, Key
@@ -28,6 +28,13 @@ def channel_of(ctx: Context, opened: Masters | None = None) -> Masters:
     return ctx.once(_MASTERS, lambda: opened or Masters(ctx.config))
 
 
+def attached_channel(ctx: Context) -> Masters:
+    """As `channel_of`, for a function that means nothing without a master."""
+    if not is_attached(ctx.config):
+        raise MasterError("this needs a master: see `localsalt attach`, and leave out --local")
+    return channel_of(ctx)
+
+
 class Masters:
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -35,6 +42,11 @@ class Masters:
         self._channels: list[Channel] = []
         self._outage: MasterError | None = None
         self._outage_at = self._waited = 0.0
+
+    @property
+    def in_use(self) -> Address:
+        """The master that gave the last answer."""
+        return self._channels[0].address
 
     def ask(self, command: str, /, **given: Any) -> Any:
         return decoded(self.ask_raw(command, **given))

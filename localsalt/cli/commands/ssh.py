@@ -41,6 +41,12 @@ def ssh(
     id: Annotated[str | None, _text("ID", "With --enroll. Default: the roster's.", "--id")] = None,
     grain: Annotated[list[str] | None, _text("KEY=VALUE", "With --enroll: set a grain.")] = None,
     no_start: Annotated[bool, Option("--no-start", help="With --enroll: only enable it.")] = False,
+    user: Annotated[str | None, _text("NAME", "Log in so, unless the host's entry says.")] = None,
+    priv: Annotated[str | None, _text("FILE", "The key, unless the host's entry says.")] = None,
+    sudo: Annotated[bool, Option("--sudo", help="Use sudo, unless the host's entry says.")] = False,
+    accept_host_key: Annotated[
+        bool, Option("--accept-host-key", help="Store an unknown host key; never a changed one.")
+    ] = False,
 ) -> None:
     """Run a function on hosts that have nothing installed, or enroll them."""
     from localsalt.cli.terminal.ssh import Options, run

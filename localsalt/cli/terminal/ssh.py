@@ -20,7 +20,7 @@ from localsalt.tools.enroll.grains import parse_grains
 from localsalt.tools.ssh.parallel import in_parallel
 from localsalt.tools.ssh.payload import Enroll
 from localsalt.tools.ssh.prepare import prepared
-from localsalt.tools.ssh.roster import Roster
+from localsalt.tools.ssh.roster import ACCEPT_NEW, Roster
 from localsalt.tools.ssh.session import Answer, SshJob, run_session
 
 _ENROLL_ONLY = ("identity", "allowed_signers", "status_repo", "id", "no_start", "grain")
@@ -49,6 +49,10 @@ class Options(NamedTuple):
     id: str | None = None
     no_start: bool = False
     grain: list[str] | None = None
+    user: str | None = None
+    priv: str | None = None
+    sudo: bool = False
+    accept_host_key: bool = False
 
 
 def run(config: Config, secrets: Secrets, options: Options) -> int:
@@ -56,9 +60,12 @@ def run(config: Config, secrets: Secrets, options: Options) -> int:
     task, style, seconds = _task(options), _style(config, options), _seconds(config, options)
     if isinstance(task, Call):
         config = _with_repo(config, options)
-    roster = Roster(new_context(config, secrets), options.roster_file)
+    flags = {"user": options.user, "priv": options.priv, "sudo": options.sudo or None}
+    roster = Roster(new_context(config, secrets), options.roster_file, flags)
     kind = "pcre" if options.pcre else "list" if options.listed else "glob"
     entries = roster.select(options.target, kind)
+    if options.accept_host_key:
+        entries = [it._replace(ssh_options=(*it.ssh_options, ACCEPT_NEW)) for it in entries]
     if options.id and len(entries) > 1:
         raise UsageError(f"--id is for one host, and {len(entries)} match")
     job = SshJob(config, secrets, task, options.ssh_config)

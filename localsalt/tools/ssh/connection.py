@@ -14,7 +14,7 @@ import subprocess
 import time
 
 from localsalt.core.errors import HostError
-from localsalt.tools.ssh.roster import Entry
+from localsalt.tools.ssh.roster import ACCEPT_NEW, Entry
 
 LARGEST_ANSWER = 64 << 20
 _KEPT_OF_STDERR = 4096
@@ -28,7 +28,8 @@ _USUAL = "ServerAliveInterval=15 ServerAliveCountMax=4"
 
 def ssh_command(entry: Entry, script: str, ssh_config: str | None = None) -> list[str]:
     """`script` is one line with no `'`, `!` or backslash, which any login shell then passes on."""
-    options = [*_FIXED.split(), f"ConnectTimeout={math.ceil(entry.timeout)}"]
+    options = [ACCEPT_NEW] if ACCEPT_NEW in entry.ssh_options else []
+    options += [*_FIXED.split(), f"ConnectTimeout={math.ceil(entry.timeout)}"]
     options += ["IdentitiesOnly=yes"] * entry.identities_only
     options += [*entry.ssh_options, *_USUAL.split()]
     argv = ["ssh", "-T", *(word for option in options for word in ("-o", option))]
@@ -140,6 +141,8 @@ class Connection:
             return self._about_the_key(said)
         if "sudo: a password is required" in said:
             return f"sudo wants a password; give {self._entry.user} NOPASSWD in the host's sudoers"
+        if "sudo: sorry, you must have a tty" in said:
+            return "sudo wants a terminal, which would echo the pillar; turn `requiretty` off"
         what = "cannot connect" if status == _SSH_FAILED else "cannot start a shell"
         return f"{what}: {last or f'ssh ended with status {status}'}"
 
@@ -154,5 +157,6 @@ class Connection:
         port = f"-p {entry.port} " if entry.port else ""
         return (
             "its host key is not known, so nothing was sent; check its fingerprint and add it to "
-            f"known_hosts, as `ssh {port}{entry.user}@{entry.host}` offers to"
+            f"known_hosts, as `ssh {port}{entry.user}@{entry.host}` offers to, "
+            "or give --accept-host-key"
         )

@@ -32,8 +32,11 @@ _NO_PASSWORDS = "passwords are not supported; use a key (`priv`, or ssh-agent)"
 _REFUSED = {
     "passwd": _NO_PASSWORDS,
     "priv_passwd": "passphrases are not supported; add the key to ssh-agent",
-    "tty": "a terminal would echo the pillar; turn `requiretty` off in the host's sudoers",
 }
+# These tune salt-ssh's own payload and connection, or are notes. No run differs without them.
+_PASSED_OVER = """thin_dir rand_thin_dir ssh_wipe relenv python2_bin python3_bin tty keepalive
+    keepalive_interval keepalive_count_max description comment"""
+ACCEPT_NEW = "StrictHostKeyChecking=accept-new"
 # A host gets its identity, files and pillar from this machine.
 _FIXED_OPTIONS = """id localsalt master file_client file_roots fileserver_backend gitfs_remotes
     pillar_roots ext_pillar exclude_ext_pillar"""
@@ -55,7 +58,11 @@ class Entry(NamedTuple):
 
 
 class Roster:
-    def __init__(self, ctx: Context, path: str | None) -> None:
+    def __init__(
+        self, ctx: Context, path: str | None, flags: Mapping[str, Any] | None = None
+    ) -> None:
+        """`flags` are keys from the command line. They go over `roster_defaults`, as in Salt."""
+        self._flags = _checked_flags(flags or {})
         self.path = os.path.abspath(path or os.path.join(ctx.config.folder, "roster"))
         self._document = _render(ctx, self.path)
         self._defaults, self._locate_default = _defaults(ctx.config)
@@ -75,7 +82,7 @@ class Roster:
 
     def key_files(self) -> list[str]:
         """The private keys of every entry, selected or not."""
-        entries = [self._defaults, *self._document.data.values()]
+        entries = [self._defaults, self._flags, *self._document.data.values()]
         paths = []
         for entry in (it for it in entries if isinstance(it, dict)):
             paths += [self._beside(entry["priv"])] if isinstance(entry.get("priv"), str) else []
@@ -94,7 +101,7 @@ class Roster:
             cause = f"{host_id}: write an address, or keys such as `host` and `user`"
             raise ConfigError(cause, self._document.locate(key))
         fields = {}
-        for name, value in {**self._defaults, **own}.items():
+        for name, value in {**self._defaults, **self._flags, **own}.items():
             try:
                 fields[name] = self._parse(str(name), value)
             except ValueError as error:
@@ -112,12 +119,29 @@ class Roster:
             if value:
                 raise ValueError(_REFUSED[name])
             return None
+        if name in _PASSED_OVER.split():
+            return None
         if name not in _PARSERS:
             raise ValueError(f"this key is not supported{suggestion(name, _PARSERS)}")
         if value is None or (name, value) == ("priv", "agent-forwarding"):  # Salt's "no file"
             return None
         parsed = _PARSERS[name](value)
         return _key_file(self._beside(parsed)) if name == "priv" else parsed
+
+
+def _checked_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were given. A key file is relative to the working folder."""
+    checked = {}
+    for name, value in flags.items():
+        if value is None:
+            continue
+        try:
+            checked[name] = _PARSERS[name](value)
+            if name == "priv":
+                checked[name] = _key_file(os.path.abspath(os.path.expanduser(value)))
+        except ValueError as error:
+            raise UsageError(f"--{name}: {error}") from None
+    return checked
 
 
 def _render(ctx: Context, path: str) -> Document:
@@ -221,8 +245,11 @@ def _ssh_options(value: Any) -> tuple[str, ...]:
         written, setting = _split_option(item)
         if (written.lower(), setting) == ("stricthostkeychecking", "yes"):
             continue
+        if (written.lower(), setting) == ("stricthostkeychecking", "accept-new"):
+            options.append(ACCEPT_NEW)
+            continue
         if written.lower() == "stricthostkeychecking":
-            raise ValueError("host keys are always checked; add the key to known_hosts")
+            raise ValueError("host keys are always checked; accept-new takes an unknown one")
         if (name := allowed.get(written.lower())) is None:
             hint = suggestion(written, allowed.values()) or "; put it in ssh's own config"
             raise ValueError(f"{written!r} cannot be set in a roster{hint}")

@@ -114,6 +114,34 @@ def test_sudo_user_implies_sudo_unless_that_is_off(site):
     assert [entry.sudo for entry in entries] == [True, False]
 
 
+def test_flags_go_over_the_defaults_and_under_a_hosts_own_keys(site, monkeypatch):
+    key = site.write("work/id", "")
+    monkeypatch.chdir(site.work)
+    site.write("etc/master", "roster_defaults: {user: deploy, sudo: true}")
+    site.write("etc/roster", "a: h\nb: {host: h, user: own}")
+    roster = Roster(site.context(), None, {"user": "debian", "priv": "id", "sudo": None})
+    assert roster.select("*") == [
+        Entry("a", "h", "debian", priv=str(key), sudo=True),
+        Entry("b", "h", "own", priv=str(key), sudo=True),
+    ]
+    assert str(key) in roster.key_files()
+    for name, value in {"user": "-l", "priv": "absent"}.items():
+        with pytest.raises(LocalsaltError, match=f"--{name}: "):
+            Roster(site.context(), None, {name: value})
+
+
+def test_harmless_keys_are_passed_over_and_others_are_not(site):
+    assert select(site, "a: {host: h, thin_dir: /t, tty: true, relenv: true}") == [Entry("a", "h")]
+    with pytest.raises(LocalsaltError, match="ssh_pre_flight: this key is not supported"):
+        select(site, "a: {host: h, ssh_pre_flight: /x.sh}")
+
+
+def test_a_roster_may_accept_an_unknown_key(site):
+    [entry] = select(site, "a: {host: h, ssh_options: [stricthostkeychecking accept-new]}")
+    checks = [word for word in ssh_command(entry, "id") if word.startswith("StrictHostKey")]
+    assert checks[0] == "StrictHostKeyChecking=accept-new"
+
+
 def test_our_options_come_first_and_the_host_after_the_options():
     argv = ssh_command(
         Entry("a", "h", sudo=True, sudo_user="app", ssh_options=("Compression=yes",)), "id"

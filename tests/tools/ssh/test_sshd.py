@@ -203,6 +203,22 @@ def test_each_host_that_cannot_be_used_says_why(laptop):
     assert "other users can change /home/deploy/.cache" in errors["plain"]
 
 
+def test_a_new_host_is_reached_unattended_but_not_one_whose_key_has_changed(laptop):
+    roster = laptop.write(
+        "new-roster",
+        """
+        new: {host: 127.0.0.1, thin_dir: /tmp/t, ssh_options: [HostKeyAlias=new]}
+        changed: {host: 127.0.0.1, ssh_options: [HostKeyAlias=changed]}
+        """,
+    )
+    login = ("--roster-file", roster, "--user", "deploy", "--priv", laptop.top / "key", "--sudo")
+    result = laptop.ssh(*login, "--accept-host-key", "--out=json", "*", "-r", "id -un")
+    answers = json.loads(result.stdout)
+    assert "root" in answers["new"]["stdout"]
+    assert "host key has changed" in answers["changed"]["error"]
+    assert laptop.ssh(*login, "new", "-r", "true").status == 0  # its key is known now
+
+
 @pytest.mark.release
 def test_a_user_without_sudo_has_a_cache_in_the_home_folder(laptop):
     laptop.host.sh("rm -rf /home/deploy/.cache")
