@@ -58,7 +58,11 @@ def test_a_host_without_selinux_never_boots_straight_into_enforcing(shared_host)
 
 @pytest.mark.slow
 def test_a_label_that_cannot_be_given_is_warned_of(shared_host):
-    done = shared_host.apply("/srv/a: {file.managed: [contents: x, selinux: {setype: etc_t}]}")
+    done = shared_host.apply("""
+        /srv/a: {file.managed: [contents: x, selinux: {setype: etc_t}]}
+        /srv/b: {x509.private_key_managed: [algo: ec, selinux: {setype: cert_t}]}
+    """)
+    assert "SELinux is off, so /srv/b does not get its label" in done.stderr
     assert done.status == 0
     assert "SELinux is off, so /srv/a does not get its label" in done.stderr
 

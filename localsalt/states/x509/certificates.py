@@ -110,6 +110,7 @@ def certificate_managed(
     issuing: Issuing,
     packing: Packing,
     mode: Any = None,
+    selinux: Any = None,
     create: bool = True,
     owner: Owner,
     writing: Writing,
@@ -139,9 +140,9 @@ def certificate_managed(
     `copypath` gets a copy of each new certificate, named by its serial number, and with
     `prepend_cn` by its `CN`.
     """
-    output.conceal(ctx, packing.pkcs12_passphrase)
+    _review(ctx, signing_policy, issuing, packing, **more)
     order = certificates.order_of(ctx, issuing, signing_policy, more)
-    target = Target(ctx, "certificate", name, owner, mode, writing)
+    target = Target(ctx, "certificate", name, owner, mode, writing, selinux)
     if not target.exists and not create:
         return target.not_created()
     try:

@@ -15,20 +15,17 @@ from localsalt.states.file.writing import Writing
 from localsalt.states.x509.target import REFUSED, Target
 
 
-def _size(
-    ctx: Context, algo: str, keysize: Any, passphrase: Any, encoding: str, older: dict[str, Any]
-) -> int | None:
-    """The size that is asked for, once the other arguments have passed their checks."""
-    output.conceal(ctx, passphrase)
-    values.one_of("encoding", encoding, keys.ENCODINGS)
-    return keys.wanted_size(algo, keys.take_older_arguments(ctx, keysize, older))
-
-
 def _review(
     ctx: Context, algo: str, keysize: Any, passphrase: Any, encoding: str, **older: Any
 ) -> None:
     """Check the arguments. Only the host can know the content."""
-    _size(ctx, algo, keysize, passphrase, encoding, older)
+    output.conceal(ctx, passphrase)
+    values.one_of("encoding", encoding, keys.ENCODINGS)
+    _size(ctx, algo, keysize, older)
+
+
+def _size(ctx: Context, algo: str, keysize: Any, older: dict[str, Any]) -> int | None:
+    return keys.wanted_size(algo, keys.take_older_arguments(ctx, keysize, older))
 
 
 def _open(
@@ -68,6 +65,7 @@ def private_key_managed(
     pkcs12_encryption_compat: bool = False,
     *,
     mode: Any = None,
+    selinux: Any = None,
     create: bool = True,
     owner: Owner,
     writing: Writing,
@@ -81,8 +79,9 @@ def private_key_managed(
     `overwrite`. `new` makes a key whenever the state runs, so use it with `prereq` on a
     certificate. `pkcs12_encryption_compat` chooses the weak ciphers that old systems need.
     """
-    size = _size(ctx, algo, keysize, passphrase, encoding, older)
-    target = Target(ctx, "private key", name, owner, mode or "0400", writing)
+    _review(ctx, algo, keysize, passphrase, encoding, **older)
+    size = _size(ctx, algo, keysize, older)
+    target = Target(ctx, "private key", name, owner, mode or "0400", writing, selinux)
     target.keep_private()
     if not target.exists and not create:
         return target.not_created()

@@ -36,6 +36,7 @@ def pem_managed(
     text: Any,
     *,
     mode: Any = None,
+    selinux: Any = None,
     create: bool = True,
     owner: Owner,
     writing: Writing,
@@ -45,7 +46,8 @@ def pem_managed(
     If one is a private key, the file is closed to others unless `mode` is given, and an image
     gets it only at its first boot.
     """
-    target = Target(ctx, "PEM file", name, owner, mode, writing)
+    _review(ctx, text)
+    target = Target(ctx, "PEM file", name, owner, mode, writing, selinux)
     if not target.exists and not create:
         return target.not_created()
     try:
@@ -56,4 +58,4 @@ def pem_managed(
         if not ctx.live:
             return Deferred("it holds a private key, which every clone would share")
         target.keep_private()
-    return target.plan(data)
+    return target.labelled(target.plan(data))

@@ -83,6 +83,7 @@ def crl_managed(
     *,
     days_remaining: Any = None,
     mode: Any = None,
+    selinux: Any = None,
     create: bool = True,
     owner: Owner,
     writing: Writing,
@@ -100,8 +101,8 @@ def crl_managed(
     `issuerAltName`, `issuingDistributionPoint`, `freshestCRL`, `deltaCRLIndicator` and
     `cRLNumber`, which counts up by itself if it is `auto`.
     """
-    revoking.check(ctx, older)
-    target = Target(ctx, "revocation list", name, owner, mode, writing)
+    _review(ctx, revoking, **older)
+    target = Target(ctx, "revocation list", name, owner, mode, writing, selinux)
     if not target.exists and not create:
         return target.not_created()
     old = target.load(loading.revocation_list)

@@ -49,6 +49,7 @@ def csr_managed(
     requesting: Requesting,
     *,
     mode: Any = None,
+    selinux: Any = None,
     create: bool = True,
     owner: Owner,
     writing: Writing,
@@ -59,8 +60,9 @@ def csr_managed(
     It takes the subject and the extensions of `x509.certificate_managed`, but for those that
     speak of the issuer.
     """
+    _review(ctx, requesting, **more)
     given = signing_requests.checked(ctx, requesting, more)
-    target = Target(ctx, "signing request", name, owner, mode, writing)
+    target = Target(ctx, "signing request", name, owner, mode, writing, selinux)
     if not target.exists and not create:
         return target.not_created()
     try:

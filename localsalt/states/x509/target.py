@@ -13,6 +13,7 @@ from localsalt.host import files
 from localsalt.modules.file.arguments import Owner, absolute
 from localsalt.modules.x509 import loading, output
 from localsalt.states.file.common import WINDOWS
+from localsalt.states.file.labelling import with_label
 from localsalt.states.file.writing import Wanted, Writing, plan_file
 
 T = TypeVar("T")
@@ -20,7 +21,6 @@ T = TypeVar("T")
 REFUSED = {
     **WINDOWS,
     **dict.fromkeys(("file_encoding", "encoding_errors"), "PEM is always written as ASCII"),
-    "selinux": "set the label with a state of its own",
 }
 
 
@@ -30,13 +30,21 @@ def with_inputs(name: str, *inputs: Any) -> list[Managed]:
 
 
 class Target:
-    """One file, with the owner and mode that are asked for. `what` names it in comments."""
+    """One file, with the owner, mode and label that are asked for. `what` names it in comments."""
 
     def __init__(
-        self, ctx: Context, what: str, name: str, owner: Owner, mode: Any, writing: Writing
+        self,
+        ctx: Context,
+        what: str,
+        name: str,
+        owner: Owner,
+        mode: Any,
+        writing: Writing,
+        selinux: Any,
     ) -> None:
         self._ctx = ctx
         self._what = what
+        self._selinux = selinux
         self.path = absolute(name)
         self._permissions = owner.with_mode(mode)
         self._writing = writing._replace(show_changes=False, new_file_diff=False)
@@ -77,6 +85,11 @@ class Target:
         """What file.managed would do. With None, only for the owner and the mode."""
         return plan_file(self._ctx, Wanted(self.path, content, self._permissions, self._writing))
 
+    def labelled(self, outcome: Outcome) -> Outcome:
+        if self._selinux is None:
+            return outcome
+        return with_label(self._ctx, outcome, self.path, self._selinux)
+
     def awaiting(self, missing: loading.MissingFileError) -> Outcome:
         """The outcome while an input is missing, which in a dry run an earlier state may make."""
         # A `prereq` must not replace a key that is in use while nothing can certify the new one.
@@ -84,7 +97,10 @@ class Target:
         return Pending(self.anew(), lambda: Failed(str(missing)), self._action(), triggers=triggers)
 
     def outcome(self, changes: Changes, make: Callable[[], bytes]) -> Outcome:
-        """Write what `make` returns if there are `changes`, and mend the owner and the mode."""
+        """Write what `make` returns if there are `changes`, and mend the file's attributes."""
+        return self.labelled(self._unlabelled(changes, make))
+
+    def _unlabelled(self, changes: Changes, make: Callable[[], bytes]) -> Outcome:
         attributes = self.plan(None)
         if isinstance(attributes, Failed):
             return attributes
