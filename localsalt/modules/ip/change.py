@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Iterable
+from fnmatch import fnmatchcase
 
 from localsalt.core.context import Context
 from localsalt.core.errors import HostError, UsageError
@@ -16,6 +17,12 @@ from localsalt.modules.ip.declared import Declared
 from localsalt.modules.ip.model import HEADER, Link
 
 _CLOUD_INIT = "/etc/cloud/cloud.cfg.d/99-localsalt-network.cfg"
+
+
+def is_own_file(path: str) -> bool:
+    """Whether only the network states write this file. Each such has `localsalt` in its name."""
+    patterns = [pattern for format_ in FORMATS.values() for pattern in format_.paths("*")]
+    return any(fnmatchcase(path, it) for it in (*patterns, _CLOUD_INIT, resolver.DHCLIENT_HOOK))
 
 
 class Change:

@@ -9,7 +9,7 @@ from localsalt.host import files
 from localsalt.modules.ip.model import HEADER, Link
 
 PATH = "/etc/resolv.conf"
-_DHCLIENT_HOOK = "/etc/dhcp/dhclient-enter-hooks.d/zz-localsalt"
+DHCLIENT_HOOK = "/etc/dhcp/dhclient-enter-hooks.d/zz-localsalt"
 
 
 def render(links: Iterable[Link]) -> dict[str, str | None]:
@@ -22,8 +22,8 @@ def render(links: Iterable[Link]) -> dict[str, str | None]:
     texts: dict[str, str | None] = {}
     if servers or search:
         texts[PATH] = _edited(files.read_text(PATH) or "", servers, search)
-    if os.path.isdir(os.path.dirname(_DHCLIENT_HOOK)):
-        texts[_DHCLIENT_HOOK] = _hook(enabled, servers, search)
+    if os.path.isdir(os.path.dirname(DHCLIENT_HOOK)):
+        texts[DHCLIENT_HOOK] = _hook(enabled, servers, search)
     return texts
 
 

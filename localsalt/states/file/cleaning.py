@@ -157,8 +157,22 @@ def strays(ctx: Context, top: str, kept: Iterable[str], exclude_pat: Any) -> lis
     present = [path for path, _, _ in walk_through(top)]
     spared = {os.path.normpath(path) for path in kept} | kept_for_requirements(ctx, top)
     spared.update(path for path in present if matches(os.path.relpath(path, top), exclude_pat))
+    spared.update(_of_the_network(ctx, [path for path in present if path not in spared]))
     spared.update([parent for path in spared for parent in parents_of(path)])
     return [path for path in present if path not in spared]
+
+
+def _of_the_network(ctx: Context, paths: list[str]) -> list[str]:
+    """Those that the network states have written. Without them the next boot has no network."""
+    candidates = [path for path in paths if "localsalt" in os.path.basename(path)]
+    if not candidates:
+        return []
+    from localsalt.modules.ip.change import is_own_file
+
+    found = list(filter(is_own_file, candidates))
+    if found and "network" not in ctx.run.planned:
+        ctx.warn(f"clean leaves {', '.join(found)}, which the network needs; use file.absent")
+    return found
 
 
 def remove_all(paths: list[str]) -> list[str]:

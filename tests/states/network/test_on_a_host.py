@@ -306,3 +306,19 @@ class TestWhateverTheManager:
         assert has_lease(box, "wan")
         assert not box.sh("ls /etc/cloud/cloud.cfg.d")
         assert "address: 192.0.2.10" in box.sh("ifquery wan")
+
+
+def test_cleaning_a_folder_leaves_the_files_of_links(shared_host):
+    ours = {
+        "/etc/network/interfaces.d": "localsalt-eth9",
+        "/etc/systemd/network": "00-localsalt-eth9.network",
+    }
+    for folder, name in ours.items():
+        shared_host.write(f"{folder}/{name}", "# the only file for this link\n")
+        shared_host.write(f"{folder}/stray.localsalt", "")
+    done = shared_host.apply("\n".join(f"{it}: {{file.directory: [clean: true]}}" for it in ours))
+    assert (done.status, "which the network needs" in done.stderr) == (0, True)
+    for folder, name in ours.items():
+        left = shared_host.sh(f"ls {folder}").split()
+        assert (name in left, "stray.localsalt" in left) == (True, False)
+        shared_host.run("rm", f"{folder}/{name}")
