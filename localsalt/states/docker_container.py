@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from localsalt.core.context import Context
+from localsalt.core.data import as_list
 from localsalt.core.errors import UsageError
 from localsalt.core.outcome import Applied, Changed, Changes, Converged, Failed, Outcome, Pending
 from localsalt.core.registry import on_watch, state
@@ -18,7 +19,7 @@ from localsalt.modules.docker._client import EngineError, UnreachableError, engi
 from localsalt.modules.docker._comparing import differences
 from localsalt.modules.docker._lifecycle import Container, state_of
 from localsalt.modules.docker._registries import at_hand
-from localsalt.modules.docker._replacing import replace
+from localsalt.modules.docker._replacing import left_aside, replace, tidy_up
 from localsalt.modules.docker._settings import REFUSED, Reading, Settings, settings_of
 from localsalt.modules.docker.commands import Running, check_name_is_free, run_once
 from localsalt.states._docker import asking, signs_of_life, subjects
@@ -39,6 +40,12 @@ def _checked(ctx: Context, name: str, image: str, reading: Reading, **options: A
     if not image:
         raise UsageError("a container needs an 'image'")
     settings_of(options, reading)
+    for port in as_list(options.get("port_bindings") or options.get("publish")):
+        if isinstance(port, int):
+            ctx.warn(
+                f"{name} publishes its port {port} on one that the engine picks; put ports in "
+                f"quotes, since YAML also reads {port // 60}:{port % 60:02} as that number"
+            )
     return []
 
 
@@ -132,6 +139,22 @@ class _Wanted(NamedTuple):
     handling: Handling
 
     def outcome(self) -> Outcome:
+        aside = left_aside(self.ctx, self.name)
+        if aside is None:
+            return self._plan()
+        changes: Changes = {"interrupted": lifecycle.name_of(aside)}
+
+        def resume() -> Applied:
+            tidy_up(self.ctx, self.name, aside, self.handling.start)
+            rest = self._plan()
+            if not isinstance(rest, Pending):
+                return changes
+            done = rest.apply()
+            return changes | (done or rest.changes) if isinstance(done, dict | None) else done
+
+        return Pending(changes, resume, f"finish replacing {self.name}")
+
+    def _plan(self) -> Outcome:
         old = look_up(self.ctx, "container", self.name)
         if old is None:
             changes = {"image": {"old": None, "new": self.image}} | self._change_of_state(old)

@@ -23,6 +23,7 @@ def present(
 
     Other `driver_opts` only get a warning, as they cannot be changed.
     """
+    force = converted("force", values.flag, force or False)  # a template may give the text `False`
     options = converted("driver_opts", values.pairs, driver_opts)
 
     def create() -> None:

@@ -25,6 +25,7 @@ _ENGINE_CHOOSES = """CapDrop CgroupParent CgroupnsMode CpuPeriod CpuQuota Expose
     IpcMode Labels LogConfig MacAddress MemorySwap MemorySwappiness Networks OomScoreAdj PidMode
     PidsLimit Runtime SecurityOpt ShmSize StopSignal StopTimeout UTSMode Ulimits UsernsMode Volumes
     WorkingDir"""
+SHARED = ("NetworkMode", "IpcMode", "PidMode")
 _PODMANS_VARIABLES = ("container", "HOME", "HOSTNAME", "PATH", "TERM")
 # These may have held a secret that the pillar no longer has, and that nothing else would mask.
 _FREE_TEXT = ("Cmd", "Entrypoint", "Healthcheck", "Labels", "LogConfig")
@@ -69,6 +70,9 @@ def differences(ctx: Context, container: dict[str, Any], settings: Settings) -> 
             old = {name: old[name] for name in old if name in new or name not in _PODMANS_VARIABLES}
         if key not in settings:
             is_same = not seal and (old == new or _follows_from_others(key, settings))
+        elif key in SHARED and str(new).startswith("container:"):
+            # What is shared stays with the container that has been replaced, and is dead.
+            is_same = _sharing_with(ctx, old) == _sharing_with(ctx, new)
         elif is_sealed(ctx, seal, key, settings[key]):
             is_same = not _has_been_changed_in_place(key, old, new)
         else:
@@ -76,6 +80,13 @@ def differences(ctx: Context, container: dict[str, Any], settings: Settings) -> 
         if not is_same:
             found.setdefault(SECTIONS.get(key, "NetworkSettings"), {})[key] = _shown(key, old, new)
     return found
+
+
+def _sharing_with(ctx: Context, mode: Any) -> Any:
+    """The id of the container that `container:NAME` names. Anything else is as it was given."""
+    kind, _, name = str(mode).partition(":")
+    found = look_up(ctx, "container", name) if kind == "container" and name else None
+    return found["Id"] if found else mode
 
 
 def _follows_from_others(key: str, settings: Settings) -> bool:

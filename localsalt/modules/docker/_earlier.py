@@ -15,7 +15,7 @@ from localsalt.core.context import Context
 from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker import _lifecycle as lifecycle
 from localsalt.modules.docker._client import EngineError, engine, look_up
-from localsalt.modules.docker._comparing import endpoints
+from localsalt.modules.docker._comparing import SHARED, endpoints
 from localsalt.modules.docker._lifecycle import Container, name_of, state_of
 
 ENGINES_OWN = frozenset(("bridge", "podman"))  # networks
@@ -26,11 +26,15 @@ def set_aside(ctx: Context, earlier: Container, timeout: int | None = None) -> N
     lifecycle.stop(ctx, earlier, timeout)
     if look_up(ctx, "container", earlier["Id"]):  # with `auto_remove` it has gone
         with engine(ctx) as api:
-            api.rename(earlier["Id"], f"{name_of(earlier)}.localsalt-{earlier['Id'][:12]}")
+            api.rename(earlier["Id"], aside_name(name_of(earlier), earlier["Id"]))
+
+
+def aside_name(name: str, identity: str) -> str:
+    return f"{name}.localsalt-{identity[:12]}"
 
 
 def bring_back(ctx: Context, earlier: Container) -> None:
-    """Undo `set_aside`, however far it has come. The name must be free, or still its own."""
+    """Undo `set_aside` and `keep_stopped`. The name must be free, or still its own."""
     name, identity = name_of(earlier), earlier["Id"]
     now = look_up(ctx, "container", identity)
     if now is None:
@@ -38,6 +42,9 @@ def bring_back(ctx: Context, earlier: Container) -> None:
     with engine(ctx) as api:
         if now and name_of(now) != name:
             api.rename(identity, name)
+        policy = earlier["HostConfig"].get("RestartPolicy")
+        if now and now["HostConfig"].get("RestartPolicy") != policy:
+            api.update_container(identity, restart_policy=policy)
     if state_of(earlier) != "stopped" and state_of(now) in ("stopped", None):
         start_once_its_ports_are_free(ctx, identity)
 
@@ -104,12 +111,25 @@ def start_once_its_ports_are_free(ctx: Context, identity: str) -> None:
 
 def let_go(ctx: Context, earlier: Container) -> None:
     """Remove what was set aside. During a trial it stays, if it can be kept from starting."""
-    if not (keeping.is_on_trial() and _stays_stopped(ctx, earlier)):
+    if keeping.is_on_trial() and keep_stopped(ctx, earlier):
+        return
+    try:
         lifecycle.remove(ctx, earlier["Id"])
+    except EngineError:
+        # Podman refuses until the sharer has been replaced too. A later run removes it.
+        if not is_shared(ctx, earlier):
+            raise
 
 
-def _stays_stopped(ctx: Context, earlier: Container) -> bool:
-    """With the restart policy `always`, the next boot would start it beside the new one."""
+def is_shared(ctx: Context, earlier: Container) -> bool:
+    """Whether another container is set up to use its network, processes or shared memory."""
+    others = filter(None, (look_up(ctx, "container", it["Id"]) for it in keeping.listed(ctx)))
+    modes = [other["HostConfig"].get(key) for other in others for key in SHARED]
+    return f"container:{earlier['Id']}" in modes
+
+
+def keep_stopped(ctx: Context, earlier: Container) -> bool:
+    """Take away the policy `always`, by which a boot starts it. Returns whether that worked."""
 
     def starts_by_itself() -> bool:
         now = look_up(ctx, "container", earlier["Id"])

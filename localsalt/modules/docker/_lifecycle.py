@@ -36,10 +36,23 @@ def existing(ctx: Context, name: str) -> Container:
     return container
 
 
-def create(ctx: Context, name: str | None, image: str, settings: Settings) -> str:
-    """Make a container from an image that is at hand, and return its id."""
+def create(
+    ctx: Context,
+    name: str | None,
+    image: str,
+    settings: Settings,
+    volumes: dict[str, str] | None = None,
+) -> str:
+    """Make a container from an image that is at hand, and return its id.
+
+    It also gets the `volumes`, by path. They do not count among its settings.
+    """
     config = {key: value for key, value in settings.items() if SECTIONS.get(key) == "Config"}
     host = {key: value for key, value in settings.items() if SECTIONS.get(key) == "HostConfig"}
+    if volumes:
+        host["Mounts"] = [
+            {"Type": "volume", "Source": volume, "Target": path} for path, volume in volumes.items()
+        ]
     config["Image"] = image
     config["Labels"] = config.get("Labels", {}) | {LABEL: label_for(ctx, settings)}
     return create_as(ctx, name, config | {"HostConfig": host}, settings.get(NETWORKS, {}))

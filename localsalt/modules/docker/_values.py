@@ -142,6 +142,9 @@ def port_bindings(value: Any) -> dict[str, Any]:
     import docker.utils
     from docker.utils.ports import build_port_bindings
 
+    for port in as_list(value):
+        if isinstance(port, int) and port > 65535:  # YAML counts in base 60
+            raise ValueError(f"{port} is no port; put '{port // 60}:{port % 60:02}' in quotes")
     given = dict(value) if isinstance(value, Mapping) else build_port_bindings(words(value))
     return dict(docker.utils.convert_port_bindings(given))
 

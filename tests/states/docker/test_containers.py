@@ -135,7 +135,8 @@ def test_a_container_that_others_made_is_kept_on_podman(podman):
 
 def failed_replacements(site):
     engine, image = site.engine, site.engine.publish("1")
-    site.state(RUNNING, "web", image=image, **WEB)
+    always = WEB | {"restart_policy": "always"}
+    site.state(RUNNING, "web", image=image, **always)
     before, started = engine.containers(), engine.api.inspect_container("web")["State"]["StartedAt"]
 
     def fails(words, **arguments):
@@ -151,6 +152,7 @@ def failed_replacements(site):
     fails("the old one is back", command="/bin/missing")
     site.configure(**{"docker.settle": 120})
     fails("with status 3; the old one is back", command=["sh", "-c", "exit 3"])
+    assert quiet(site.state(RUNNING, "web", image=image, **always))
 
 
 def test_the_old_container_outlives_a_bad_new_one_on_docker(docker):
@@ -177,6 +179,74 @@ def test_a_link_follows_the_container_that_is_replaced(docker):
         assert docker.state(RUNNING, "web", image=image, links="db:store")["changes"]
     assert docker.engine.api.inspect_container("web")["HostConfig"]["Links"] == ["/db:/web/store"]
     assert quiet(docker.state(RUNNING, "web", image=image, links="db:store"))
+
+
+def sharing_a_network(site):
+    image = site.engine.publish("1")
+    till = {"image": image, "network_mode": "container:vpn", "command": "sleep 9999"}
+    for version in ("1", "2"):
+        vpn = {"image": image, "environment": {"VERSION": version}, **WEB}
+        assert site.state(RUNNING, "vpn", **vpn)["result"] is True
+        assert site.state(RUNNING, "till", shutdown_timeout=0, **till)["changes"]
+    assert site.engine.page(8080) == "2"
+    assert site.function("docker.run", "till", "wget -qO- http://127.0.0.1/") == "2"
+    assert site.state(RUNNING, "vpn", **vpn)["result"] is True
+    assert quiet(site.state(RUNNING, "till", **till))
+    assert sorted(site.engine.containers()) == ["till", "vpn"]
+    site.engine.api.remove_container("till", force=True)  # Podman has it go before the other
+
+
+def test_a_container_follows_the_one_whose_network_it_shares_on_docker(docker):
+    sharing_a_network(docker)
+
+
+def test_a_container_follows_the_one_whose_network_it_shares_on_podman(podman):
+    sharing_a_network(podman)
+
+
+def unnamed_volumes(site, **more):
+    asked = {"volumes": ["/data", "/cache"], **more}
+    site.state(RUNNING, "db", image=site.engine.publish("1"), **asked)
+    site.function("docker.run", "db", "echo sales >/data/book; echo old >/cache/page")
+    for tag in ("2", "3"):
+        arguments = asked | {"image": site.engine.publish(tag), "binds": "named:/cache"}
+        states = {"db": {RUNNING: [{key: value} for key, value in arguments.items()]}}
+        done = site.apply(json.dumps(states))
+        assert done.status == 0, done.output
+        assert ("had in /cache stays in the volume" in done.output) == (tag == "2")
+    assert site.function("docker.run", "db", "cat /data/book; echo /cache/*") == "sales\n/cache/*"
+    assert quiet(site.state(RUNNING, "db", **arguments))
+
+
+def test_a_replacement_gets_the_unnamed_volumes_on_docker(docker):
+    unnamed_volumes(docker, auto_remove=True)
+
+
+def test_a_replacement_gets_the_unnamed_volumes_on_podman(podman):
+    unnamed_volumes(podman)
+
+
+@pytest.mark.parametrize("successor", ["a draft", "named", "started"])
+def test_a_replacement_that_was_cut_short_is_finished(docker, successor):
+    engine, api = docker.engine, docker.engine.api
+    asked = {"restart_policy": "always", "volumes": ["/data"], **WEB}
+    first, second = engine.publish("1"), engine.publish("2")
+    docker.state(RUNNING, "web", image=first, **asked)
+    docker.function("docker.run", "web", "echo sales >/data/book")
+    # It runs and holds the port, as a boot has started it again.
+    aside = f"web.localsalt-{engine.containers()['web'][0][:12]}"
+    api.rename("web", aside)
+    name = "web.localsalt-new" if successor == "a draft" else "web"
+    (volume,) = engine.volumes()
+    host = api.create_host_config(binds=[f"{volume}:/data"])
+    api.create_container(first, name=name, host_config=host)
+    if successor == "started":
+        api.start(name)
+
+    done = docker.three_step(RUNNING, "web", image=second, probe=engine.containers, **asked)
+    assert done["changes"]["interrupted"] == aside
+    assert (list(engine.containers()), engine.page(8080)) == (["web"], "2")
+    assert docker.function("docker.run", "web", "cat /data/book") == "sales"
 
 
 def test_a_commit_moves_a_container_to_a_new_image(docker):
@@ -321,6 +391,7 @@ def test_with_no_engine_a_run_fails_and_a_dry_run_does_not(site):
         ({"environment": ["A=1", "hunter2"]}, "item 2 is not of the form name=value"),
         ({"ports": "8080:80"}, "belongs in 'port_bindings'"),
         ({"port_bindings": "http"}, "'port_bindings' is not valid"),
+        ({"port_bindings": [133342]}, "put '2222:22' in quotes"),
         ({"volumes": "/a:/b"}, "belongs in 'binds'"),
         ({"mem_limit": "lots"}, "a size such as 512m"),
         ({"restart": "sometimes"}, "expected one of no, always"),
@@ -333,3 +404,9 @@ def test_a_bad_argument_is_named(site, arguments, words):
     site.configure(**{"docker.url": f"unix://{site.work}/no.sock"})
     result = site.state(RUNNING, "web", image="app", test=True, **arguments)
     assert (result["result"], words in result["comment"]) == (False, True), result
+
+
+def test_ports_that_yaml_has_read_as_one_number_are_warned_of(site):
+    site.configure(**{"docker.url": f"unix://{site.work}/no.sock"})
+    done = site.apply("dns: {docker_container.running: [image: app, port_bindings: [53:53]]}")
+    assert "YAML also reads 53:53 as that number" in done.output

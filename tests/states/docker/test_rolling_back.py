@@ -55,15 +55,16 @@ def test_a_container_that_fails_its_check_is_rolled_back_while_the_registry_is_d
     assert (list(before), engine.page(8080)) == (["web"], "2")  # nothing is kept any longer
 
     sick = {"healthcheck": {"test": "false", "interval": "1s", "retries": 1}}
+    sick |= {"volumes": ["/data", "/more"]}
     third = engine.publish("3")
     engine.api.pull(third)
     engine.stop_registry()
-    edge.commit("good", json.dumps({"web": container(third, **settings, **sick)}), health=CHECK)
+    edge.commit("good", json.dumps({"web": container(third, **(settings | sick))}), health=CHECK)
     rollback = quiet_rollback(edge.apply())
     assert rollback["reasons"] == ["container web: its own health check fails"]
     assert (engine.containers(), engine.page(8080)) == (before, "2")
     assert engine.api.inspect_container("web")["HostConfig"]["RestartPolicy"]["Name"] == "always"
-    assert set(engine.volumes()) > set(volumes)  # even the bad one's stays
+    assert set(engine.volumes()) > set(volumes)  # even the bad one's own stays
 
 
 def images_and_containers_come_back(site, commands):
