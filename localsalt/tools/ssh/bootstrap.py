@@ -152,6 +152,10 @@ def unpack(content: bytes, folder: str) -> None:
             member.uid, member.gid, member.uname, member.gname = os.geteuid(), os.getegid(), "", ""
             member.mode &= 0o755
             archive.extract(member, folder)
+    flush(folder)
+
+
+def flush(folder: str) -> None:
     with contextlib.suppress(OSError):  # else a power cut could leave a tree of empty files
         subprocess.call(["sync", "-f", folder], stdin=subprocess.DEVNULL)
 
@@ -161,7 +165,12 @@ def runtime_in(cache: str, scratch: str, runtime: Any) -> str:
     with alone_in(cache):
         is_there = claim(tree)
     unpacked = os.path.join(scratch, "unpacked")
-    if not is_there:
+    if not is_there and os.path.basename(sys.executable) == "localsalt-python":
+        # The host has no Python, so the build has been sent already, and runs this.
+        sent = os.path.dirname(os.path.dirname(sys.executable))
+        shutil.copytree(sent, os.path.join(unpacked, runtime["top"]))
+        flush(unpacked)
+    elif not is_there:
         unpack(ask("tarball"), unpacked)
     with alone_in(cache):
         if not is_there and not claim(tree):

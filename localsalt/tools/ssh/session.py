@@ -37,8 +37,24 @@ _STUB = (
 )
 _START_PYTHON = (
     "for p in /usr/bin/python{python} python{python} python3; do command -v $p >/dev/null && "
-    'exec $p -I -c "{stub}" {mark} start; done; echo; echo {mark} nopython'
+    'exec $p -I -c "{stub}" {mark} start; done; '
 )
+# On a host with no Python, a build's own runs the bootstrap: the one that an earlier call left in
+# the cache, or else one that is unpacked for this call.
+_START_OWN_PYTHON = (
+    "if [ $(uname -m) = {machine} ]; then "
+    "cache=~/.cache; [ $(id -u) = 0 ] && cache=/var/cache; "
+    "tree=$cache/localsalt-ssh/runtime-{id}; "
+    '[ -O "$tree" ] && [ -O "$tree/runtime.json" ] && '
+    'exec "$tree/bin/localsalt-python" -c "{stub}" {mark} start; '
+    "tree=$(mktemp -d ~/.localsalt-XXXXXX) || exit; "
+    'tidy() {{ rm -rf "$tree"; }}; trap tidy EXIT; trap exit HUP PIPE TERM; '
+    'echo; echo {mark} tarball; read size; head -c "$size" >"$tree/.tar"; '
+    'tar -xof "$tree/.tar" -C "$tree" && rm "$tree/.tar" || exit; '
+    'for p in "$tree"/bin/localsalt-python "$tree"/*/bin/localsalt-python; do '
+    '[ -f "$p" ] && break; done; "$p" -c "{stub}" {mark} start; exit; fi; '
+)
+_NO_PYTHON = "echo; echo {mark} nopython"
 _START_SHELL = 'for to in 2 1; do (echo; echo {mark} start) >&$to; done; exec sh -c "$(cat)"'
 
 
@@ -105,7 +121,9 @@ def _converse(job: SshJob, entry: Entry) -> Answer:
     assert job.shipment
     built = job.shipment.runtime
     offers, answer = _offers(job, entry), None
-    with _connect(job, entry, _START_PYTHON, python=built.python, stub=_STUB) as connection:
+    script = _START_PYTHON + (_START_OWN_PYTHON if built.has_python else "") + _NO_PYTHON
+    fields = {"python": built.python, "machine": built.machine, "id": built.id, "stub": _STUB}
+    with _connect(job, entry, script, **fields) as connection:
         while True:
             word, text = connection.receive()
             value = _parsed(text)

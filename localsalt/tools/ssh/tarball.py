@@ -51,7 +51,8 @@ def _described(path: str, archive: tarfile.TarFile) -> Tarball:
         raise ValueError(f"it has no {MANIFEST}")
     top, fields = posixpath.dirname(manifest), json.load(stream)
     built = runtime.from_manifest(fields)
-    if not re.fullmatch(r"\w+ [0-9.]+ [0-9.]*", f"{built.id} {built.python} {built.glibc}"):
+    words = f"{built.id} {built.machine} {built.python} {built.glibc}"
+    if not re.fullmatch(r"\w+ \w+ [0-9.]+ [0-9.]*", words):
         raise ValueError(f"its {MANIFEST} is damaged")
     # The two ends exchange pickles, and the first release knows their classes by other names.
     if posixpath.join(top, "lib/localsalt/image/ssh/remote.py") in members:
