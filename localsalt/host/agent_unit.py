@@ -11,6 +11,7 @@ from localsalt.core.config import DEFAULT_DIR, Config
 from localsalt.host import commands
 
 NAME = "localsalt.service"
+ALIAS = "salt-minion.service"  # the packages give it this name too
 TIMEOUT = 120  # seconds, for systemctl
 _SHOWN = "LoadState,ActiveState,Job"
 

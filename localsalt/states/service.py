@@ -125,6 +125,7 @@ def running(ctx: Context, name: str, *, handling: Handling, unmasking: Unmasking
 def dead(ctx: Context, name: str, *, handling: Handling) -> Outcome:
     """Stop a service. One that does not exist counts as stopped.
 
+    So does `salt-minion`, where that is only another name of localsalt's own service.
     `enable`, `sig`, `init_delay` and `no_block` are as in service.running.
     """
     return _Service(ctx, name, handling, Unmasking()).converge(run=False)
@@ -250,6 +251,9 @@ class _Service:
         self.wait = _seconds("wait", handling.wait)
 
     def converge(self, run: bool | None) -> Outcome:
+        if (run is False or self.enable is False) and self._is_the_agents_alias():
+            # Masterless trees turn Salt's daemon off. To obey would cut this host off for good.
+            return Converged(f"{self.name} is only a name of localsalt, which is left as it is")
         status = self.manager.status(self.name, self.handling.sig)
         if not status.exists:
             return self._missing(run)
@@ -280,6 +284,10 @@ class _Service:
             return self._missing(run=True)
         verbs = self._watch_verbs() if status.running else self._start_verbs()
         return self._pending(lambda: self._apply(verbs, toggle=False), list(verbs))
+
+    def _is_the_agents_alias(self) -> bool:
+        is_salts_name = self.name in ("salt-minion", "salt-minion.service")
+        return is_salts_name and self.manager.unit_of(self.name) == "localsalt.service"
 
     def _pending(self, apply: Callable[[], Applied], steps: list[str], note: str = "") -> Pending:
         return Pending({}, apply, f"{' and '.join(steps)} {self.name}{note}")

@@ -22,6 +22,14 @@ def packages(tree, tmp_path_factory):
     shutil.rmtree(out)
 
 
+@pytest.fixture(scope="session")
+def own_packages(tmp_path_factory):
+    """The real .deb and tarball, with their own Python. By suffix."""
+    out = tmp_path_factory.mktemp("own")
+    yield build(out, "--quick", "--format", "deb", "--format", "tar")
+    shutil.rmtree(out)
+
+
 @pytest.fixture
 def bare_host(image, packages, tmp_path):
     with BareHost(packages[".deb"].parent, tmp_path) as host:

@@ -5,10 +5,10 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from tests.programs import CACHE
 from tests.support.host import TESTHOST
 from tests.support.needs import need_program, need_root
 
-CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 _BASE = "systemd systemd-sysv dbus mount procps iproute2 netbase apt-utils"
 # Since Linux 6.7 a user namespace has handlers of its own, so the machine gains none.
 _EMULATE = r"""

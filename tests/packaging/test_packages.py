@@ -35,6 +35,10 @@ def test_the_deb_from_install_to_purge(bare_host, packages, tree, tmp_path):
     assert "salt-common" in host.sh("dpkg-query -Wf '${Conflicts}' localsalt")
     assert host.run("systemd-analyze", "verify", "localsalt.service").output == ""
     repo = enroll(host, tmp_path)
+    turned_off = host.salt_call("state.single", "service.dead", "salt-minion", "enable=False")
+    assert "only a name of localsalt" in turned_off.output
+    assert host.sh("systemctl is-active salt-minion") == "active\n"
+    assert host.show("UnitFileState") == "enabled"
     host.sh("echo '# mine' >>/etc/salt/minion.d/00-localsalt.conf")
     first, key = host.history()[-1], host.read("/etc/salt/age.key")
 
@@ -123,8 +127,8 @@ def test_versions_that_cannot_start_do_not_strand_the_host(bare_host, packages, 
 
 
 @pytest.mark.release
-def test_the_real_build_from_pinned_wheels(image, tmp_path):
-    built = build(tmp_path / "dist", "--quick")
+def test_the_real_build_for_the_hosts_python(image, tmp_path):
+    built = build(tmp_path / "dist", "--quick", "--python", "3.11")
     with BareHost(tmp_path) as host:
         host.install(built[".deb"])
         enroll(host, tmp_path)

@@ -85,7 +85,8 @@ def _would_strand(call: Call) -> str | None:
     """Why a call of `service` would leave the host out of reach; None if that is not plain."""
     unit = str(call.args[0] if call.args else call.kwargs.get("name"))
     is_glob = any(char in unit for char in "*?[")
-    is_agent = any(fnmatchcase(agent_unit.NAME, it) for it in (unit, f"{unit}.service"))
+    names = (agent_unit.NAME, agent_unit.ALIAS)
+    is_agent = any(fnmatchcase(name, it) for name in names for it in (unit, f"{unit}.service"))
     if call.function in _STOPS and is_agent:
         return f"{call.function} is refused for the agent, which takes the next order; use pause"
     if call.function in (*_STOPS, *_STARTS) and (is_glob or _ENDS_THE_SYSTEM.fullmatch(unit)):

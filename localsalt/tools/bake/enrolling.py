@@ -120,12 +120,12 @@ class Enrolling:
 
     def _install_program(self, ctx: Context) -> Iterator[str]:
         preamble = ""
-        if not interpreter.is_in_image() and not interpreter.install_package(ctx):
+        tree = runtime.read(_STAGED_TREE)
+        assert tree
+        if not (tree.has_python or interpreter.is_in_image() or interpreter.install_package(ctx)):
             launcher = interpreter.copy(self._python, f"{HOME}/python")
             preamble = f"export LOCALSALT_PYTHON={shlex.quote(launcher)}\n"
             yield f"Copied this machine's Python to {HOME}/python; no package manager updates it"
-        tree = runtime.read(_STAGED_TREE)
-        assert tree
         _replace(_STAGED_TREE, f"{HOME}/versions/{tree.id}")
         files.symlink(f"{HOME}/current", f"versions/{tree.id}")
         files.make_folders(os.path.dirname(PROGRAM))

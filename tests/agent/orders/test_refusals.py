@@ -140,6 +140,7 @@ def test_no_glob_allows_what_would_strand_the_host(site):
     assert refusal(("system.halt",), "system.halt") is None
     assert "takes the next order" in refusal(("*",), "service.stop", "localsalt")
     assert "takes the next order" in refusal(("*",), "service.mask", "name=localsalt.service")
+    assert "takes the next order" in refusal(("*",), "service.stop", "salt-minion")
     assert "whole host down" in refusal(("*",), "service.restart", "poweroff.target")
     assert refusal(("*",), "service.restart", "localsalt") is None
 
