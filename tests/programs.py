@@ -21,7 +21,7 @@ ON_PATH = CACHE / "localsalt-ci/path"
 INSTALLED = [
     *("ca-certificates", "conntrack", "git", "gnupg", "iproute2", "libfaketime", "make"),
     *("mmdebstrap", "mount", "nftables", "openssh-client", "openssh-server", "openssl", "procps"),
-    *("rpm", "strace", "util-linux", "vim"),
+    *("binutils", "rpm", "strace", "util-linux", "vim"),
     # For Docker and Podman, which the tests unpack and do not install.
     *("libdevmapper1.02.1", "libglib2.0-0", "libseccomp2"),
     # For `partition.*`, on image files.

@@ -125,14 +125,14 @@ def test_it_trusts_the_hosts_bundle_and_nothing_else(unpacked, site, tmp_path, b
     site.configure()
     GitRepo(tmp_path / "infra.git").commit({"top.sls": "base: {'*': [a]}", "a.sls": "a: test.nop"})
     with HttpServer(tmp_path) as server:
-        # Without git on the PATH, the bundled libgit2 fetches.
+        # Without the git program, the bundled libgit2 fetches.
         script = f"""
-            cd {tmp_path}; mkdir up busy path
+            cd {tmp_path}; mkdir up busy
             mount -t overlay etc /etc -o lowerdir=/etc,upperdir=up,workdir=busy || exit
             for folder in /etc/ssl /etc/pki; do mkdir -p $folder; mount -t tmpfs none $folder; done
             [ -z "$0" ] || install -D {server.certificate} "$0"
-            ln -s "$(command -v readlink)" {tmp_path}/path
-            env -i PATH={tmp_path}/path "$1" -c {site.etc} apply {server.url("infra.git")} >&2
+            for git in $(which -a git); do mount --bind /dev/null $git; done
+            env -i "$1" -c {site.etc} apply {server.url("infra.git")} >&2
             echo $?
             env -i "$1" -c {site.etc} call --out=txt http.query "$2" status=True
         """
