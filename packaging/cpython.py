@@ -90,12 +90,12 @@ def _download(machine: str, prefix: Path) -> list[dict[str, Any]]:
         raise HostError("micromamba is not installed; install it, or use the hosts' with --python")
     rows = (line.split() for line in _PINS.read_text().splitlines())
     pins = {row[1]: row[2] for row in rows if row[:1] == [machine]}
-    argv = [
-        *("micromamba", "create", "--quiet", "--yes", "--no-deps", "--no-pyc"),
-        *("--prefix", str(prefix), "--relocate-prefix", _COMPILED_IN_PREFIX),
-        *("--platform", PLATFORMS[machine], "--override-channels", "--channel", "conda-forge"),
-    ]
-    subprocess.run([*argv, *pins], check=True)
+    # Apart, since conda would insist on the very SQLite that Python was built with, and for arm64
+    # that one needs ICU.
+    libraries = prefix.with_name("libraries")
+    _install([pin for pin in pins if pin.startswith("python=")], machine, prefix)
+    _install([pin for pin in pins if not pin.startswith("python=")], machine, libraries)
+    shutil.copytree(libraries, prefix, symlinks=True, dirs_exist_ok=True)
     packages = []
     for pin, sha256 in pins.items():
         package = json.loads((prefix / f"conda-meta/{pin.replace('=', '-')}.json").read_text())
@@ -103,6 +103,15 @@ def _download(machine: str, prefix: Path) -> list[dict[str, Any]]:
             raise HostError(f"{pin} has the hash {package['sha256']}, which {_PINS} does not list")
         packages.append(package)
     return packages
+
+
+def _install(pins: list[str], machine: str, prefix: Path) -> None:
+    argv = [
+        *("micromamba", "create", "--yes", "--no-deps", "--no-pyc"),
+        *("--prefix", str(prefix), "--relocate-prefix", _COMPILED_IN_PREFIX),
+        *("--platform", PLATFORMS[machine], "--override-channels", "--channel", "conda-forge"),
+    ]
+    subprocess.run([*argv, *pins], check=True, stdout=subprocess.DEVNULL)
 
 
 def _copy_what_is_needed(whole: Path, cut: Path) -> None:
