@@ -1,9 +1,16 @@
+import os
 import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from localsalt.tools import runtime
 from tests.packaging.support import BareHost, build
+from tests.programs import CACHE
+from tests.support.first_release import FIRST_RELEASE, unpack_first_release
 
 
 @pytest.fixture(scope="session")
@@ -28,6 +35,20 @@ def own_packages(tmp_path_factory):
     out = tmp_path_factory.mktemp("own")
     yield build(out, "--quick", "--format", "deb", "--format", "tar")
     shutil.rmtree(out)
+
+
+@pytest.fixture(scope="session")
+def released():
+    """The folder with the first release's packages, as its own code builds them."""
+    folder = CACHE / f"localsalt-released-{FIRST_RELEASE}"
+    if not folder.exists():
+        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
+            source = unpack_first_release(Path(scratch))
+            argv = [sys.executable, source / "packaging/build.py", "--out", f"{scratch}/out"]
+            argv.append("--quick")
+            subprocess.run(argv, env=os.environ | {"PYTHONPATH": str(source)}, check=True)
+            os.rename(f"{scratch}/out", folder)
+    return folder
 
 
 @pytest.fixture

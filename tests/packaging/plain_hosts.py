@@ -33,6 +33,10 @@ def plain_image(suite):
         "TESTHOST_SOURCES": str(folder / "sources.list"),
     }
     subprocess.run([TESTHOST, "build", "openssh-server"], env=os.environ | variables, check=True)
+    # Debian 13 mounts a tmpfs there, which would hide the tests' folders.
+    mask = folder / "images/current/etc/systemd/system/tmp.mount"
+    if not mask.is_symlink():
+        mask.symlink_to("/dev/null")
     return variables
 
 

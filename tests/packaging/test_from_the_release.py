@@ -2,18 +2,13 @@
 
 import json
 import os
-import subprocess
-import sys
-import tempfile
 from pathlib import Path
 
 import pytest
 
 from localsalt import __version__
-from tests.packaging.support import TOGETHER, BareHost, build
-from tests.programs import CACHE
+from tests.packaging.support import TOGETHER, BareHost
 from tests.support.edge import commits
-from tests.support.first_release import FIRST_RELEASE, unpack_first_release
 from tests.support.gitrepo import GitRepo
 from tests.support.host import wait_for
 from tests.support.keys import age_encrypt, block, new_age_key
@@ -26,25 +21,11 @@ PATIENCE = 300
 
 
 @pytest.fixture(scope="module")
-def released():
-    """The folder with the first release's .deb and tarball, as its own code builds them."""
-    folder = CACHE / f"localsalt-packages-{FIRST_RELEASE}"
-    if not folder.exists():
-        with tempfile.TemporaryDirectory(dir=CACHE) as scratch:
-            source = unpack_first_release(Path(scratch))
-            argv = [sys.executable, source / "packaging/build.py", "--out", f"{scratch}/out"]
-            argv += ["--quick", "--format", "deb", "--format", "tar"]
-            subprocess.run(argv, env=os.environ | {"PYTHONPATH": str(source)}, check=True)
-            os.rename(f"{scratch}/out", folder)
-    return folder
-
-
-@pytest.fixture(scope="module")
-def deb(tmp_path_factory):
+def deb(own_packages):
     """This checkout's, with a Python of its own. LOCALSALT_TEST_DEB names one that is built."""
     if built := os.environ.get("LOCALSALT_TEST_DEB"):
         return Path(built).resolve()
-    return build(tmp_path_factory.mktemp("deb"), "--quick", "--format", "deb")[".deb"]
+    return own_packages[".deb"]
 
 
 class Shop:

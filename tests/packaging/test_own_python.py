@@ -168,7 +168,7 @@ def test_it_bakes_an_image_that_needs_no_python(plain_host, own_packages, tmp_pa
         tar -xf {own_packages[".gz"]}
         mount -t overlay root root -o lowerdir=/,upperdir=upper,workdir=work
         localsalt-*/bin/localsalt bake root file://{repo.path} --enroll --id web
-        rm -r localsalt-* root/srv/seen; mount --rbind /dev root/dev
+        rm -r localsalt-* root/srv/seen; mount --rbind /dev root/dev; mount --rbind /tmp root/tmp
         echo 0123456789abcdef0123456789abcdef >root/etc/machine-id
     """)
     clone = f"{NO_PYTHON}; test ! -e /opt/localsalt/python; localsalt first-boot; localsalt apply"
@@ -200,7 +200,7 @@ def test_ssh_reaches_a_host_that_has_no_python(plain_host, unpacked, own_package
     assert ssh("web", "test.ping") == (True, 0)
     host.sh("rm -r /var/cache/localsalt-ssh")
     assert ssh("--tarball", own_packages[".gz"], "web", "test.ping") == (True, 1)
-    wait_for(lambda: host.sh("find /root -name '.localsalt-*'") == "")
+    wait_for(lambda: ".localsalt-" not in host.sh("ls -A /root"))
 
 
 def test_it_carries_its_licences_and_no_readline(unpacked):

@@ -7,7 +7,6 @@ import pytest
 
 from localsalt import __version__
 from tests.packaging.support import TOGETHER, BareHost, build
-from tests.support.first_release import unpack_first_release
 from tests.support.needs import need_program
 from tests.support.target import REPO
 
@@ -37,7 +36,7 @@ APT_SOURCE = "deb [signed-by=/etc/apt/keyrings/localsalt.asc] file:/srv/site/deb
 
 @pytest.fixture(scope="module")
 def top(own_packages, tmp_path_factory):
-    """It has the repository in site/, and the first release's packages in old/."""
+    """It has the repository in site/."""
     for program in ("gpg", "apt-ftparchive", "createrepo_c", "rpmsign"):
         need_program(program)
     top = tmp_path_factory.mktemp("repository")
@@ -52,28 +51,19 @@ def top(own_packages, tmp_path_factory):
         options = ["--quick", "--tree", top / "tree", "--repository", top / "site"]
         options += ["--sign-key", "ops@example.org"]
         build(top / "new", *options, "--format", "deb", "--format", "rpm")
-        _pack_first_release(top)
         yield top
         subprocess.run(["gpgconf", "--kill", "gpg-agent"], check=True)
 
 
-def _pack_first_release(top):
-    source = unpack_first_release(top)
-    argv = [sys.executable, source / "packaging/build.py", "--quick", "--out", top / "old"]
-    subprocess.run(
-        ["env", f"PYTHONPATH={source}", *argv, "--format=deb", "--format=rpm"], check=True
-    )
-
-
 @pytest.fixture
-def host(image, top):
-    with BareHost(top) as host:
+def host(image, top, released):
+    with BareHost(top, released) as host:
         host.sh(f"cp -r {top}/site /srv")
         yield host
 
 
-def test_apt_upgrades_the_release_and_refuses_a_changed_index(host, top):
-    host.install(*top.glob("old/*.deb"))
+def test_apt_upgrades_the_release_and_refuses_a_changed_index(host, released):
+    host.install(*released.glob("*.deb"))
     assert host.sh("localsalt --version") == "localsalt 0.1.0\n"
     host.write("/etc/apt/sources.list.d/localsalt.list", APT_SOURCE)
     assert "NO_PUBKEY" in host.run("apt-get", "update", check=False).output
@@ -88,12 +78,12 @@ def test_apt_upgrades_the_release_and_refuses_a_changed_index(host, top):
     assert "BADSIG" in host.run("apt-get", "update", check=False).output
 
 
-def test_dnf_upgrades_the_release_and_checks_both_signatures(host, top):
+def test_dnf_upgrades_the_release_and_checks_both_signatures(host, top, released):
     (top / "base.spec").write_text(BASE_SPEC)
     folders = [f"--define={name} {top}" for name in ("_topdir", "_dbpath")]
     subprocess.run(["rpmbuild", "--quiet", "-bb", *folders, top / "base.spec"], check=True)
     host.install("dnf")
-    host.run("rpm", "-i", "--nodeps", *top.glob("RPMS/noarch/*.rpm"), *top.glob("old/*.rpm"))
+    host.run("rpm", "-i", "--nodeps", *top.glob("RPMS/noarch/*.rpm"), *released.glob("*.rpm"))
     assert host.sh("localsalt --version") == "localsalt 0.1.0\n"
     host.write("/etc/yum.repos.d/localsalt.repo", DNF_REPO)
     dnf = "dnf -y --releasever=9"
