@@ -82,7 +82,7 @@ def test_dnf_upgrades_the_release_and_checks_both_signatures(host, top, released
     (top / "base.spec").write_text(BASE_SPEC)
     folders = [f"--define={name} {top}" for name in ("_topdir", "_dbpath")]
     subprocess.run(["rpmbuild", "--quiet", "-bb", *folders, top / "base.spec"], check=True)
-    host.install("dnf")
+    host.install("dnf", "rpm")
     host.run("rpm", "-i", "--nodeps", *top.glob("RPMS/noarch/*.rpm"), *released.glob("*.rpm"))
     assert host.sh("localsalt --version") == "localsalt 0.1.0\n"
     host.write("/etc/yum.repos.d/localsalt.repo", DNF_REPO)
