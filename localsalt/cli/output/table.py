@@ -19,7 +19,8 @@ def table_lines(value: Any, style: Style, indent: str = "") -> Iterator[str]:
         yield from (indent + style.paint("green", line) for line in str(value).splitlines())
         return
     for key in sorted(value, key=str):
-        yield f"{indent}{style.paint('cyan', key)}:"
+        label = str(key).replace("\n", "\\n")  # else it could pass for another host
+        yield f"{indent}{style.paint('cyan', label)}:"
         yield f"{indent}----------"
         if isinstance(value[key], list):
             yield from (indent + _STEP + line for line in _drawn(_rows(value[key]), style))

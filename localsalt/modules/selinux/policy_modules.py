@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import os
+import shutil
+import tempfile
 from typing import Any
 
 from localsalt.core.context import Context
@@ -52,7 +55,12 @@ def setsemod(ctx: Context, module: str, state: Any) -> bool:
 @function(needs_live=True)
 def install_semod(ctx: Context, module_path: str) -> bool:
     """Install a .pp or .cil file, from a path or a salt:// URL."""
-    return _semodule(ctx, f"--install={_sources.local_path(ctx, module_path)}")
+    source = _sources.local_path(ctx, module_path)
+    # semodule is confined, and may not read a state tree or our cache. It may read its own config.
+    with tempfile.TemporaryDirectory(prefix=".localsalt-", dir="/etc/selinux") as folder:
+        # The file's name becomes the module's.
+        copy = shutil.copyfile(source, os.path.join(folder, os.path.basename(source)))
+        return _semodule(ctx, f"--install={copy}")
 
 
 @function(needs_live=True)
