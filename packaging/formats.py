@@ -113,6 +113,8 @@ systemctl --quiet disable localsalt.service || true
 %defattr(-,root,root,-)
 %dir /etc/salt
 %dir /etc/salt/minion.d
+%dir /etc/salt/pki
+%dir /etc/salt/pki/minion
 %config(noreplace) /{config}
 /{prefix}
 /{unit}

@@ -19,6 +19,7 @@ from localsalt.tools import runtime
 FILES = Path(__file__).with_name("files")
 PREFIX = "usr/lib/localsalt"
 CONFIG = "etc/salt/minion.d/00-localsalt.conf"  # Salt's packages own /etc/salt/minion
+KEYS = "etc/salt/pki/minion"
 UNIT = "usr/lib/systemd/system/localsalt.service"
 UNIT_ALIAS = "usr/lib/systemd/system/salt-minion.service"
 _LICENCE = re.compile(r"(?i)licen[cs]e|copying|notice|authors")
@@ -30,6 +31,8 @@ def write_root(root: Path, tree: Path) -> Path:
     shutil.copy(FILES / "switch", root / PREFIX)
     (root / PREFIX / "switch").chmod(0o755)
     _write(root / CONFIG, (FILES / Path(CONFIG).name).read_bytes())
+    # Without this folder, cloud-init puts a pre-seeded key where no minion looks.
+    (root / KEYS).mkdir(mode=0o700, parents=True)
     _write(root / UNIT, _unit(tree).encode())
     os.symlink(Path(UNIT).name, root / UNIT_ALIAS)
     _write(root / "usr/share/doc/localsalt/copyright", _licences(tree).encode())

@@ -15,6 +15,7 @@ from localsalt.cli.commands import (  # noqa: F401, I001
     secret,
     ssh,
     enroll,
+    userdata,
 )
 from localsalt.cli.commands.common import app
 

@@ -16,4 +16,10 @@ if [ -d /run/systemd/system ]; then
             systemctl start localsalt.service || true
         fi
     fi
+    # The salt_minion module of an older cloud-init starts the service, and counts on the package
+    # to enable it. The second file is missing only while cloud-init is at work.
+    if [ -z "$was_there" ] && grep -qs '^salt_minion:' /var/lib/cloud/instance/cloud-config.txt &&
+        [ ! -e /var/lib/cloud/instance/boot-finished ]; then
+        systemctl enable localsalt.service || true
+    fi
 fi

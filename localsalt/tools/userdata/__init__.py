@@ -1,0 +1,1 @@
+"""`localsalt user-data`: cloud-init that installs localsalt and enrolls a new machine."""
