@@ -202,6 +202,7 @@ def test_a_bare_file_system_is_a_disk_too(tmp_path):
         (b"\xfd7zXZ\0", {}, "disk.img: this is xz"),
         (b"", {"output": "disk.img"}, "give --in-place"),
         (b"", {"output": "."}, "must be a plain file"),
+        (b"", {"output": "out.vmdk"}, "out.vmdk: a bake writes raw or qcow2"),
         (b"", {"output": "nowhere/out.img"}, "does not exist"),
         (b"", {"output": "out.img", "in_place": True}, "not both"),
         (b"", {"grow": ["2"]}, "is not a size"),
@@ -215,9 +216,22 @@ def test_mistaken_options(tmp_path, monkeypatch, content, options, cause):
         WorkingCopy(Options("disk.img", **options), print)
 
 
-def test_a_disk_that_is_in_use_is_refused(tmp_path):
-    disk = make_disk(tmp_path / "disk.img", 2, ONE_PARTITION, {})
-    copy = WorkingCopy(Options(str(disk), in_place=True), print)
+def test_the_output_cannot_be_a_backing_file_of_the_original(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    sh("qemu-img", "create", "-f", "qcow2", "base", "1M")
+    for name, below in (("middle", "base"), ("top", "middle")):
+        sh("qemu-img", "create", "-f", "qcow2", "-F", "qcow2", "-b", below, name)
+    with pytest.raises(UsageError, match="base: this is a backing file of top"):
+        WorkingCopy(Options("top", output="base"), print)
+    assert WorkingCopy(Options("top", in_place=True), print).output == str(tmp_path / "top")
+
+
+@pytest.mark.parametrize("used", ["original", "output"])
+def test_a_disk_that_is_in_use_is_refused(tmp_path, used):
+    original, output = (tmp_path / name for name in ("original", "output"))
+    original.touch()
+    disk = make_disk(tmp_path / used, 2, ONE_PARTITION, {})
+    copy = WorkingCopy(Options(str(original), output=str(output)), print)
     argv = [need_program("qemu-io"), "-f", "raw", disk]
     with subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as qemu:
         qemu.stdout.read(1)  # its prompt

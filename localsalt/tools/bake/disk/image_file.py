@@ -34,6 +34,13 @@ def has_snapshots(path: str) -> bool:
     return bool(json.loads(commands.check(argv)).get("snapshots"))
 
 
+def backing_files(path: str) -> list[str]:
+    """The files from which a qcow2 takes what it does not hold itself."""
+    argv = ["qemu-img", "info", "--output=json", "--backing-chain", "--force-share", "-f", QCOW2]
+    chain = json.loads(commands.check([*argv, os.path.abspath(path)]))
+    return [os.path.realpath(link["filename"]) for link in chain[1:]]
+
+
 def is_written_by_qemu(file: int) -> bool:
     """QEMU locks one byte of a disk for each thing that it does to it."""
     asked = _LOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, _WRITERS_BYTE, 1, 0)

@@ -21,6 +21,7 @@ from localsalt.tools.bake.root import resolve
 from localsalt.tools.bake.volumes import Volume, volumes_on
 
 POINT = "/run/localsalt-disk"  # every bake has its own view of it, and for others it stays empty
+_OTHER_SUFFIXES = (".vmdk", ".vdi", ".vhd", ".vhdx", ".gz", ".xz", ".zst")
 
 
 class WorkingCopy:
@@ -41,28 +42,29 @@ class WorkingCopy:
         _need_programs(image_file.QCOW2 in (kind, self._kind), bool(self._growth))
         if options.in_place and kind == image_file.QCOW2 and image_file.has_snapshots(self.output):
             raise UsageError("its snapshots would be lost; give --output", Location(options.root))
+        may_be_a_base = kind == image_file.QCOW2 and os.path.exists(self.output)
+        if may_be_a_base and self.output in image_file.backing_files(self._original):
+            cause = f"this is a backing file of {self._original}; give another --output"
+            raise UsageError(cause, Location(self.output))
 
     @contextlib.contextmanager
     def made(self) -> Iterator[int]:
         """The open raw copy."""
         with open(self._original, "rb") as original, image_file.unnamed_file(self._folder) as file:
-            self._check_unused(original.fileno())
+            self._lock(original.fileno())
+            _check_unused(self._original)
+            if os.path.exists(self.output):
+                _check_unused(self.output)
             image_file.read_into(file, self._original)
             yield file
 
-    def _check_unused(self, original: int) -> None:
-        """A copy of a disk that is being written would be torn."""
-        where = Location(self._original)
+    def _lock(self, original: int) -> None:
         kind = fcntl.LOCK_EX if self._options.in_place else fcntl.LOCK_SH
         try:
             fcntl.flock(original, kind | fcntl.LOCK_NB)
         except BlockingIOError:
+            where = Location(self._original)
             raise UsageError("it is being baked by another process", where) from None
-        if image_file.is_written_by_qemu(original):
-            raise UsageError("it is in use by QEMU; shut that machine down first", where)
-        argv = ["losetup", "--noheadings", "--output=NAME", "--associated", self._original]
-        if devices := commands.check(argv).split():
-            raise UsageError(f"it is in use as {devices[0]}; detach it first", where)
 
     @contextlib.contextmanager
     def mounted(self, file: int) -> Iterator[str]:
@@ -142,6 +144,16 @@ class WorkingCopy:
         self._say(f"warning: {place.folder} is empty and read-only in this bake, since {reason}")
 
 
+def _check_unused(path: str) -> None:
+    """A copy of a disk that is being written would be torn, and to replace one loses the writes."""
+    with open(path, "rb") as stream:
+        if image_file.is_written_by_qemu(stream.fileno()):
+            raise UsageError("it is in use by QEMU; shut that machine down first", Location(path))
+    argv = ["losetup", "--noheadings", "--output=NAME", "--associated", path]
+    if devices := commands.check(argv).split():
+        raise UsageError(f"it is in use as {devices[0]}; detach it first", Location(path))
+
+
 def _output_of(options: Options) -> str:
     if options.in_place and options.output is not None:
         raise UsageError("give --output or --in-place, not both")
@@ -154,6 +166,8 @@ def _output_of(options: Options) -> str:
         raise UsageError("this is the original; to replace it, give --in-place", where)
     if os.path.exists(path) and not os.path.isfile(path):
         raise UsageError("the output must be a plain file", where)
+    if given.lower().endswith(_OTHER_SUFFIXES):
+        raise UsageError("a bake writes raw or qcow2; convert that afterwards", where)
     if not os.path.isdir(os.path.dirname(path)):
         raise UsageError("the folder for the output does not exist", where)
     return path
