@@ -24,7 +24,7 @@ from localsalt.core.traits import (
 )
 from localsalt.core.tuples import NamedTuple
 from localsalt.modules._switches import switch
-from localsalt.modules.service import Unmasking, lift_masks, masks_to_lift
+from localsalt.modules.service import Unmasking, is_the_agents_alias, lift_masks, masks_to_lift
 from localsalt.modules.service.provider import Verb, services
 
 _REFUSED = {"enabled": "write 'enable'", "timeout": FOR_OTHER_SYSTEMS}
@@ -251,8 +251,7 @@ class _Service:
         self.wait = _seconds("wait", handling.wait)
 
     def converge(self, run: bool | None) -> Outcome:
-        if (run is False or self.enable is False) and self._is_the_agents_alias():
-            # Masterless trees turn Salt's daemon off. To obey would cut this host off for good.
+        if (run is False or self.enable is False) and is_the_agents_alias(self.ctx, self.name):
             return Converged(f"{self.name} is only a name of localsalt, which is left as it is")
         status = self.manager.status(self.name, self.handling.sig)
         if not status.exists:
@@ -284,10 +283,6 @@ class _Service:
             return self._missing(run=True)
         verbs = self._watch_verbs() if status.running else self._start_verbs()
         return self._pending(lambda: self._apply(verbs, toggle=False), list(verbs))
-
-    def _is_the_agents_alias(self) -> bool:
-        is_salts_name = self.name in ("salt-minion", "salt-minion.service")
-        return is_salts_name and self.manager.unit_of(self.name) == "localsalt.service"
 
     def _pending(self, apply: Callable[[], Applied], steps: list[str], note: str = "") -> Pending:
         return Pending({}, apply, f"{' and '.join(steps)} {self.name}{note}")

@@ -85,6 +85,21 @@ def test_static_units_and_aliases(shared_host):
     assert [(each["result"], each["changes"]) for each in states.values()] == [(True, {})] * 3
 
 
+def test_nothing_turns_the_agent_off_by_salts_name(shared_host):
+    add(shared_host, "localsalt", install="WantedBy=multi-user.target\nAlias=salt-minion.service")
+    shared_host.run("systemctl", "enable", "--now", "localsalt")
+    try:
+        for function in ("service.stop", "service.disable"):
+            assert "only a name of" in shared_host.salt_call(function, "salt-minion").output
+        assert shared_host.state("service.dead", "salt-minion", enable=False)["result"]
+        assert show(shared_host, "localsalt", "ActiveState")() == "active"
+        assert show(shared_host, "localsalt", "UnitFileState")() == "enabled"
+    finally:
+        shared_host.run("systemctl", "disable", "--now", "localsalt")
+        shared_host.run("rm", "/usr/lib/systemd/system/localsalt.service")
+        shared_host.run("systemctl", "daemon-reload")
+
+
 def test_masks(shared_host):
     add(shared_host, "hidden")
     probe = boot_state(shared_host, "hidden")

@@ -27,6 +27,17 @@ def masks_to_lift(ctx: Context, name: str, unmasking: Unmasking) -> list[bool]:
     return [runtime for runtime in asked if asked[runtime] and services(ctx).masked(name, runtime)]
 
 
+def is_the_agents_alias(ctx: Context, name: str) -> bool:
+    """Masterless trees turn Salt's daemon off. To obey would cut this host off for good."""
+    is_salts_name = name in ("salt-minion", "salt-minion.service")
+    return is_salts_name and services(ctx).unit_of(name) == "localsalt.service"
+
+
+def _spare(ctx: Context, name: str) -> bool:
+    ctx.warn(f"{name} is only a name of localsalt, which is left as it is unless you name it")
+    return True
+
+
 def lift_masks(ctx: Context, name: str, unmasking: Unmasking) -> None:
     for runtime in masks_to_lift(ctx, name, unmasking):
         services(ctx).set_masked(name, False, runtime)
@@ -52,6 +63,8 @@ def start(ctx: Context, name: str, no_block: bool = False, *, unmasking: Unmaski
 @function(needs_live=True, lenient=True)
 def stop(ctx: Context, name: str, no_block: bool | None = None) -> bool:
     """Stop a service. `no_block` is the default for the service that runs this call."""
+    if is_the_agents_alias(ctx, name):
+        return _spare(ctx, name)
     return _control(ctx, "stop", name, no_block, Unmasking())
 
 
@@ -114,6 +127,8 @@ def enable(ctx: Context, name: str, *, unmasking: Unmasking) -> bool:
 @function(refuses=_NO_ROOT, lenient=True)
 def disable(ctx: Context, name: str) -> bool:
     """Keep a service from starting at boot."""
+    if is_the_agents_alias(ctx, name):
+        return _spare(ctx, name)
     services(ctx).set_enabled(name, False)
     return True
 
