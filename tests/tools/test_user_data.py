@@ -9,6 +9,7 @@ import yaml
 from localsalt.core.errors import LocalsaltError
 from localsalt.tools.enroll.enroll import Options
 from localsalt.tools.userdata.document import FOLDER, Request, UserData
+from tests.support.needs import need_program
 from tests.support.target import BIN
 
 URL = "https://git.example.test/infra.git"
@@ -21,6 +22,11 @@ ODD = 'it\'s $(touch ran) `touch ran` "#1": {{ é }} \\n %s'
 def make(url=URL, **given):
     own = {key: given.pop(key) for key in Options._fields if key in given}
     return UserData(Request(Options(url, **own), **given))
+
+
+def new_key(path, kind, passphrase, *options):
+    argv = [need_program("ssh-keygen"), "-q", "-t", kind, "-N", passphrase, "-f", path, *options]
+    subprocess.run(argv, check=True)
 
 
 def files_of(text):
@@ -84,7 +90,7 @@ def test_a_file_with_a_bom_and_crlf_gives_the_same(tmp_path):
 )
 def test_credentials_get_a_warning_that_does_not_show_them(tmp_path, monkeypatch, given, named):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "private").write_text(PRIVATE)
+    new_key(tmp_path / "private", "ed25519", "")
     (warning,) = make(**PACKAGE | given).warnings
     assert named in warning and "t0ken" not in warning
 
@@ -110,5 +116,23 @@ def test_bad_input_is_refused(tmp_path, monkeypatch, given, cause):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "private").write_text(PRIVATE)
     (tmp_path / "signers").write_text(SIGNER)
+    with pytest.raises(LocalsaltError, match=cause):
+        make(**given)
+
+
+@pytest.mark.parametrize(
+    ("key", "given", "cause"),
+    [
+        (("ed25519", "hunter22"), {"deploy_key": "key"}, "key: this key has a passphrase"),
+        (("ecdsa", "hunter22", "-mPEM"), {"deploy_key": "key"}, "has a passphrase"),
+        (("ed25519", "hunter22"), {"identity": "key"}, "has a passphrase"),
+        (("ecdsa", ""), {"identity": "key"}, "^key is not"),
+        (("ed25519", ""), {"allowed_signers": "key.pub"}, "key.pub: this holds no line such as"),
+        (("ed25519", ""), {"known_hosts": "key.pub"}, "key.pub: this holds no line such as"),
+    ],
+)
+def test_a_key_that_no_machine_could_use_is_refused(tmp_path, monkeypatch, key, given, cause):
+    monkeypatch.chdir(tmp_path)
+    new_key("key", *key)
     with pytest.raises(LocalsaltError, match=cause):
         make(**given)

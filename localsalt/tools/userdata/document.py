@@ -15,6 +15,7 @@ import yaml
 from localsalt.core import saltyaml
 from localsalt.core.errors import Location, UsageError
 from localsalt.fileserver.git.address import is_path
+from localsalt.secrets.age import parse_identities
 from localsalt.tools.enroll.dropin import has_credentials
 from localsalt.tools.enroll.enroll import Options
 from localsalt.tools.enroll.grains import parse_grains
@@ -38,7 +39,10 @@ WantedBy=multi-user.target
 """
 _WAITS = ("5", "10", "20", "40", "80", "160")  # seconds, while cloud-init still waits
 _SMALLEST_LIMIT = 16 * 1024  # EC2's, in bytes
-_SSH_KEY = r"(?m)^[^#\n]*\bAAAA[\w+/]{20}"
+# A line of signers or of known hosts. That of a .pub file lacks the name in front.
+_NAMED_KEY = r"(?m)^[ \t]*[^#\s][^\n]*[ \t](ssh|ecdsa|sk)-\S+[ \t]+AAAA[\w+/]{20}"
+# PEM says so in words. OpenSSH's format starts with the name of a cipher, or `none`, in base64.
+_HAS_PASSPHRASE = r"[ ,]ENCRYPTED\b|b3BlbnNzaC1rZXktdjEAAAAA(?!BG5vbm)"
 
 
 class Request(NamedTuple):
@@ -135,19 +139,22 @@ class UserData:
         if options.status_repo is not None:
             yield f"--status-repo={self._git_address(options.status_repo, '--status-repo')}"
         if options.allowed_signers is not None:
-            self._add("signers", _read(options.allowed_signers, _SSH_KEY, "SSH public key"))
+            what = "line such as `ops@example.org ssh-ed25519 AAAA...`"
+            self._add("signers", _read(options.allowed_signers, _NAMED_KEY, what))
             yield f"--allowed-signers={FOLDER}/signers"
         if options.identity is not None:
-            self._add("identity", self._private_key(options.identity, "--identity"))
+            key = self._private_key(options.identity, "--identity", "AGE-SECRET-KEY-|PRIVATE KEY-")
+            parse_identities(key.encode(), options.identity)  # or it would fail on each machine
+            self._add("identity", key)
             yield f"--identity={FOLDER}/identity"
         yield url
 
     def _add_ssh_files(self, request: Request) -> None:
         if request.deploy_key is not None:
-            key = self._private_key(request.deploy_key, "--deploy-key")
+            key = self._private_key(request.deploy_key, "--deploy-key", "PRIVATE KEY-")
             self._add("/root/.ssh/id_ed25519", key)  # ssh reads any kind of key under this name
         if request.known_hosts is not None:
-            known = _read(request.known_hosts, _SSH_KEY, "SSH public key")
+            known = _read(request.known_hosts, _NAMED_KEY, "line such as ssh-keyscan prints")
             self._add("/etc/ssh/ssh_known_hosts", known, permissions="0644", append=True)
         urls = filter(None, [request.enroll.url, request.enroll.status_repo])
         if any(checked_address(url.strip()).scheme == "ssh" for url in urls):
@@ -158,9 +165,12 @@ class UserData:
                 if file is None
             ]
 
-    def _private_key(self, path: str, flag: str) -> str:
+    def _private_key(self, path: str, flag: str, pattern: str) -> str:
         self._credentials.append(flag)
-        return _read(path, "PRIVATE KEY-----|AGE-SECRET-KEY-", "private key", is_public=False)
+        key = _read(path, pattern, "private key", is_public=False)
+        if re.search(_HAS_PASSPHRASE, key):
+            raise UsageError("this key has a passphrase, and nobody would type it", Location(path))
+        return key
 
 
 def _read(path: str, pattern: str, what: str, is_public: bool = True) -> str:
