@@ -167,7 +167,7 @@ class _Installation:
     def _is_met(self, target: Target, newest: Mapping[str, Offer]) -> bool:
         have = self.manager.listing().installed.get(target.name)
         if not have:
-            return self.options.only_upgrade or self._is_provided(target)
+            return self.options.only_upgrade or self._is_us(target) or self._is_provided(target)
         if target.source:
             try:
                 path = transactions.source_path(self.ctx, target)
@@ -178,6 +178,15 @@ class _Installation:
             return not transactions.newer_version(self.manager, target.name, newest)
         compare, or_newer = self.manager.compare, self.policy.allow_updates
         return any(target.spec.allows(version, compare, or_newer) for version in have)
+
+    def _is_us(self, target: Target) -> bool:
+        """Salt's own package would remove ours, and with it the agent that runs this state."""
+        if target.name != "salt-minion" or target.source:
+            return False
+        is_us = "localsalt" in self.manager.providers(target.name)
+        if is_us and target.spec.conditions:
+            self.ctx.warn(f"localsalt stands in for {target}, since that would remove it")
+        return is_us
 
     def _is_provided(self, target: Target) -> bool:
         """A provider stands in only for a name that no real package has."""

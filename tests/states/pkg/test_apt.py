@@ -37,6 +37,8 @@ PACKAGES = [
     deb("foreign", architecture="i386"),
     deb("provider", provides="virtual (= 1), real"),
     deb("real"),
+    deb("localsalt", provides="salt-minion", conflicts="salt-minion"),
+    deb("salt-minion", "3007.1"),
     deb("suggester", recommends="extra"),
     deb("needy", depends="needed"),
     deb("needed"),
@@ -111,6 +113,19 @@ def test_epochs_architectures_globs_and_virtual_names(apt):
     }
     assert apt.state("pkg.installed", "real", test=True)["result"] is None, "it is not virtual"
     assert list(apt.state("pkg.removed", "glob-*")["changes"]) == ["glob-a", "glob-b"]
+
+
+def test_a_state_for_salts_minion_does_not_remove_localsalt(apt):
+    assert apt.state("pkg.installed", "salt-minion", test=True)["result"] is None
+    apt.install("localsalt")
+    states = apt.apply("""
+        any: {pkg.installed: [name: salt-minion]}
+        pinned: {pkg.installed: [pkgs: [salt-minion: '3007.1']]}
+        newest: {pkg.latest: [name: salt-minion, refresh: false]}
+    """).states
+    assert [(each["result"], each["changes"]) for each in states.values()] == [(True, {})] * 3
+    assert status(apt, "localsalt", "salt-minion")() == ["ii 1.0"]
+    apt.sh("dpkg --purge localsalt")
 
 
 def test_latest_keeps_an_edited_conffile_unless_told(apt):
