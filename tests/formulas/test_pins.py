@@ -37,7 +37,7 @@ def test_a_name_or_a_path_picks_the_folder(site, many):
 def test_a_formula_that_is_not_there_is_not_pinned(site, many):
     for args, cause in {
         ("--name", "ngnix"): "did you mean 'nginx'",
-        ("--name", "zzz"): "it has chrony, firewall",
+        ("--name", "zzz"): "it has chrony, containers, firewall",
         ("--path", "extras/none"): "has no folder 'extras/none'",
         ("--path", "../x"): "not a folder within",
     }.items():
