@@ -56,8 +56,8 @@ def setsemod(ctx: Context, module: str, state: Any) -> bool:
 def install_semod(ctx: Context, module_path: str) -> bool:
     """Install a .pp or .cil file, from a path or a salt:// URL."""
     source = _sources.local_path(ctx, module_path)
-    # semodule is confined, and may not read a state tree or our cache. It may read its own config.
-    with tempfile.TemporaryDirectory(prefix=".localsalt-", dir="/etc/selinux") as folder:
+    # semodule is confined, and may not map a file of a state tree. Those in its store it may.
+    with tempfile.TemporaryDirectory(prefix=".localsalt-", dir="/var/lib/selinux") as folder:
         # The file's name becomes the module's.
         copy = shutil.copyfile(source, os.path.join(folder, os.path.basename(source)))
         return _semodule(ctx, f"--install={copy}")
