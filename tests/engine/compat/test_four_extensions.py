@@ -8,6 +8,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.support.extensions import FOUR, REDIS, ExtendedHost, wheels_of
+from tests.support.host import wait_for
 from tests.support.needs import need_program
 
 pytestmark = pytest.mark.xdist_group("four_extensions")
@@ -112,6 +113,8 @@ def test_consul_states(extended, consul, configure):
     configure({"consul": {"token": ROOT_TOKEN}})
 
     def acls():
+        # Consul gives a new token its accessor in the background, which moves the index too.
+        wait_for(lambda: all(token["AccessorID"] for token in json.loads(consul("acl/tokens"))))
         return [acl for acl in json.loads(consul("acl/list")) if acl["Name"] == "till"]
 
     def three_step(function, **arguments):
