@@ -15,7 +15,7 @@ WITHOUT_EFFECT = (
     *("test.", "http.", "environ.", "stateconf.", "loop.", "saltutil."),
     *("event.", "slack.", "salt."),
 )
-PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/*.md"))]
+PAGES = [REPO / "README.md", *sorted(REPO.glob("docs/**/*.md"))]
 
 
 def test_every_state_has_a_three_step_test():
@@ -64,7 +64,7 @@ def test_the_tables_that_come_from_declarations_are_current():
     assert texts == [maker["with_tables"](text) for text in texts], "run `make docs`"
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(REPO)))
 def test_links_lead_somewhere(page):
     prose = re.sub(r"`[^`\n]*`", "", page.read_text())
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
