@@ -71,14 +71,14 @@ def _parser() -> argparse.ArgumentParser:
     add("words", nargs="*", help=argparse.SUPPRESS)
     add("--version", action="version", version=f"salt-call {release} (localsalt {__version__})")
     add("-V", "--versions-report", action="store_true", help="show the versions of the libraries")
-    add("-c", "--config-dir", metavar="DIR", help="default: /etc/salt")
+    add("-c", "--config-dir", metavar="DIR", help="the config folder; default: /etc/salt")
     add("--saltfile", metavar="FILE", help="default flags; else ./Saltfile or ~/.salt/Saltfile")
     add("-g", "--grains", action="store_true", help="show the grains")
     add("-d", "--doc", "--documentation", action="store_true", help="show a function's manual")
     add("-m", "--module-dirs", action="append", metavar="DIR", help="more execution modules")
     add("--states-dir", action="append", metavar="DIR", help="more state modules")
     add("--file-root", action="append", metavar="DIR", help="a state tree; repeat it for more")
-    add("--pillar-root", action="append", metavar="DIR", help="a pillar tree; likewise")
+    add("--pillar-root", action="append", metavar="DIR", help="a pillar tree; repeat it for more")
     add("--id", help="this host's id")
     add("--skip-grains", action="store_true", help="detect no grains")
     add("--no-parse", action="append", metavar="KEY,...", help="arguments to keep as text")
@@ -103,23 +103,56 @@ def _parser() -> argparse.ArgumentParser:
 def _add_output_flags(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     modes = [f"{mode}{suffix}" for mode in output.STATE_MODES for suffix in ("", "_id")]
-    add("--out", "--output", dest="output", choices=output.OUTPUTTERS)
-    add("--out-indent", "--output-indent", dest="output_indent", type=int, metavar="N")
-    add("--out-file", "--output-file", metavar="FILE")
-    add("--out-file-append", "--output-file-append", action="store_true")
-    add("--no-color", "--no-colour", dest="color", action="store_false", default=None)
-    add("--force-color", "--force-colour", action="store_true")
-    add("--state-output", "--state_output", choices=modes, metavar="|".join(output.STATE_MODES))
+    add("--out", "--output", dest="output", choices=output.OUTPUTTERS, help="the output's format")
+    add(
+        "--out-indent",
+        "--output-indent",
+        dest="output_indent",
+        type=int,
+        metavar="N",
+        help="indent it by N spaces",
+    )
+    add("--out-file", "--output-file", metavar="FILE", help="write it to this file")
+    add("--out-file-append", "--output-file-append", action="store_true", help="add to that file")
+    add(
+        "--no-color",
+        "--no-colour",
+        dest="color",
+        action="store_false",
+        default=None,
+        help="use no colour",
+    )
+    add("--force-color", "--force-colour", action="store_true", help="use colour even in a pipe")
+    add(
+        "--state-output",
+        "--state_output",
+        choices=modes,
+        metavar="|".join(output.STATE_MODES),
+        help="how much to show of each state",
+    )
     add(
         "--state-verbose",
         "--state_verbose",
         type=lambda text: bool(parse_value(text)),
         metavar="BOOL",
+        help="false hides the states that succeeded with no change",
     )
-    add("--output-diff", dest="state_output_diff", action="store_true", default=None)
-    add("-l", "--log-level", choices=LEVELS, metavar="LEVEL")
-    add("--log-file", metavar="FILE")
-    add("--log-file-level", dest="log_level_logfile", choices=LEVELS, metavar="LEVEL")
+    add(
+        "--output-diff",
+        dest="state_output_diff",
+        action="store_true",
+        default=None,
+        help="show only the states that changed or failed",
+    )
+    add("-l", "--log-level", choices=LEVELS, metavar="LEVEL", help="how much to log")
+    add("--log-file", metavar="FILE", help="write the log to this file too")
+    add(
+        "--log-file-level",
+        dest="log_level_logfile",
+        choices=LEVELS,
+        metavar="LEVEL",
+        help="the level for that file",
+    )
 
 
 def run(argv: list[str]) -> int:

@@ -28,6 +28,10 @@ def _log_target(text: str) -> str:
 
 def parse_flags(argv: list[str]) -> argparse.Namespace:
     """Exits, as argparse does, for `--help`, `--version` and a flag that we do not take."""
+    return _parser().parse_args(argv)
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "salt-minion", description="Run localsalt's agent in the foreground."
     )
@@ -35,14 +39,25 @@ def parse_flags(argv: list[str]) -> argparse.Namespace:
     release = ".".join(map(str, SALT_VERSION))
     add("--version", action="version", version=f"salt-minion {release} (localsalt {__version__})")
     add("-V", "--versions-report", action="store_true", help="show the versions of the libraries")
-    add("-c", "--config-dir", metavar="DIR", help="default: /etc/salt")
-    add("-l", "--log-level", choices=LEVELS, metavar="LEVEL")
-    add("--log-file", type=_log_target, metavar="FILE", help="below root_dir, if that is set")
-    add("--log-file-level", dest="log_level_logfile", choices=LEVELS, metavar="LEVEL")
+    add("-c", "--config-dir", metavar="DIR", help="the config folder; default: /etc/salt")
+    add("-l", "--log-level", choices=LEVELS, metavar="LEVEL", help="how much to log")
+    add(
+        "--log-file",
+        type=_log_target,
+        metavar="FILE",
+        help="log to this file too, below any root_dir",
+    )
+    add(
+        "--log-file-level",
+        dest="log_level_logfile",
+        choices=LEVELS,
+        metavar="LEVEL",
+        help="the level for that file",
+    )
     add("--disable-keepalive", action="store_true", help="always so: systemd restarts the agent")
     for names, advice in _REFUSED.items():
         add(*names, nargs="?", action=_Refused, const=advice, help=argparse.SUPPRESS)
-    return parser.parse_args(argv)
+    return parser
 
 
 def overrides_of(flags: argparse.Namespace) -> dict[str, str]:

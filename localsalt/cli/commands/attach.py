@@ -18,7 +18,11 @@ def attach(
         str | None, Option(metavar="F", help="The master's fingerprint, from `salt-key -F`.")
     ] = None,
 ) -> None:
-    """Take jobs from a Salt master, and go on converging from Git."""
+    """Take jobs from a Salt master, and go on converging from Git.
+
+    Exits with 1 if the master rejects this host's key, or its own key is not the expected one.
+    A master that is down, or has yet to accept the key, is no error: the agent keeps trying.
+    """
     from localsalt.cli.terminal.attach import attach
 
     finish(ctx, lambda config, _: attach(config, masters, finger))

@@ -73,6 +73,7 @@ def bake(
     """Converge a disk or a root file system that is not running.
 
     What needs a running system or a secret is deferred to the first boot, and listed.
+    Exits with 0 if every state is converged or deferred, 1 if no state ran, and 2 if one failed.
     """
     from localsalt.cli.terminal.bake import run
     from localsalt.tools.bake.options import Options

@@ -76,10 +76,14 @@ def _show_version(wanted: bool) -> None:
 def _common(
     ctx: typer.Context,
     config_dir: Annotated[
-        str | None, Option("--config-dir", "-c", metavar="DIR", help="Default: /etc/salt.")
+        str | None,
+        Option("--config-dir", "-c", metavar="DIR", help="The config folder. Default: /etc/salt."),
     ] = None,
     log_level: Annotated[
-        str | None, Option("--log-level", "-l", metavar="LEVEL", help="Such as info or debug.")
+        str | None,
+        Option(
+            "--log-level", "-l", metavar="LEVEL", help="How much to log, such as info or debug."
+        ),
     ] = None,
     version: Annotated[
         bool, Option("--version", callback=_show_version, is_eager=True, help="Show the version.")

@@ -24,7 +24,10 @@ app.add_typer(formula, name="formula")
 
 
 @app.command()
-def init(ctx: typer.Context, folder: Annotated[str, Argument(metavar="DIR")]) -> None:
+def init(
+    ctx: typer.Context,
+    folder: Annotated[str, Argument(metavar="DIR", help="The folder to make it in.")],
+) -> None:
     """Make a repository of states and pillar. No file is overwritten."""
     from localsalt.cli.terminal import enroll as terminal
 
@@ -79,7 +82,7 @@ def enroll(
 @formula.command()
 def add(
     ctx: typer.Context,
-    url: Annotated[str, Argument(metavar="NAME|URL")],
+    url: Annotated[str, Argument(metavar="NAME|URL", help="A formula's name, or a Git URL.")],
     name: Annotated[str | None, Option(help="Default: from the URL.")] = None,
     ref: Annotated[
         str | None, Option(help="The branch, tag or commit to follow. Default: the remote's HEAD.")
@@ -88,7 +91,9 @@ def add(
         str, Option(help="Its folder in that repository. Default: formulas/NAME, or the root.")
     ] = "",
     folder: Folder = ".",
-    more: Annotated[list[str] | None, Argument(metavar="[NAME]...")] = None,
+    more: Annotated[
+        list[str] | None, Argument(metavar="[NAME]...", help="More formulas to copy.")
+    ] = None,
 ) -> None:
     """Copy formulas that come with localsalt, or pin the one at a URL."""
     from localsalt.cli.terminal.enroll import add_formula
@@ -129,7 +134,7 @@ def list_pins(ctx: typer.Context, folder: Folder = ".") -> None:
 @formula.command()
 def remove(
     ctx: typer.Context,
-    names: Annotated[list[str], Argument(metavar="NAME...")],
+    names: Annotated[list[str], Argument(metavar="NAME...", help="The formulas to take out.")],
     folder: Folder = ".",
 ) -> None:
     """Take out pins, and copies that nobody has edited."""

@@ -23,7 +23,9 @@ def apply(
     json: Json = False,
     queue: Annotated[bool, Option("--queue", help="Wait for a run under way.")] = False,
     retry: Annotated[bool, Option("--retry", help="Try a quarantined revision again.")] = False,
-    now: Annotated[bool, Option("--now", help="Do not wait for this host's wave.")] = False,
+    now: Annotated[
+        bool, Option("--now", help="Do not wait for this host's wave, window or gate.")
+    ] = False,
     show_secrets: Annotated[bool, Option("--show-secrets", help="Do not mask secrets.")] = False,
     accept_rewrite: Annotated[
         bool, Option("--accept-rewrite", help="Take a bundle whose history was rewritten.")

@@ -16,7 +16,9 @@ def _text(metavar: str, text: str, *names: str) -> Any:
 def ssh(
     ctx: typer.Context,
     target: Annotated[str, Argument(metavar="TARGET", help="A glob of ids in the roster.")],
-    words: Annotated[list[str] | None, Argument(metavar="[FUNCTION [ARGUMENT]...]")] = None,
+    words: Annotated[
+        list[str] | None, Argument(metavar="[FUNCTION [ARGUMENT]...]", help="As for salt-call.")
+    ] = None,
     pcre: Annotated[bool, Option("--pcre", "-E", help="TARGET is a regular expression.")] = False,
     listed: Annotated[bool, Option("--list", "-L", help="TARGET is ids, with commas.")] = False,
     raw: Annotated[
@@ -48,7 +50,10 @@ def ssh(
         bool, Option("--accept-host-key", help="Store an unknown host key; never a changed one.")
     ] = False,
 ) -> None:
-    """Run a function on hosts that have nothing installed, or enroll them."""
+    """Run a function on hosts that have nothing installed, or enroll them.
+
+    Exits with 1 if a host gave no return, else with 2 if a function or state failed, else with 0.
+    """
     from localsalt.cli.terminal.ssh import Options, run
 
     options = Options(**{**ctx.params, "words": list(words or ())})
