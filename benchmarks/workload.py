@@ -6,6 +6,7 @@
 from tests.support.keys import block
 
 STATES_AN_APP = 10
+FILES_AN_APP = 7  # its folder and its link count too
 _MAP = """\
 {% import_yaml 'APP/defaults.yaml' as defaults %}
 {% set os = salt['grains.filter_by']({
@@ -50,12 +51,13 @@ APP-home:
     - makedirs: true
     - mode: '0755'
 """
-_REST = """
+_LINK = """
 APP-link:
   file.symlink:
     - name: {{ app.home }}/current.conf
     - target: {{ app.home }}/app.conf
-
+"""
+_REST = """
 APP-limits:
   file.serialize:
     - name: {{ app.home }}/limits.json
@@ -79,21 +81,29 @@ _TEMPLATES = {
     "env": "NAME=APP\nSHELL={{ app.shell }}\nWORKERS={{ app.workers }}\n",
     "site.conf": "# {{ app.name }}\nRedirect /APP http://localhost:{{ app.port }}/\n",
 }
-_FILES = {"README": "This is APP.\n" * 40, "run.sh": "#!/bin/sh\nexec APP --port PORT\n"}
+FILES = {"README": "This is APP.\n" * 40, "run.sh": "#!/bin/sh\nexec APP --port PORT\n"}
 
 
 def names(apps):
     return [f"app{number:04}" for number in range(apps)]
 
 
-def states(apps, top, more=()):
-    """Each app lives in a folder under `top`. `more` are other SLS names for the top file."""
+def states(apps, top, more=(), only_files=False):
+    """Each app lives in a folder under `top`. `more` are other SLS names for the top file.
+
+    With `only_files`, an app is its folder, three templated files, two plain ones and a link.
+    """
     sls = _IMPORT + _HOME + "".join(map(_TEMPLATED.format, _TEMPLATES))
-    sls += "".join(map(_PLAIN.format, _FILES)) + _REST
+    sls += "".join(map(_PLAIN.format, FILES)) + _LINK + ("" if only_files else _REST)
     one = {"init.sls": sls, "map.jinja": _MAP, "defaults.yaml": _DEFAULTS}
     one |= {f"files/{name}.jinja": _IMPORT + text for name, text in _TEMPLATES.items()}
-    one |= {f"files/{name}": text for name, text in _FILES.items()}
-    tree = {"top.sls": f"base:\n  '*': {[*names(apps), *more]}\n"}
+    one |= {f"files/{name}": text for name, text in FILES.items()}
+    return {"top.sls": f"base:\n  '*': {[*names(apps), *more]}\n"} | for_each_app(one, apps, top)
+
+
+def for_each_app(one, apps, top):
+    """A folder for each app, with the files of `one` and their APP, PORT and TOP filled in."""
+    tree = {}
     for number, app in enumerate(names(apps)):
         for path, text in one.items():
             filled = text.replace("APP", app).replace("PORT", str(10000 + number))
@@ -101,11 +111,16 @@ def states(apps, top, more=()):
     return tree
 
 
+def workers(number):
+    """The one value in which the host's data overrides the defaults of an app."""
+    return number % 7 + 1
+
+
 def pillar(apps, secrets=0, keyring=None):
     """One file an app. The first `secrets` of them have a password, encrypted for `keyring`."""
     tree = {"top.sls": f"base:\n  '*': {names(apps)}\n"}
     for number, app in enumerate(names(apps)):
-        lines, shebang = [f"workers: {number % 7 + 1}"], ""
+        lines, shebang = [f"workers: {workers(number)}"], ""
         if number < secrets:
             lines += block("password", keyring.encrypt(f"the secret of {app}")).splitlines()
             shebang = "#!yaml|gpg\n"

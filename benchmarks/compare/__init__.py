@@ -1,1 +1,1 @@
-"""Runs localsalt and Salt in turn on the same work, and says which targets are met."""
+"""Runs localsalt and its peers in turn on the same work, and says which targets are met."""

@@ -1,4 +1,4 @@
-"""Runs localsalt and Salt in turn on the same work, and says which targets are met.
+"""Runs localsalt and its peers in turn on the same work, and says which targets are met.
 
 Needs root. Exits with 1 if a target is missed, and with 2 if a run did not do its work.
 """
@@ -7,20 +7,19 @@ import argparse
 import compileall
 import ctypes
 import os
-import shlex
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.compare import download, idle, polling, runs, system, table
+from benchmarks.compare import download, idle, peers, polling, runs, system, table
 from benchmarks.compare.checks import Invalid
 from benchmarks.compare.programs import Bench, Program
 from tests.support.gitservers import HttpServer
 from tests.support.host import build_image
 from tests.support.keys import Keyring
-from tests.support.master import VERSION, salt_venv
+from tests.support.master import salt_venv
 from tests.support.target import BIN, REPO
 
 PAGE = REPO / "docs/performance.md"
@@ -29,7 +28,12 @@ ROWS = {
     "100": runs.small,
     "cold": runs.cold,
     "1000": runs.large,
+    "commit": runs.commit,
     "10000": runs.growth,
+    "cfengine100": peers.cfengine_small,
+    "cfengine1000": peers.cfengine_large,
+    "puppet100": peers.puppet_small,
+    "puppet1000": peers.puppet_large,
     "host": system.system,
     "idle": idle.idle,
     "poll": polling.poll,
@@ -43,7 +47,7 @@ def read_options():
     parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)} (default: all)")
     parser.add_argument("--runs", type=int, help="of each program in each row (default: by row)")
     parser.add_argument("--scale", type=float, default=1, help="shrink the work, as in 0.1")
-    parser.add_argument("--write", action="store_true", help=f"put the table in docs/{PAGE.name}")
+    parser.add_argument("--write", action="store_true", help=f"put these rows in docs/{PAGE.name}")
     options = parser.parse_args()
     if unknown := [name for name in options.rows if name not in ROWS]:
         parser.error(f"no row is named {unknown[0]}; there are {', '.join(ROWS)}")
@@ -72,8 +76,8 @@ def leave_the_network():
 
 
 def measure(bench):
-    """The rows, and the names of those whose runs went wrong."""
-    rows, invalid = [], []
+    """The table's rows by name, and the names of those whose runs went wrong."""
+    results, invalid = {}, []
     for name in bench.options.rows:
         started = time.monotonic()
         try:
@@ -83,22 +87,22 @@ def measure(bench):
             found = [table.Row(name, "a run did not do its work", met=False)]
             invalid.append(name)
         print(f"{name} took {time.monotonic() - started:.0f} s", *found, sep="\n", file=sys.stderr)
-        rows += found
-    return rows, invalid
+        results[name] = found
+    return results, invalid
 
 
-def report(rows, invalid, load, options):
+def report(results, invalid, load, options):
     """Returns the exit status."""
-    args = shlex.join(arg for arg in sys.argv[1:] if arg != "--write")
-    command = f"make bench ARGS={shlex.quote(args)}" if args else "make bench"
+    rows = [row for found in results.values() for row in found]
+    caption = f"From `make bench` on {table.hardware()}. The peers are {peers.versions()}."
     loads = f"The load average was {load:.1f} before and {os.getloadavg()[0]:.1f} after."
-    text = table.markdown(rows, VERSION, f"From `{command}` on {table.hardware()}. {loads}")
-    print(f"\n{text}", flush=True)
-    if invalid:
-        print(f"nothing was written; see above for {', '.join(invalid)}", file=sys.stderr)
-        return 2
+    print(f"\n{table.with_targets(rows)}\n\n{caption} {loads}", flush=True)
     if options.write:
-        table.replace_in(PAGE, text)
+        valid = {name: found for name, found in results.items() if name not in invalid}
+        table.replace_in(PAGE, valid, ROWS, caption)
+    if invalid:
+        print(f"there are no figures for {', '.join(invalid)}; see above", file=sys.stderr)
+        return 2
     return int(any(row.met is False for row in rows))
 
 
@@ -106,6 +110,7 @@ def main():
     options = read_options()
     os.umask(0o022)
     programs = install()
+    peers.unpack()
     if "host" in options.rows:
         build_image()
     leave_the_network()
@@ -115,8 +120,8 @@ def main():
         HttpServer(top, tls=False) as git,  # Salt refuses git:// addresses
         Keyring() as keyring,
     ):
-        rows, invalid = measure(Bench(programs, Path(top).resolve(), git, keyring, options))
-        return report(rows, invalid, load, options)  # now: removing the trees is slow
+        results, invalid = measure(Bench(programs, Path(top).resolve(), git, keyring, options))
+        return report(results, invalid, load, options)  # now: removing the trees is slow
 
 
 if __name__ == "__main__":

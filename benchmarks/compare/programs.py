@@ -1,4 +1,4 @@
-"""The two programs, and the scratch folders in which they take turns."""
+"""localsalt and Salt, and the scratch folders in which they take turns."""
 
 import json
 import os
@@ -53,18 +53,16 @@ def in_turn(sides, runs, measure):
     return [median(costs) for costs in zip(*rounds, strict=True)]
 
 
-class Side:
-    """One program's config, cache and managed files."""
+class Scratch:
+    """The folders for one program's config, cache and managed files."""
 
-    def __init__(self, program, folder, config):
-        self.program = program
-        self.top = folder / program.name
+    def __init__(self, name, folder):
+        self.name = name
+        self.top = folder / name
         self.etc, self.root, self.files = (self.top / name for name in ("etc", "root", "files"))
         self._work = folder / "work"
         self.env = {"PATH": os.environ["PATH"], "HOME": str(self.top), "LANG": "C.UTF-8"}
         self.etc.mkdir(parents=True)
-        options = SETTINGS | config | {"root_dir": self.root}
-        (self.etc / "minion").write_text(json.dumps(options, default=str))
         self.forget()
 
     def forget(self):
@@ -72,20 +70,32 @@ class Side:
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
 
-    def call(self, *args):
-        """The cost and output of a `salt-call`.
+    def run(self, *argv):
+        """The cost and output of a command, which must succeed.
 
-        Both programs run the same commit, so each has its files at `work` for its turn.
+        All programs manage the same paths, so each has its files at `work` for its turn.
         """
-        argv = [*STOPWATCH, self.program.bin / "salt-call", "--local", "-c", self.etc, *args]
+        streams = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True}
         self.files.rename(self._work)
         try:
-            done = subprocess.run(
-                argv, env=self.env, stdin=subprocess.DEVNULL, capture_output=True, text=True
-            )
+            done = subprocess.run([*STOPWATCH, *argv], env=self.env, **streams)
         finally:
             self._work.rename(self.files)
-        return Cost.of(self.program.name, done.returncode, done.stdout, done.stderr), done.stdout
+        return Cost.of(self.name, done.returncode, done.stdout, done.stderr), done.stdout
+
+
+class Side(Scratch):
+    """localsalt or Salt, with its config."""
+
+    def __init__(self, program, folder, config):
+        super().__init__(program.name, folder)
+        self.program = program
+        options = SETTINGS | config | {"root_dir": self.root}
+        (self.etc / "minion").write_text(json.dumps(options, default=str))
+
+    def call(self, *args):
+        """The cost and output of a `salt-call`."""
+        return self.run(self.program.bin / "salt-call", "--local", "-c", self.etc, *args)
 
     def first_run(self, states, *args):
         self.forget()
@@ -116,6 +126,7 @@ class Bench:
         self.keyring = keyring
         self.options = options
         self.trees = {}
+        self.repos = {}
 
     def runs(self, usual):
         return self.options.runs or usual
@@ -125,7 +136,8 @@ class Bench:
 
     def publish(self, name, states, pillar):
         """Commits both trees, and returns the config that reads them."""
-        GitRepo(self.top / name / "states.git").commit(states)
+        self.repos[name] = GitRepo(self.top / name / "states.git")
+        self.repos[name].commit(states)
         GitRepo(self.top / name / "pillar.git").commit(pillar)
         urls = (self.git.url(f"{name}/{repo}.git") for repo in ("states", "pillar"))
         return workload.config(*urls, self.keyring.folder)

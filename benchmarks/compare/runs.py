@@ -1,9 +1,12 @@
 """The rows that time `salt-call` on this machine."""
 
+import re
+
 from benchmarks import workload
 from benchmarks.compare import checks
-from benchmarks.compare.programs import in_turn, require_same_files
+from benchmarks.compare.programs import Side, in_turn, median, require_same_files
 from benchmarks.compare.table import Row, faster, smaller, spent
+from localsalt.gitops.confirmation.rehearsing import NEXT_CYCLE
 
 MOST_GROWTH = 11
 
@@ -12,14 +15,14 @@ class Tree:
     """The workload at one size, with a side for each program."""
 
     def __init__(self, bench, apps, secrets):
-        name = f"apps{apps}"
+        self.name = name = f"apps{apps}"
         apps = bench.scaled(apps)
         secrets = min(apps, bench.scaled(secrets))
         self.states = apps * workload.STATES_AN_APP
         self.label = f"{self.states:,} states, {secrets} secrets"
         states = workload.states(apps, bench.work(name))
-        config = bench.publish(name, states, workload.pillar(apps, secrets, bench.keyring))
-        self.ours, self.salt = self.sides = bench.sides(name, config)
+        self.config = bench.publish(name, states, workload.pillar(apps, secrets, bench.keyring))
+        self.ours, self.salt = self.sides = bench.sides(name, self.config)
 
     @classmethod
     def shared(cls, bench, apps, secrets):
@@ -61,14 +64,55 @@ def small(bench):
 def cold(bench):
     tree, runs = Tree.shared(bench, 100, 50), bench.runs(2)
     costs = tree.compare(runs, tree.first_run)
-    yield faster(f"first run, cold cache, {tree.label} (n={runs})", *costs, 5)
+    yield faster(f"first run, cold cache, {tree.label} (n={runs})", *costs, 8)
 
 
 def large(bench):
     tree, runs = Tree.shared(bench, 100, 50), bench.runs(3)
     ours, salt = tree.compare(runs, tree.no_change)
-    yield faster(f"no change, {tree.label} (n={runs})", ours, salt, 20)
+    yield faster(f"no change, {tree.label} (n={runs})", ours, salt, 50)
     yield smaller("peak memory of that", ours.peak, salt.peak, 0.5)
+
+
+def commit(bench):
+    """`localsalt apply` and `salt-call state.apply` take the same one-line commits.
+
+    Each commit changes a line of one app's SLS, and so the mode of a file. localsalt fetches it,
+    runs it and confirms it in a second process. It has a side of its own, whose records are those
+    of a host that only ever ran `apply`.
+    """
+    tree, runs = Tree.shared(bench, 100, 50), bench.runs(2)
+    repo, rounds = bench.repos[tree.name], []
+    ours = Side(bench.programs[0]._replace(name="cycles"), bench.top / tree.name, tree.config)
+    _localsalt(ours, "apply")
+    if not any(tree.salt.files.iterdir()):
+        tree.first_run(tree.salt)
+    for number in range(runs):
+        sls = repo.work / "app0000/init.sls"
+        mode = "0640" if number % 2 else "0600"
+        text = re.sub(r"mode: '06\d0'", f"mode: '{mode}'", sls.read_text(), count=1)
+        repo.commit({"app0000/init.sls": text})
+        cost = _localsalt(ours, "apply")[0]
+        _require_confirmed(ours)
+        salts, output = tree.salt.call("state.apply")
+        checks.require_summary(output, tree.states, changes=True)
+        taken = (ours.files / "app0000/app.conf").stat().st_mode & 0o777 == int(mode, 8)
+        checks.require(taken, "localsalt did not take the commit")
+        require_same_files(ours, tree.salt)
+        rounds.append((cost, salts))
+    if runs % 2:  # the other rows' side has yet to take the last commit
+        tree.ours.call("state.apply")
+    costs = map(median, zip(*rounds, strict=True))
+    yield faster(f"a one-line commit, with its confirmation, {tree.label} (n={runs})", *costs, 25)
+
+
+def _localsalt(side, *args):
+    return side.run(side.program.bin / "localsalt", "-c", side.etc, *args)
+
+
+def _require_confirmed(side):
+    last_run = _localsalt(side, "status", "--json")[1]
+    checks.require(NEXT_CYCLE in last_run, f"localsalt did not confirm the commit:\n{last_run}")
 
 
 def growth(bench):

@@ -109,4 +109,4 @@ def system(bench):
         costs = in_turn(sides, runs, lambda side: _apply(*side, sum(counts), changes=False))
         checks.require_same(*(_read(host, FACTS) for host in hosts), "the two hosts differ")
     what = f"{packages} packages, {services} services, {users} users"
-    yield faster(f"no change on a test host: {what} (n={runs})", *costs, 10)
+    yield faster(f"no change on a test host: {what} (n={runs})", *costs, 15)

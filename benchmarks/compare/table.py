@@ -11,16 +11,23 @@ START, END = "<!-- bench: start -->", "<!-- bench: end -->"
 
 
 class Row(NamedTuple):
+    """A line of the table. `theirs` is the figure of the program that `peer` names."""
+
     measure: str
     ours: str
-    salt: str = ""
+    theirs: str = ""
     ratio: str = ""
     target: str = ""
     met: bool | None = None
+    peer: str = "Salt"
+
+    def figures(self):
+        peer = self.peer if self.theirs else ""
+        return f"| {self.measure} | {self.ours} | {peer} | {self.theirs} | {self.ratio} |"
 
     def __str__(self):
         verdict = {True: "yes", False: "**no**", None: ""}[self.met]
-        return f"| {' | '.join([*self[:-1], verdict])} |"
+        return f"{self.figures()} {self.target} | {verdict} |"
 
 
 def megabytes(size):
@@ -35,9 +42,12 @@ def spent(cost):
     return f"{seconds(cost.wall)} (CPU {seconds(cost.cpu)}), {megabytes(cost.peak)}"
 
 
-def faster(measure, ours, salt, times):
-    ratio = salt.wall / ours.wall
-    return Row(measure, spent(ours), spent(salt), f"{ratio:.1f}x", f"{times}x", ratio >= times)
+def faster(measure, ours, theirs, times=None, peer="Salt"):
+    """A row of two costs. Its target, if it has one, is to be so many `times` as fast."""
+    ratio = theirs.wall / ours.wall
+    shown = f"{ratio:.{2 if ratio < 3 else 1}f}x"
+    row = Row(measure, spent(ours), spent(theirs), shown, peer=peer)
+    return row._replace(target=f"{times}x", met=ratio >= times) if times else row
 
 
 def smaller(measure, ours, salt, share):
@@ -56,15 +66,27 @@ def hardware():
     )
 
 
-def markdown(rows, salt_version, caption):
-    head = f"| measure | localsalt | Salt {salt_version} | ratio | target | met |"
-    wrapped = textwrap.fill(caption, 100, break_on_hyphens=False)
-    return "\n".join([head, "|---" * 6 + "|", *map(str, rows), "", wrapped])
+def with_targets(rows):
+    head = "| measure | localsalt | peer | the peer's figure | ratio | target | met |"
+    return "\n".join([head, "|---" * 7 + "|", *map(str, rows)])
 
 
-def replace_in(page, text):
+def replace_in(page, results, order, caption):
+    """Put the figures of `results`, which has rows by name, into the page's table.
+
+    The figures of other names stay. Each line ends in a comment with its name, by which a later
+    run finds it.
+    """
     before, _, rest = page.read_text().partition(START)
-    _, found, after = rest.partition(END)
+    old, found, after = rest.partition(END)
     if not found:
         raise SystemExit(f"{page} needs the lines {START} and {END}; it was left as it is")
+    lines = ["| measure | localsalt | peer | the peer's figure | ratio |", "|---" * 5 + "|"]
+    for name in order:
+        mark = f"<!--{name}--> |"
+        if name in results:
+            lines += [row.figures().removesuffix("|") + mark for row in results[name]]
+        else:
+            lines += [line for line in old.splitlines() if line.endswith(mark)]
+    text = "\n".join([*lines, "", textwrap.fill(caption, 100, break_on_hyphens=False)])
     page.write_text(f"{before}{START}\n\n{text}\n\n{END}{after}")

@@ -58,12 +58,21 @@ def test_a_run_that_changed_skipped_or_failed_is_refused(summary):
         checks.require_summary(f"Succeeded: {summary}\n", 10, changes=False)
 
 
-def test_only_the_table_of_the_page_is_replaced(tmp_path):
+def test_only_the_rows_that_ran_are_replaced_and_no_target_is_written(tmp_path):
     page = tmp_path / "page.md"
     page.write_text(f"above\n{table.START}\nold\n{table.END}\nbelow\n")
-    table.replace_in(page, "new")
-    assert page.read_text() == f"above\n{table.START}\n\nnew\n\n{table.END}\nbelow\n"
+    first = {name: [table.Row(name, "1 s", "9 s", "9x", "20x", met=False)] for name in "ab"}
+    table.replace_in(page, first, "ab", "first")
+    table.replace_in(page, {"a": [table.Row("a", "2 s")]}, "ab", "second")
+    assert page.read_text().splitlines() == [
+        *("above", table.START, ""),
+        "| measure | localsalt | peer | the peer's figure | ratio |",
+        "|---|---|---|---|---|",
+        "| a | 2 s |  |  |  <!--a--> |",
+        "| b | 1 s | Salt | 9 s | 9x <!--b--> |",
+        *("", "second", "", table.END, "below"),
+    ]
     page.write_text("no markers")
     with pytest.raises(SystemExit, match="left as it is"):
-        table.replace_in(page, "new")
+        table.replace_in(page, first, "ab", "new")
     assert page.read_text() == "no markers"

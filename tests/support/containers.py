@@ -5,14 +5,12 @@ In there the engine has its usual socket, and the product runs there too.
 
 import contextlib
 import ctypes
-import fcntl
 import gzip
 import io
 import json
 import os
 import subprocess
 import tarfile
-import tempfile
 import time
 import uuid
 from functools import cached_property
@@ -22,6 +20,7 @@ from pathlib import Path
 import pytest
 
 from localsalt import cli
+from tests.support.debs import unpacked
 from tests.support.needs import need_program, need_root
 from tests.support.site import Site, run_forked
 
@@ -51,19 +50,7 @@ network_backend = "cni"
 
 def programs():
     """The folder in which Debian's engines and registry are unpacked, on first use."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    cache.mkdir(exist_ok=True)
-    folder = cache / f"localsalt-engines-{uuid.uuid5(uuid.NAMESPACE_OID, PACKAGES).hex[:12]}"
-    with open(f"{folder}.lock", "w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        if not folder.exists():
-            with tempfile.TemporaryDirectory(dir=cache) as scratch:
-                download = ["apt-get", "-qq", "-o", "APT::Sandbox::User=root", "download"]
-                subprocess.run([*download, *PACKAGES.split()], cwd=scratch, check=True)
-                for package in Path(scratch).glob("*.deb"):
-                    subprocess.run(["dpkg-deb", "-x", package, f"{scratch}/tree"], check=True)
-                os.rename(f"{scratch}/tree", folder)
-    return folder
+    return unpacked("engines", PACKAGES)
 
 
 def wait_until(condition, what, seconds=120):
