@@ -46,6 +46,7 @@ format: $(VENV)/.dev
 docs: $(VENV)/.product
 	$(BIN)/python docs/make_reference.py
 	$(BIN)/python docs/make_commands.py
+	$(BIN)/python docs/make_lists.py
 
 # The .deb, the .rpm and the tarball, in dist/. ARGS=--help lists the options.
 packages: $(VENV)/.product

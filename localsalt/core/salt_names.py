@@ -1,7 +1,7 @@
 """The names in Salt 3006 and 3008 that localsalt did not have when they were listed.
 
-Only `unsupported.py` reads them, and it passes over any that exists by now. So a new module or
-function needs no edit here. `WHOLE_*` are modules, less those that `unsupported.py` names itself.
+Whatever reads them passes over any that exists by now. So a new module or function needs no edit
+here. `WHOLE_*` are modules, less those that `unsupported.py` names itself.
 `PARTS_OF_*` give the functions too, of modules that we have or are likely to add.
 """
 

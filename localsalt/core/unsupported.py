@@ -14,7 +14,7 @@ from functools import cache
 from localsalt.core import salt_names
 
 # What the modules manage -> their names, as states and as execution functions.
-_LEFT_OUT = {
+LEFT_OUT = {
     "containers": "dockerng swarm lxc lxd lxd_* kubernetes helm",
     "RabbitMQ": "rabbitmq rabbitmq_*",
     "issuing certificates": "x509_v2 tls ssh_pki",
@@ -57,7 +57,7 @@ def explain(kind: str, name: str, ours: Collection[str]) -> str | None:
     """`registry.why_lacking`, given the short names of the functions that the module has here."""
     module, _, short = name.partition(".")
     if ours:
-        if short in ours or short not in _parts(kind).get(module, ()):
+        if short in ours or short not in parts_of(kind).get(module, ()):
             return None
         what = f"this {'state' if kind == 'states' else 'function'} of Salt's"
     elif area := area_of(kind, module):
@@ -72,10 +72,10 @@ def explain(kind: str, name: str, ours: Collection[str]) -> str | None:
 
 def area_of(kind: str, module: str) -> str | None:
     """What a module that is left out would manage; None for any other name."""
-    if area := _key_with(_LEFT_OUT, module):
+    if area := _key_with(LEFT_OUT, module):
         return area
     whole = salt_names.WHOLE_STATES if kind == "states" else salt_names.WHOLE_MODULES
-    if module in whole.split() or module in _parts(kind) or extension_of(module):
+    if module in whole.split() or module in parts_of(kind) or extension_of(module):
         return "this module of Salt's"
     return None
 
@@ -94,7 +94,8 @@ def _key_with(table: dict[str, str], module: str) -> str | None:
 
 
 @cache
-def _parts(kind: str) -> dict[str, list[str]]:
+def parts_of(kind: str) -> dict[str, list[str]]:
+    """Module -> the names that Salt has in it and that we once lacked."""
     text = salt_names.PARTS_OF_STATES if kind == "states" else salt_names.PARTS_OF_MODULES
     entries = re.findall(r"^(\w+):(.*(?:\n .*)*)", text, re.MULTILINE)
     return {module: names.split() for module, names in entries}

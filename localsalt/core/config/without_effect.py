@@ -89,7 +89,7 @@ NEEDLESS = """
     tcp_authentication_retries tcp_pub_port tcp_pull_port tcp_reconnect_backoff unique_jid
     use_os_truststore username verify_env zmq_monitor
 """
-_NEEDLESS_FAMILIES = ("saltpip_", "winrepo_")
+NEEDLESS_FAMILIES = ("saltpip_", "winrepo_")
 _ADVICE = {key: advice for advice, keys in MISSED.items() for key in keys.split()}
 
 
@@ -105,7 +105,7 @@ def tell_of(config: Config, key: str) -> bool:
             cause = f"{key} is not supported, and has no effect: {_ADVICE[key]}"
             config.warnings.append(str(config.error(cause, key)))
         return True
-    if key in NEEDLESS.split() or key.startswith(_NEEDLESS_FAMILIES):
+    if key in NEEDLESS.split() or key.startswith(NEEDLESS_FAMILIES):
         config.needless.append(key)
         return True
     return False
