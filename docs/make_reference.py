@@ -2,11 +2,13 @@
 
 import importlib
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from localsalt.core.registry import Function, Kind, functions_of, module_names
 from localsalt.core.traits import InImage, Makes, Undo, nothing
+from localsalt.fileserver.git import options as git_options
+from localsalt.tools.review import profiles
 
 FOLDER = Path(__file__).parent / "reference"
 PAGES: dict[Kind, tuple[str, str]] = {
@@ -95,12 +97,6 @@ def _undone(entry: Function) -> str | None:
     return "; ".join(_UNDONE_BY[part] for part in entry.traits.undo)
 
 
-def _pure(entry: Function) -> str | None:
-    if callable(entry.traits.pure):
-        return "with some arguments"
-    return "always" if entry.traits.pure else None
-
-
 def _names(kind: Kind, wanted: Callable[[Function], object]) -> str:
     """The wanted entries, with `module.*` for all of a module."""
     words = []
@@ -124,6 +120,17 @@ def _table(kind: Kind, heads: list[str], describe: Callable[[Function], str | No
     return "\n".join(rows)
 
 
+def _quoted(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in sorted(set(names)))
+
+
+def _git_options() -> str:
+    rows = ["| Source | For all remotes, or for one | Only for one remote |", "|---|---|---|"]
+    for role, names in git_options._GLOBAL.items():
+        rows.append(f"| {role} | {_quoted(names)} | {_quoted(git_options._PER_REMOTE[role])} |")
+    return "\n".join(rows)
+
+
 # A page holds one of these between `<!-- make docs: NAME -->` and `<!-- end -->`.
 TABLES: dict[str, Callable[[], str]] = {
     "watched": lambda: _table("states", ["states", "what is watched"], _watched),
@@ -139,7 +146,8 @@ TABLES: dict[str, Callable[[], str]] = {
     ),
     "need a running system": lambda: _names("modules", lambda entry: entry.traits.needs_live),
     "rendered": lambda: _names("states", lambda entry: entry.traits.content),
-    "pure": lambda: _table("modules", ["functions", "really called"], _pure),
+    "git options": _git_options,
+    "profile options": lambda: _quoted(profiles.OPTIONS),
 }
 MARKED = re.compile(r"(<!-- make docs: (.*) -->\n)(?s:.*?)(<!-- end -->)")
 
@@ -150,7 +158,7 @@ def with_tables(text: str) -> str:
 
 
 if __name__ == "__main__":
-    for path in FOLDER.parent.glob("*.md"):
+    for path in FOLDER.parent.rglob("*.md"):
         path.write_text(with_tables(path.read_text()))
     FOLDER.mkdir(exist_ok=True)
     for kind, (file, _) in PAGES.items():

@@ -58,7 +58,7 @@ def test_the_reference_is_current(kind):
 
 def test_the_tables_that_come_from_declarations_are_current():
     maker = runpy.run_path(REPO / "docs/make_reference.py")
-    texts = [page.read_text() for page in (REPO / "docs").glob("*.md")]
+    texts = [page.read_text() for page in (REPO / "docs").rglob("*.md")]
     shown = [name for text in texts for _, name, _ in maker["MARKED"].findall(text)]
     assert sorted(shown) == sorted(maker["TABLES"])
     assert texts == [maker["with_tables"](text) for text in texts], "run `make docs`"
