@@ -161,7 +161,7 @@ class Signature:
         # The name that users give -> the group that holds it, if any, and its name in Python.
         self.parameters: dict[str, tuple[str | None, str]] = {}
         self._ordered = ordered
-        self._groups: dict[str, Any] = {}
+        self.groups: dict[str, Any] = {}
         self._text: set[str] = set()
         for name in declared:
             annotation = run.__annotations__.get(name)
@@ -181,7 +181,7 @@ class Signature:
         return [key for key in self.parameters if key not in self.defaults]
 
     def _add_group(self, name: str, group: Any) -> None:
-        self._groups[name] = group
+        self.groups[name] = group
         for field in group._fields:
             annotation = group.__annotations__[field]
             annotation = getattr(annotation, "__forward_arg__", annotation)
@@ -211,7 +211,7 @@ class Signature:
                 raise TypeError(f"needs the argument {key!r}")
 
         keywords: dict[str, Any] = {}
-        fields: dict[str, dict[str, Any]] = {name: {} for name in self._groups}
+        fields: dict[str, dict[str, Any]] = {name: {} for name in self.groups}
         for key, value in given.items():
             if key in self.parameters:
                 group, name = self.parameters[key]
@@ -223,7 +223,7 @@ class Signature:
                     fields[group][name] = value
             elif self.any_keywords:
                 keywords[key] = value
-        keywords.update({name: group(**fields[name]) for name, group in self._groups.items()})
+        keywords.update({name: group(**fields[name]) for name, group in self.groups.items()})
         if extra:
             return [keywords.pop(name) for name in self._ordered] + extra, keywords
         return [], keywords

@@ -36,6 +36,24 @@ class Fetching(NamedTuple):
     """How a download is verified. It needs `source_hash`, `skip_verify` or `use_etag`.
 
     Without a checksum it is fetched once in each run; with one, only if the cache lacks it.
+
+    Arguments:
+        source_hash: The source's checksum, such as `sha256=...`, or the URL or path of a file that
+            lists checksums. A download needs this, `skip_verify` or `use_etag`.
+        source_hash_name: The file name to look for in that list of checksums.
+        skip_verify: Accept the source without checking a checksum.
+        verify_ssl: Check the certificate of an HTTPS server.
+        use_etag: Accept a download without a checksum, and fetch it again only when the server's
+            ETag has changed.
+        signature: The URL of the source's detached signature, a list of such URLs, or True for an
+            inline signature.
+        source_hash_sig: As `signature`, but for the list of checksums that `source_hash` names.
+        signed_by_any: Fingerprints of keys, at least one of which must have signed.
+        signed_by_all: Fingerprints of keys, all of which must have signed.
+        keyring: The file that holds the signers' public keys.
+        gnupghome: The GnuPG folder that holds the signers' public keys.
+        sig_backend: The module whose function `verify` checks the signature, such as `gpg` or
+            `asymmetric`.
     """
 
     source_hash: str | None = None  # a checksum, or the source of a file that lists checksums

@@ -42,15 +42,28 @@ def _open_the_tree(ctx: Context) -> None:
         ctx.warn(f"the tree's own modules are left out: {error}")
 
 
-def _doc(entry: Function) -> str:
+def _heading(entry: Function) -> str:
     signature = entry.signature
     shown = [
         f"{name}={signature.defaults[name]!r}" if name in signature.defaults else name
         for name in signature.parameters
     ]
     shown += ["..."] if signature.any_positional or signature.any_keywords else []
+    return f"{entry.name}({', '.join(shown)})"
+
+
+def _doc(entry: Function) -> str:
     refused = f"\n\nNot supported: {', '.join(entry.refuses)}." if entry.refuses else ""
-    return f"{entry.name}({', '.join(shown)})\n\n{entry.doc}{refused}"
+    return f"{_heading(entry)}\n\n{entry.doc}{refused}"
+
+
+def _state_doc(entry: Function) -> str:
+    from localsalt.modules import _manual
+
+    module, _, short = entry.name.partition(".")
+    if functions_of("states", module).get(short) is not entry:  # a user's own
+        return _doc(entry)
+    return f"{_heading(entry)}\n\n{_manual.as_text(entry)}"
 
 
 def _argspec(entry: Function) -> dict[str, Any]:
@@ -73,7 +86,7 @@ def doc(ctx: Context, *patterns: Any) -> dict[str, str]:
 @function
 def state_doc(ctx: Context, *patterns: Any) -> dict[str, str]:
     """The manual of states, by module, name or glob."""
-    return {name: _doc(entry) for name, entry in _matching(ctx, "states", patterns).items()}
+    return {name: _state_doc(entry) for name, entry in _matching(ctx, "states", patterns).items()}
 
 
 @function(pure=True)

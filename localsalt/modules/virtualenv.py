@@ -14,6 +14,24 @@ from localsalt.modules import _installers
 
 
 class Making(NamedTuple):
+    """How an environment is made.
+
+    Arguments:
+        venv_bin: What makes it: the program `virtualenv`, a Python, or `venv` for Python's module.
+            By default it is virtualenv if that is installed, and otherwise `venv`.
+        system_site_packages: Let it see the system's Python packages.
+        distribute, use_vt: Refused if true.
+        clear: Empty it and make it afresh, every time.
+        python: The Python that it is for.
+        extra_search_dir: Folders in which virtualenv looks for the wheels of pip and setuptools.
+        never_download: True keeps virtualenv from downloading those wheels, and False has it
+            download them.
+        prompt: The name that a shell's prompt shows for it.
+        symlinks: With `venv`, True links to Python and False copies it.
+        upgrade: With `venv`, pass `--upgrade` when it is made.
+        user: The user who makes it and installs into it.
+    """
+
     venv_bin: str | None = None
     system_site_packages: bool = False
     distribute: bool = False

@@ -18,6 +18,10 @@ def configfile(ctx: Context, name: str, config: Any) -> Outcome:
 
     A list repeats its directive. A mapping is a section, with the text of its opening tag as
     `this`: `VirtualHost: {this: '*:80', ServerName: example.org}`.
+
+    Arguments:
+        name: The path of the file.
+        config: The list of directives.
     """
     old, new = files.read_text(name) or "", apache.config(ctx, name, config, edit=False)
     if old.strip() == new.strip():

@@ -1,4 +1,8 @@
-"""Config snippets of the Apache HTTP server on Debian. Have its service watch these states."""
+"""Config snippets of the Apache HTTP server on Debian. Have its service watch these states.
+
+Arguments:
+    name: The name of a file in /etc/apache2/conf-available, without `.conf`.
+"""
 
 from __future__ import annotations
 

@@ -1,4 +1,8 @@
-"""Modules of the Apache HTTP server on Debian. Have its service watch these states."""
+"""Modules of the Apache HTTP server on Debian. Have its service watch these states.
+
+Arguments:
+    name: The module, such as `rewrite`.
+"""
 
 from __future__ import annotations
 
@@ -12,7 +16,12 @@ from localsalt.states._apache import switched
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def enabled(ctx: Context, name: str) -> Outcome:
-    """Have a module enabled."""
+    """Have a module enabled.
+
+    Example:
+        rewrite:
+          apache_module.enabled
+    """
     return switched(ctx, MODULE, name, on=True)
 
 

@@ -23,6 +23,41 @@ from localsalt.states._postponing import lacks_user, postponed
 
 
 class Wanted(NamedTuple):
+    """Which archive is unpacked, when, and how.
+
+    Arguments:
+        source: The URL or path of the archive. Of a list, the first that exists is used.
+        archive_format: `tar` or `zip`. By default it is told from the source's name.
+        options: For tar: `--strip-components`, `--exclude`, `--transform`, `--wildcards`,
+            `--no-same-owner`, `--no-same-permissions`, `--numeric-owner`, `-k`, `-m`, `-p`, `-I`
+            and the compression flags. For zip: `-j`, `-n`, `-o`, `-q`, `-D` and `-x`. Both take
+            names of members. Any other option is an error.
+        tar_options: An older name for `options`.
+        list_options: A command that decompresses the archive, for a compression that is not known
+            here.
+        password: The password of a zip archive.
+        use_cmd_unzip: Drop setuid bits from a zip archive's files, as the program unzip does.
+        extract_perms: Give a zip archive's files the modes that it records.
+        source_hash_update: Unpack again whenever `source_hash` has changed.
+        skip_files_list_verify: If `source_hash` has not changed and the folder exists, neither
+            fetch the archive nor look for its members.
+        if_missing: Do nothing if this path exists.
+        enforce_toplevel: Fail if the archive has files, or more than one folder, at its top.
+        force: Replace what is of another type than in the archive, such as a file where a folder
+            belongs.
+        overwrite: Unpack in every run.
+        clean: Before unpacking, remove the archive's top-level entries from the folder.
+        clean_parent: Before unpacking, remove the whole folder.
+        user: The owner of all that is unpacked.
+        group: The group of all that is unpacked.
+        enforce_ownership_on: Apply `user` and `group` to this path in the folder, and all below it,
+            instead.
+        trim_output: The most names to list in the changes. True means 100.
+        keep_source: A download stays in the cache unless this is False. True keeps a `salt://`
+            source there too.
+        keep: An older name for `keep_source`.
+    """
+
     source: Any
     archive_format: str | None = None
     options: str | None = None
@@ -57,21 +92,18 @@ def _unpacked(ctx: Context, name: str, wanted: Wanted, fetching: Fetching) -> li
 def extracted(ctx: Context, name: str, *, wanted: Wanted, fetching: Fetching) -> Outcome:
     """Unpack a tar or zip archive into the folder `name`, unless all its members are there.
 
-    Nothing is ever written outside that folder. The compression is told from the content: gzip,
-    bzip2, xz and lzma are built in; zstd, lz4, lzip and lzop need their programs.
+    Nothing is ever written outside that folder. The compression is told from the content. gzip,
+    bzip2, xz and lzma are built in, while zstd, lz4, lzip and lzop need their programs.
 
-    Nothing is done if the path `if_missing` exists. `overwrite` unpacks in every run, and
-    `source_hash_update` whenever `source_hash` has changed; `skip_files_list_verify` trusts an
-    unchanged `source_hash` without fetching the archive. `force` replaces what has the wrong type;
-    `clean` first removes the archive's top-level entries, and `clean_parent` all of `name`.
-    `enforce_toplevel` refuses an archive that has more than one folder at its top. `user` and
-    `group` own all that is unpacked, or else `enforce_ownership_on`. `signature`,
-    `source_hash_sig` and the arguments that go with them are as in `file.managed`.
+    Arguments:
+        name: The absolute path of the folder.
 
-    `options` takes, for tar: --strip-components, --exclude, --transform, --wildcards, names of
-    members, --no-same-owner, --no-same-permissions, --numeric-owner, -k, -m, -p, -I and the
-    compression flags; for zip: -j, -n, -o, -q, -D, -x and names. Any other is refused.
-    `use_cmd_unzip` gives unzip's rule that a setuid bit is dropped.
+    Example:
+        /opt/printer:
+          archive.extracted:
+            - source: salt://shop/printer-1.4.tar.gz
+            - user: root
+            - group: root
     """
     _check(name, wanted, fetching)
     if wanted.if_missing and os.path.exists(wanted.if_missing):

@@ -1,4 +1,10 @@
-"""Commands and scripts as states. They run every time, unless a guard or a requisite says not."""
+"""Commands and scripts as states. They run every time, unless a guard or a requisite says not.
+
+Arguments:
+    func: The Python function.
+    args: A list of its positional arguments.
+    kws: A mapping of its keyword arguments.
+"""
 
 from __future__ import annotations
 
@@ -24,17 +30,43 @@ _WAITING = Converged("Waiting for a change")
 
 
 class Judging(NamedTuple):
+    """How a command's result becomes the state's.
+
+    Arguments:
+        stateful: The command says whether it has changed anything: its last line is like
+            `changed=yes comment='...'`, or all its output is JSON. `[test_name: COMMAND]` also
+            names a command for dry runs.
+        ignore_timeout: Succeed even if the command runs into its `timeout`.
+        user: Passed over, with a warning: use `runas`.
+    """
+
     stateful: Any = False
     ignore_timeout: bool = False
     user: str | None = None  # what Salt once called `runas`
 
 
 class Command(NamedTuple):
+    """Where a command runs, and where its errors go.
+
+    Arguments:
+        root: Run it in a chroot of this folder.
+        redirect_stderr: Merge its standard error into its standard output.
+    """
+
     root: str | None = None
     redirect_stderr: bool = False
 
 
 class Script(NamedTuple):
+    """Where a script comes from, and what it is given.
+
+    Arguments:
+        source: The URL or path of the script. By default it is the first word of `name`.
+        args: The script's arguments. By default they are the words of `name` after the first.
+        context: A mapping of variables for the template. They win over `defaults`.
+        defaults: A mapping of variables for the template.
+    """
+
     source: Any = None
     args: Any = None
     context: Any = None
@@ -45,11 +77,20 @@ class Script(NamedTuple):
 def run(
     ctx: Context, name: str, *, command: Command, judging: Judging, options: Options
 ) -> Outcome:
-    """Run a command through a shell. It takes the options of the function `cmd.run`.
+    """Run a command through a shell.
 
-    With `stateful`, the command says whether it changed anything: its last line is
-    `changed=yes comment='...'`, or its whole output is JSON. `stateful: [test_name: COMMAND]`
-    names a command for dry runs. `root` runs it in a chroot.
+    It runs, and reports a change, in every run. To prevent that, give it `creates`, `unless`,
+    `onlyif` or `onchanges`.
+
+    Arguments:
+        name: The command line.
+
+    Example:
+        make-token:
+          cmd.run:
+            - name: head -c 32 /dev/urandom | base64 > /etc/shop-token
+            - umask: '077'
+            - creates: /etc/shop-token
     """
     options = options._replace(python_shell=options.python_shell is not False)
 
@@ -77,9 +118,19 @@ def _script(ctx: Context, name: str, script: Script, options: Options) -> Source
 def script(
     ctx: Context, name: str, *, script: Script, judging: Judging, options: Options
 ) -> Outcome:
-    """Fetch a script and run it. `name` is its source, or any words and then its arguments.
+    """Fetch a script and run it.
 
-    With `template`, it is rendered with `defaults` and `context` as variables.
+    Arguments:
+        name: The script's source and then its arguments. With `source`, its first word is only a
+            label.
+        template: The engine, such as `jinja`, that first renders the script.
+
+    Example:
+        first-setup:
+          cmd.script:
+            - source: salt://shop/setup.sh
+            - args: /var/lib/shop-is-set-up
+            - creates: /var/lib/shop-is-set-up
     """
 
     def start(command: str) -> dict[str, Any]:
@@ -100,7 +151,11 @@ def script(
 def wait(
     ctx: Context, name: str, *, command: Command, judging: Judging, options: Options
 ) -> Outcome:
-    """As `cmd.run`, but only when something that it watches has changed."""
+    """As `cmd.run`, but only when something that it watches has changed.
+
+    Arguments:
+        name: The command line.
+    """
     return _WAITING
 
 
@@ -115,13 +170,23 @@ def wait(
 def wait_script(
     ctx: Context, name: str, *, script: Script, judging: Judging, options: Options
 ) -> Outcome:
-    """As `cmd.script`, but only when something that it watches has changed."""
+    """As `cmd.script`, but only when something that it watches has changed.
+
+    Arguments:
+        name: The script's source and then its arguments. With `source`, its first word is only a
+            label.
+        template: The engine, such as `jinja`, that first renders the script.
+    """
     return _WAITING
 
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.COMMAND)
 def call(ctx: Context, name: str, func: Any, args: Any = None, kws: Any = None) -> Outcome:
-    """Call a Python function, from an SLS written in Python."""
+    """Call a Python function, from an SLS written in Python.
+
+    Arguments:
+        name: Only a label.
+    """
     if not callable(func):
         raise UsageError("cmd.call needs a Python function as `func`")
 
@@ -142,7 +207,11 @@ def call(ctx: Context, name: str, func: Any, args: Any = None, kws: Any = None) 
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.COMMAND, only_reacts=True)
 def wait_call(ctx: Context, name: str, func: Any, args: Any = None, kws: Any = None) -> Outcome:
-    """As `cmd.call`, but only when something that it watches has changed."""
+    """As `cmd.call`, but only when something that it watches has changed.
+
+    Arguments:
+        name: Only a label.
+    """
     return _WAITING
 
 

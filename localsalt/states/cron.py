@@ -1,4 +1,8 @@
-"""Jobs and variables in users' crontabs. One that Salt has managed is adopted as it is."""
+"""Jobs and variables in users' crontabs. One that Salt has managed is adopted as it is.
+
+Arguments:
+    user: Whose crontab it is.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +24,17 @@ _VERBS = {"new": "add", "updated": "update", "removed": "remove"}
 
 
 class Entry(NamedTuple):
+    """Whose job it is, and how it stands in the crontab.
+
+    Arguments:
+        user: Whose crontab it is.
+        identifier: The name by which the job is found again. By default it is the command. Give
+            one, so that a changed command replaces the old job.
+        special: A word such as `'@reboot'` or `'@daily'`, in place of the five times.
+        comment: A comment to write above the job.
+        commented: Keep the job in the crontab, but switched off.
+    """
+
     user: str = "root"
     identifier: str | None = False  # type: ignore[assignment]  # False: the command; None: none
     special: str | None = None
@@ -32,6 +47,14 @@ class Entry(NamedTuple):
 
 
 class Template(NamedTuple):
+    """How a crontab is rendered.
+
+    Arguments:
+        template: The engine that renders the source, such as `jinja`.
+        context: A mapping of variables for the template. They win over `defaults`.
+        defaults: A mapping of variables for the template.
+    """
+
     template: str | None = None
     context: Any = None
     defaults: Any = None
@@ -52,10 +75,18 @@ def _crontab_of_entry(ctx: Context, entry: Entry) -> list[Managed]:
 def present(ctx: Context, name: str, *, times: Times, entry: Entry) -> Outcome:
     """Have the command `name` in the crontab of `user`.
 
-    `minute`, `hour`, `daymonth`, `month` and `dayweek` default to `*`; `random` or `'10:20'` draws
-    a value once. `special`, such as `'@reboot'`, replaces them. The job is known by `identifier`,
-    by default the command: give one, so that a changed command replaces the old job.
-    `commented` keeps the job, switched off.
+    A time that is not given is `*`.
+
+    Arguments:
+        name: The command.
+
+    Example:
+        nightly-backup:
+          cron.present:
+            - name: /usr/local/bin/backup --quiet
+            - identifier: nightly-backup
+            - hour: 3
+            - minute: random
     """
     table = cron.read_table(ctx, entry.user)
     edit = edits.set_job(table, name, entry.special or times, entry.labels(name))
@@ -66,8 +97,12 @@ def present(ctx: Context, name: str, *, times: Times, entry: Entry) -> Outcome:
 def absent(ctx: Context, name: str, *, times: Times, entry: Entry) -> Outcome:
     """Remove the job known by `identifier`, or by the command `name`.
 
-    With `special`, only if it runs at that time. The other arguments of `cron.present` may stay
-    in the state; they play no part in finding the job.
+    Arguments:
+        name: The command.
+        identifier: The name that the job was given. By default it is the command.
+        special: Remove the job only if it runs at this time, such as `'@reboot'`.
+        minute, hour, daymonth, month, dayweek, comment, commented: Passed over: they play no part
+            in finding the job.
     """
     table = cron.read_table(ctx, entry.user)
     edit = edits.remove_job(table, name, entry.labels(name).identifier, entry.special)
@@ -76,13 +111,22 @@ def absent(ctx: Context, name: str, *, times: Times, entry: Entry) -> Outcome:
 
 @state(manages=_crontab, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def env_present(ctx: Context, name: str, value: str | None = None, user: str = "root") -> Outcome:
-    """Set a variable, such as MAILTO, for the managed jobs of `user`."""
+    """Set a variable, such as MAILTO, for the managed jobs of `user`.
+
+    Arguments:
+        name: The variable.
+        value: Its value.
+    """
     return _outcome(ctx, user, name, edits.set_variable(cron.read_table(ctx, user), name, value))
 
 
 @state(manages=_crontab, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def env_absent(ctx: Context, name: str, user: str = "root") -> Outcome:
-    """Remove a variable from the crontab of `user`."""
+    """Remove a variable from the crontab of `user`.
+
+    Arguments:
+        name: The variable.
+    """
     name = name.strip()
     return _outcome(ctx, user, name, edits.remove_variable(cron.read_table(ctx, user), name))
 
@@ -127,8 +171,13 @@ def file(
 ) -> Outcome:
     """Make the source `name` the whole crontab of `user`.
 
-    Without `replace`, a crontab that has anything in it is left alone.
-    `backup: minion` keeps a copy of the old one, as for `file.managed`.
+    Arguments:
+        name: The URL or path of the crontab's text.
+        source_hash: The source's checksum, or the URL of a file that lists checksums. A download
+            needs it.
+        source_hash_name: The file name to look for in that list.
+        replace: With False, a crontab that has anything in it is left alone.
+        backup: With `minion`, keep a copy of the old crontab.
     """
     old = cron.raw_cron(ctx, user)
     if old.strip() and not replace:

@@ -1,4 +1,10 @@
-"""Containers of Docker or Podman."""
+"""Containers of Docker or Podman.
+
+Arguments:
+    name: The container's name.
+    image: The image, such as `nginx:1.27`. It is pulled only if the engine lacks it.
+    shutdown_timeout: The seconds that a container gets to stop, before it is killed.
+"""
 
 from __future__ import annotations
 
@@ -26,6 +32,16 @@ from localsalt.states._docker import asking, signs_of_life, subjects
 
 
 class Handling(NamedTuple):
+    """When a container is started and replaced.
+
+    Arguments:
+        force: Replace the container in every run.
+        start: With False, the container need only exist.
+        watch_action: What a watch does: `force` replaces the container, and a name such as `SIGHUP`
+            sends it that signal.
+        client_timeout: The most seconds for which a pull may be silent. The default is 600.
+    """
+
     force: bool = False
     start: bool = True
     watch_action: str = "force"
@@ -83,24 +99,114 @@ def _if_the_engine_answers(ctx: Context, name: str) -> Container | None:
 def running(
     ctx: Context, name: str, image: str, *, handling: Handling, reading: Reading, **options: Any
 ) -> Outcome:
-    """Have a container run from `image`, which is pulled only if the engine lacks it.
+    """Have a container run from an image.
 
-    It is replaced if its image or a setting differs, or with `force`. If the new one cannot be
-    pulled, created or started, or ends within `docker.settle` seconds (1), the old one runs on.
-    With `start: False` it need only exist. A watch replaces it, unless `watch_action` names a
-    signal such as `SIGHUP`. `client_timeout` is how long a pull may be silent (600 seconds).
+    It is replaced if its image or a setting differs. If the new one cannot be pulled, created or
+    started, the old one runs on. So it does if the new one ends within `docker.settle` seconds,
+    which is 1 unless the config or the pillar sets it.
 
-    These settings take Salt's forms and short names: auto_remove, binds, blkio_weight,
-    blkio_weight_device, cap_add, cap_drop, cgroup_parent, cgroupns, command, cpu_period, cpu_quota,
-    cpu_shares, cpuset_cpus, cpuset_mems, detach, device_cgroup_rules, device_read_bps,
-    device_read_iops, device_write_bps, device_write_iops, devices, dns, dns_opt, dns_search,
-    domainname, entrypoint, environment, extra_hosts, group_add, healthcheck, hostname, init,
-    ipc_mode, labels, links, log_config, log_driver, log_opt, mac_address, mem_limit,
-    mem_reservation, mem_swappiness, memswap_limit, nano_cpus, network_disabled, network_mode,
-    networks, oom_kill_disable, oom_score_adj, pid_mode, pids_limit, port_bindings, ports,
-    privileged, publish_all_ports, read_only, restart_policy, runtime, security_opt, shm_size,
-    stdin_open, stop_signal, stop_timeout, storage_opt, sysctls, tmpfs, tty, ulimits, user,
-    userns_mode, uts_mode, volume_driver, volumes, volumes_from and working_dir.
+    One that Salt or `docker run` has made is kept if it matches. A container is also replaced when
+    one that it links to, or whose network it shares, has been.
+
+    A list may also be written as text with commas. A size is in bytes, or like `512m`.
+
+    Arguments:
+        command: The command, as text or a list of words. Also called `cmd`.
+        entrypoint: The program that gets the command, in place of the image's.
+        environment: Variables, as a mapping or a list of `NAME=value`. Changes never show their
+            values. Also called `env`.
+        binds: Volumes or folders of the host to mount, each like `data:/var/lib/app` or
+            `/etc/app:/etc/app:ro`.
+        port_bindings: Ports to publish, each in quotes, like `'8080:80'` or
+            `'127.0.0.1:53:53/udp'`. Also called `publish`.
+        networks: The only networks that it joins. Each is a name, or a name with a list of
+            `aliases`, `links`, `ipv4_address`, `ipv6_address` or `link_local_ips`.
+        restart_policy: `no`, `always`, `unless-stopped`, `on-failure` or, with a limit,
+            `on-failure:5`. Also called `restart`.
+        healthcheck: A mapping with `test`, and any of `interval`, `timeout`, `start_period`,
+            `start_interval` and `retries`. A time is like `30s`.
+        user: The user who runs the command, inside the container.
+        working_dir: The folder in which the command runs. Also called `workdir`.
+        labels: Labels, as a mapping or a list of `name=value`. Also called `label`.
+        auto_remove: Have the engine remove the container when it ends. Also called `rm`.
+        blkio_weight: Its share of disk traffic, from 10 to 1000.
+        blkio_weight_device: Its share for each device, like `/dev/sda:200`.
+        cap_add: Capabilities to add, such as `NET_ADMIN`.
+        cap_drop: Capabilities to take away.
+        cgroup_parent: The control group below which it runs.
+        cgroupns: Its namespace of control groups: `host` or `private`.
+        cpu_period: The period for `cpu_quota`, in microseconds.
+        cpu_quota: The microseconds of processor time that it gets in each period.
+        cpu_shares: Its share of processor time, relative to other containers.
+        cpuset_cpus: The processors that it may use, like `0-2`. Also called `cpuset`.
+        cpuset_mems: The memory nodes that it may use.
+        detach: Passed over: it only matters to a terminal.
+        device_cgroup_rules: Rules for the devices that it may use, like `c 188:* rwm`.
+        device_read_bps, device_write_bps: The most bytes a second for each device, like
+            `/dev/sda:10m`.
+        device_read_iops, device_write_iops: The most operations a second for each device, like
+            `/dev/sda:500`.
+        devices: Devices of the host that it gets, like `/dev/ttyUSB0` or `/dev/sda:/dev/xvda:r`.
+        dns: The addresses of its name servers.
+        dns_opt: Options for its resolver. Also called `dns_option`.
+        dns_search: The domains that its resolver searches.
+        domainname: Its domain name.
+        extra_hosts: Entries for its /etc/hosts, each like `printer:192.0.2.9`.
+        group_add: Further groups for its user.
+        hostname: Its host name.
+        init: Run a small init as its first process.
+        ipc_mode: Its IPC namespace, such as `host` or `container:NAME`. Also called `ipc`.
+        links: Containers to link to, each `NAME` or `NAME:ALIAS`.
+        log_config: A mapping with `type` and `config`, in place of `log_driver` and `log_opt`.
+        log_driver: Where its logs go, such as `journald`.
+        log_opt: Options for the log driver, like `max-size=10m`. Without `log_driver`, they are for
+            the engine's usual one.
+        mac_address: Its MAC address.
+        mem_limit: The most memory that it may use. Also called `memory`.
+        mem_reservation: The memory to which it is held when the host is short.
+        mem_swappiness: How readily its memory is swapped out, from 0 to 100.
+        memswap_limit: The most memory and swap together, or -1 for no limit. Also called
+            `memory_swap`.
+        nano_cpus: The most processors that it may use, in billionths.
+        network_disabled: Give it no network.
+        network_mode: `bridge`, `host`, `none`, `container:NAME` or the name of a network.
+        oom_kill_disable: Do not kill it when it runs out of memory.
+        oom_score_adj: How readily it is killed when the host is out of memory, from -1000 to 1000.
+        pid_mode: Its namespace of processes, such as `host`.
+        pids_limit: The most processes that it may have.
+        ports: Ports of the container to expose without publishing them. Also called `expose`.
+        privileged: Give it all capabilities, and the host's devices.
+        publish_all_ports: Publish each exposed port on one that the engine picks. Also called
+            `publish_all`.
+        read_only: Make its root file system read-only.
+        runtime: The runtime that runs it, such as `runc`.
+        security_opt: Security options, such as `no-new-privileges`. Also called `security_opts`.
+        shm_size: The size of its /dev/shm.
+        stdin_open: Keep its standard input open. Also called `interactive`.
+        stop_signal: The signal that stops it.
+        stop_timeout: The seconds that the engine waits after that signal, before it kills it.
+        storage_opt: Options for the storage driver, as a mapping or a list of `name=value`.
+        sysctls: Kernel parameters, as a mapping or a list of `name=value`. Also called `sysctl`.
+        tmpfs: Folders to keep in memory, each like `/tmp` or `/tmp:size=64m`.
+        tty: Give it a terminal.
+        ulimits: Limits, each like `nofile=1024` or, with a hard limit, `nofile=1024:4096`. Also
+            called `ulimit`.
+        userns_mode: Its namespace of users, such as `host`. Also called `user_ns_mode`.
+        uts_mode: Its namespace for the host name, such as `host`.
+        volume_driver: The driver for its volumes.
+        volumes: Paths in the container that each get an unnamed volume. Also called `volume`.
+        volumes_from: Containers whose volumes it mounts too.
+        ...: Refused: any other argument is an error.
+
+    Example:
+        till:
+          docker_container.running:
+            - image: registry.example.com/shop/till:2.4.1
+            - restart_policy: unless-stopped
+            - port_bindings: ['127.0.0.1:8080:80']
+            - binds: ['till-data:/var/lib/till']
+            - environment:
+                CURRENCY: EUR
     """
     _checked(ctx, name, image, reading, **options)
     wanted = _Wanted(ctx, name, image, settings_of(options, reading), handling)
@@ -239,7 +345,13 @@ def stopped(
     unpause: bool = False,
     error_on_absent: bool = True,
 ) -> Outcome:
-    """Have a container, or several `containers`, stopped. A paused one needs `unpause`."""
+    """Have containers stopped.
+
+    Arguments:
+        containers: A list of containers, in place of `name`.
+        unpause: Stop a paused container too. Otherwise one fails the state.
+        error_on_absent: Fail if a container does not exist.
+    """
     names = subjects(name, "containers", containers)
 
     def look() -> Outcome:
@@ -272,7 +384,11 @@ def stopped(
 
 @state(manages=nothing, undo=Undo.CONTAINERS, in_image=InImage.NEEDS_LIVE)
 def absent(ctx: Context, name: str, force: bool = False) -> Outcome:
-    """Have no such container. One that runs needs `force`. Its volumes and its image stay."""
+    """Have no such container. Its volumes and its image stay.
+
+    Arguments:
+        force: Remove it even if it runs. Otherwise that fails the state.
+    """
 
     def look() -> Outcome:
         old = look_up(ctx, "container", name)
@@ -302,9 +418,11 @@ def run(
 ) -> Outcome:
     """Run a container to its end at every run, unless `creates`, `unless` or the like forbid it.
 
-    It takes the settings of `docker_container.running`. An exit status other than 0 fails it,
-    unless it says `failhard: False`. With `bg`, nothing waits for it. An earlier container of that
-    name needs `replace`, and `force` if it still runs; `auto_remove` leaves none.
+    An exit status other than 0 fails the state, unless it has `failhard: False`.
+
+    Arguments:
+        ...: The settings of `docker_container.running`, such as `command` and `binds`. With
+            `auto_remove`, no container is left behind.
     """
     _checked(ctx, name, image, reading, **options)
     settings = settings_of(options, reading)

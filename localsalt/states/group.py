@@ -1,4 +1,9 @@
-"""Groups and their members."""
+"""Groups and their members.
+
+Arguments:
+    name: The group's name.
+    local: Refused if true.
+"""
 
 from __future__ import annotations
 
@@ -47,9 +52,19 @@ def present(
 ) -> Outcome:
     """Make sure that a group exists.
 
-    `members` is the whole list of its users. Otherwise `addusers` and `delusers` name some who
-    must and must not be in it. `system` takes a new group's number from the system range, and
-    `non_unique` allows a `gid` that another group has. `local: True` is refused.
+    Arguments:
+        gid: The group's number.
+        system: Give a new group a number from the range for system groups.
+        addusers: A list of users who must be in it.
+        delusers: A list of users who must not be in it.
+        members: The whole list of its users, in place of `addusers` and `delusers`.
+        non_unique: Allow a `gid` that another group has.
+
+    Example:
+        shop:
+          group.present:
+            - system: true
+            - addusers: [www-data]
     """
     _accounts.refuse_local(local)
     if members is not None and (addusers or delusers):
@@ -101,7 +116,7 @@ def _mend(ctx: Context, name: str, wanted: _Wanted, non_unique: bool) -> Failed 
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def absent(ctx: Context, name: str, local: bool = False) -> Outcome:
-    """Make sure that a group does not exist. `local: True` is refused."""
+    """Make sure that a group does not exist."""
     _accounts.refuse_local(local)
     if not group.info(ctx, name):
         return Converged(f"There is no group {name}")

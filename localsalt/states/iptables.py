@@ -1,4 +1,15 @@
-"""Packet filter rules, through iptables (`family` ipv4) or ip6tables (ipv6)."""
+"""Packet filter rules, through iptables (`family` ipv4) or ip6tables (ipv6).
+
+Arguments:
+    name: Only a label.
+    table: The table, such as `filter` or `nat`.
+    family: `ipv4` or `ipv6`.
+    chain: The chain, such as `INPUT`.
+    save: True writes all running rules to the file that the system loads at boot. A path writes
+        them there.
+    ...: Any other argument is an option of the rule, under its name in iptables, such as `source`,
+        `dport`, `match` or `comment`. A value that starts with `!` is negated.
+"""
 
 from __future__ import annotations
 
@@ -131,9 +142,25 @@ def append(
 ) -> Outcome:
     """Make sure that `chain` has a rule, adding it at the end.
 
-    The other arguments make the rule, as in `iptables.build_rule`. `save` writes all running rules
-    to the file that the system loads at boot, or to the file that it names. `rules` is a list of
-    mappings, each with the arguments of one rule; the state's own arguments are their defaults.
+    Arguments:
+        chain: The chain, such as `INPUT`. It must be given.
+        jump: What becomes of a packet that matches, such as `ACCEPT`. Also called `target`.
+        protocol: The protocol, such as `tcp`. Also called `proto`.
+        connstate: The states of the connection, such as `NEW` or `RELATED,ESTABLISHED`.
+        if, of: The interface by which a packet comes in, and that by which it goes out.
+        save: True writes all running rules to the file that the system loads at boot. A path writes
+            them there.
+        rules: A list of mappings, each with the arguments of one rule. The state's own arguments
+            are their defaults.
+
+    Example:
+        allow-https:
+          iptables.append:
+            - chain: INPUT
+            - protocol: tcp
+            - dport: 443
+            - jump: ACCEPT
+            - save: true
     """
     if rule.get("position") not in (None, "", "last"):
         ctx.warn(f"{name}: iptables.append has no position; did you mean iptables.insert?")
@@ -144,9 +171,13 @@ def append(
 def insert(
     ctx: Context, name: str, table: str = "filter", family: str = "ipv4", **rule: Any
 ) -> Outcome:
-    """Make sure that `chain` has a rule, adding it at `position`: 1 is first, -1 before the last.
+    """Make sure that `chain` has a rule, adding it at `position`.
 
-    A rule that is elsewhere in the chain stays there. The rest is as in `iptables.append`.
+    A rule that is elsewhere in the chain stays there.
+
+    Arguments:
+        position: Where the rule goes: 1 is first, and -1 is before the last. It must be given.
+        ...: The arguments of `iptables.append`.
     """
     return _rules(ctx, "insert", {"name": name, "table": table, "family": family, **rule})
 
@@ -157,15 +188,20 @@ def delete(
 ) -> Outcome:
     """Make sure that `chain` does not have a rule, wherever it stands.
 
-    With `position` and no rule, whatever stands there is deleted, in every run. The rest is as in
-    `iptables.append`.
+    Arguments:
+        position: With no rule given, delete whatever stands at this place, in every run.
+        ...: The arguments of `iptables.append`.
     """
     return _rules(ctx, "delete", {"name": name, "table": table, "family": family, **rule})
 
 
 @state(manages=nothing, undo=Undo.FILES | Undo.FIREWALL, in_image=InImage.AT_BOOT)
 def chain_present(ctx: Context, name: str, table: str = "filter", family: str = "ipv4") -> Outcome:
-    """Make sure that a chain exists."""
+    """Make sure that a chain exists.
+
+    Arguments:
+        name: The chain.
+    """
     return decide(
         ctx,
         program(family),
@@ -178,7 +214,11 @@ def chain_present(ctx: Context, name: str, table: str = "filter", family: str = 
 
 @state(manages=nothing, undo=Undo.FILES | Undo.FIREWALL, in_image=InImage.AT_BOOT)
 def chain_absent(ctx: Context, name: str, table: str = "filter", family: str = "ipv4") -> Outcome:
-    """Make sure that a chain does not exist. Its rules go with it."""
+    """Make sure that a chain does not exist. Its rules go with it.
+
+    Arguments:
+        name: The chain.
+    """
 
     def check_removable() -> None:
         # Found out first, or the chain would be left in use but empty.
@@ -210,7 +250,11 @@ def set_policy(
     family: str = "ipv4",
     save: Any = False,
 ) -> Outcome:
-    """Make sure that a built-in chain has a policy. `save` is as in `iptables.append`."""
+    """Make sure that a built-in chain has a policy.
+
+    Arguments:
+        policy: `ACCEPT` or `DROP`.
+    """
 
     def is_set() -> bool:
         same = chains.get_policy(ctx, table, chain, family) == policy

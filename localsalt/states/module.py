@@ -1,4 +1,10 @@
-"""Execution functions as states."""
+"""Execution functions as states.
+
+Arguments:
+    name: The function to call, if no argument names one.
+    ...: Each argument with a dot in its name is a function to call, with a list of that function's
+        arguments. In the older form, they are the arguments of the function `name`.
+"""
 
 from __future__ import annotations
 
@@ -32,9 +38,22 @@ def _called(ctx: Context, name: str, **arguments: Any) -> dict[str, str]:
 def run(ctx: Context, name: str, **arguments: Any) -> Outcome:
     """Call execution functions, every time.
 
-    Either list them, each with its arguments (`- test.echo: [hello]`), or name one as `name` and
-    give its arguments beside it, with `m_name` for its own `name` and `kwargs` for extra ones.
-    `returner` names a returner that is sent each function's return, as `ret`.
+    In the older form, where `name` is the function, write `m_name` for the function's own `name`,
+    and put further keywords under `kwargs`.
+
+    Arguments:
+        returner: A returner that is sent what each function returns.
+
+    Example:
+        /etc/systemd/system/shop.service:
+          file.managed:
+            - source: salt://shop/shop.service
+
+        load-units:
+          module.run:
+            - service.systemctl_reload: []
+            - onchanges:
+              - file: /etc/systemd/system/shop.service
     """
     returner = arguments.pop("returner", None)
     if names := _listed(arguments):
@@ -64,7 +83,11 @@ def run(ctx: Context, name: str, **arguments: Any) -> Outcome:
     only_reacts=True,
 )
 def wait(ctx: Context, name: str, **arguments: Any) -> Outcome:
-    """As `module.run`, but only when something that it watches has changed."""
+    """As `module.run`, but only when something that it watches has changed.
+
+    Arguments:
+        returner: A returner that is sent what each function returns.
+    """
     return Converged("Waiting for a change")
 
 

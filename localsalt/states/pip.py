@@ -1,7 +1,4 @@
-"""Python packages.
-
-`bin_env` is a virtual environment, a pip or a Python; without it, the pip on PATH is used.
-"""
+"""Python packages."""
 
 from __future__ import annotations
 
@@ -45,12 +42,19 @@ def installed(
     index: Index,
     dropped: Dropped,
 ) -> Outcome:
-    """Install `name` or `pkgs`: requirements such as `django >= 4, < 5`, paths or URLs.
+    """Install Python packages that are missing or at the wrong version.
 
-    With `requirements` (files, also at `salt://`) or `editable`, those are installed instead.
-    `upgrade` takes the newest version allowed. `env_vars` is added to pip's environment, and
-    `extra_args` to its arguments; the rest are pip's options of the same names. Options that pip
-    has dropped, such as `use_wheel` and `download`, are refused.
+    Arguments:
+        name: A requirement such as `django >= 4, < 5`, a path or a URL.
+        pkgs: A list of those, in place of `name`.
+        pip_bin: An older name for `bin_env`.
+
+    Example:
+        shop-libraries:
+          pip.installed:
+            - pkgs:
+              - requests >= 2.31
+            - bin_env: /opt/shop/venv
     """
     client.refuse_dropped(dropped._asdict())
     if pkgs and not isinstance(pkgs, list):
@@ -119,7 +123,12 @@ def _install_listed(pip: Pip, how: Installing) -> Applied:
 def removed(
     ctx: Context, name: str, requirements: Any = None, *, place: Place, index: Index
 ) -> Outcome:
-    """Remove a package if it is installed, and with it those in the files `requirements`."""
+    """Remove a Python package, if it is installed.
+
+    Arguments:
+        name: The package. With a version, as in `django < 4`, it is removed only if that fits.
+        requirements: Files of requirements, whose packages are removed with it.
+    """
     pip, want = Pip(ctx, place, index), parse(name)
     if not pip.command():
         return Converged(f"There is no pip at {place.bin_env or 'hand'}, and so no {name}")
@@ -141,7 +150,11 @@ def removed(
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def uptodate(ctx: Context, name: str, place: Place) -> Outcome:
-    """Upgrade every package that is out of date."""
+    """Upgrade every package that is out of date.
+
+    Arguments:
+        name: Only a label.
+    """
 
     def apply() -> Applied:
         upgraded = functions.upgrade(ctx, place)

@@ -1,4 +1,8 @@
-"""Package repositories, for apt or dnf."""
+"""Package repositories, for apt or dnf.
+
+Arguments:
+    name: On apt, a line for sources.list, or `ppa:OWNER/NAME`. On dnf, the repository's ID.
+"""
 
 from __future__ import annotations
 
@@ -26,24 +30,23 @@ def _its_file(ctx: Context, name: str, definition: Definition) -> list[Managed]:
     in_image=InImage.RUNS,
 )
 def managed(ctx: Context, name: str, *, definition: Definition, **settings: Any) -> Outcome:
-    """Add a repository, or bring one into line. `enabled` or `disabled` switches it.
+    """Add a repository, or bring one into line.
 
-    On apt, `name` is a line for sources.list, which may be wrapped, and `humanname` only a label.
+    On apt, the signing key goes to the file that `signed-by` names. Without one, apt trusts the key
+    for every source.
 
-    file: where a new or changed source goes; a name in `.sources` gets the deb822 form.
-        With `clean_file`, no other source stays in it.
-    dist, comps, architectures, signedby, trusted: override that part of the line. `types`,
-        `uris` and `suites` are lists that make several sources of it.
-    ppa: OWNER/NAME on Launchpad, in place of a line; `ppa_auth` is USER:PASSWORD.
-    key_url, key_text, or keyid and keyserver: the signing key. It goes to the file that
-        `signed-by` names, or else apt trusts it for every source. A keyring that exists is
-        replaced only with `aptkey: False`, or where apt has no apt-key. A remote key is fetched
-        only if the source changes or its keyring is missing; `allow_insecure_key: False`
-        refuses one over plain HTTP.
-    refresh: False leaves fetching the lists to the next package state.
+    Arguments:
+        ...: On dnf, any other argument, such as `baseurl` or `gpgkey`, is a setting of the
+            repository. An empty value removes the setting.
 
-    On dnf, `name` is the repository's ID and `humanname` its `name=`. Any other argument, such
-    as `baseurl` or `gpgkey`, is a setting of its section; an empty value removes the setting.
+    Example:
+        shop-packages:
+          pkgrepo.managed:
+            - name: deb https://apt.example.com/shop stable main
+            - file: /etc/apt/sources.list.d/shop.list
+            - signedby: /etc/apt/keyrings/shop.asc
+            - key_url: salt://shop/signing-key.asc
+            - refresh: false
     """
     if definition.is_enabled is None:
         definition = definition._replace(enabled=True)
@@ -67,11 +70,19 @@ def managed(ctx: Context, name: str, *, definition: Definition, **settings: Any)
 def absent(ctx: Context, name: str, *, definition: Definition, keyid_ppa: bool = False) -> Outcome:
     """Remove a repository, and its file if nothing else is in it.
 
-    `name`, `ppa` and the rest name it as in pkgrepo.managed. On apt, other components of the
-    same source stay.
+    On apt, other components of the same source stay.
 
-    keyid: also remove this key from apt's keyrings and /etc/apt/keyrings.
-    keyid_ppa: also remove the key that Launchpad names for the PPA.
+    Arguments:
+        keyid: On apt, also remove this key from apt's keyrings and from /etc/apt/keyrings.
+        keyid_ppa: Also remove the key that Launchpad names for the PPA.
+        enabled, disabled, humanname, comments, refresh, refresh_db, file, clean_file, consolidate,
+            signedby, trusted, key_url, key_text, keyserver, aptkey, allow_insecure_key: Passed
+            over: they play no part in finding the repository.
+
+    Example:
+        old-shop-packages:
+          pkgrepo.absent:
+            - name: deb https://apt.example.com/old stable main
     """
     plan = repositories(ctx).plan_removal(name, definition, keyid_ppa)
     if not plan.changes:

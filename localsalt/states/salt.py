@@ -22,6 +22,18 @@ _REFUSES = {"roster": "only this host can be reached"}
 
 
 class Target(NamedTuple):
+    """Which minions a step is for.
+
+    Arguments:
+        tgt: The target, which must match this host.
+        tgt_type: The kind of target, such as `glob`, `grain` or `compound`.
+        fail_minions: Minions whose failure does not fail the step.
+        ssh: Refused if true: only this host can be reached.
+        timeout, batch, subset, ret_config, ret_kwargs: Passed over: they steer a master, and change
+            nothing for one host.
+        ret: Passed over, with a warning: use the option `return`.
+    """
+
     tgt: Any
     tgt_type: str = "glob"
     fail_minions: Any = None
@@ -49,7 +61,15 @@ class Target(NamedTuple):
 
 
 class Passed(NamedTuple):
-    """For the state run."""
+    """For the state run.
+
+    Arguments:
+        saltenv: The environment of the states.
+        pillar: A mapping that is merged over the pillar for this run.
+        pillarenv: The environment of the pillar.
+        exclude: SLS files or IDs to leave out, as for `state.apply`.
+        concurrent: Do not wait for another run that is under way.
+    """
 
     saltenv: str | None = None
     pillar: Any = None
@@ -75,8 +95,21 @@ def state(
 ) -> Outcome:
     """Apply `sls`, `top` or the `highstate`, if `tgt` matches this host.
 
-    It always waits for a run that is under way. With no match it fails, unless `expect_minions` is
-    false.
+    Arguments:
+        name: Only a label.
+        highstate: Apply all that the top file gives this host.
+        sls: The SLS to apply, or a list of them.
+        top: Apply what this top file gives the host.
+        test: Make it a dry run.
+        expect_minions: Fail if `tgt` does not match this host.
+        allow_fail: How many minions may fail. Any number above 0 forgives this host.
+        queue: Passed over: the step waits for a run that is under way, whatever this says.
+
+    Example:
+        set-up-the-shop:
+          salt.state:
+            - tgt: '*'
+            - sls: [shop]
     """
     if not (highstate or top or sls):
         return Failed("Give highstate, top or sls")
@@ -140,7 +173,15 @@ def function(
 ) -> Outcome:
     """Call the execution function `name`, if `tgt` matches this host; with no match it fails.
 
-    It also fails if the function returns False, or if `fail_function`, given the return, does.
+    It also fails if the function returns False.
+
+    Arguments:
+        name: The function, such as `cmd.run`.
+        arg: A list of its positional arguments.
+        kwarg: A mapping of its keyword arguments.
+        fail_function: A function that is given the return, and fails the step by returning
+            something false.
+        expect_minions: Passed over: a target that does not match always fails.
     """
 
     def call() -> Changed | Failed:
@@ -163,7 +204,14 @@ def function(
 def runner(
     ctx: Context, name: str, arg: Any = None, kwarg: Any = None, **arguments: Any
 ) -> Outcome:
-    """Call a runner that needs no master: see `saltutil.runner`."""
+    """Call a runner that needs no master: see `saltutil.runner`.
+
+    Arguments:
+        name: The runner.
+        arg: A list of its positional arguments.
+        kwarg: A mapping of its keyword arguments.
+        ...: Any other argument is a keyword argument of the runner.
+    """
     local = as_function_call(ctx, name, as_list(arg), {**(kwarg or {}), **arguments})
 
     def call() -> Changed | Failed:
@@ -177,7 +225,12 @@ def runner(
 
 @registry.state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def wheel(ctx: Context, name: str, **arguments: Any) -> Outcome:
-    """Always fails: a wheel function manages a master's keys and files."""
+    """Always fails: a wheel function manages a master's keys and files.
+
+    Arguments:
+        name: The wheel function.
+        ...: Passed over: the state always fails.
+    """
     return Failed(f"The wheel function {name} needs a Salt master")
 
 
@@ -193,6 +246,13 @@ def wait_for_event(
     """Wait until events whose tags match `name` have had each of `id_list` as their `event_id`.
 
     Events count from the start of the orchestration, so one that an earlier step caused is seen.
+
+    Arguments:
+        name: A glob for the tags of the events.
+        id_list: The values to wait for, such as the IDs of minions.
+        event_id: The key of an event's data that holds such a value.
+        timeout: The most seconds to wait. After that the state fails.
+        node: Passed over: there is only this host's bus.
     """
     if not isinstance(timeout, int | float):
         return Failed(f"timeout must be a number of seconds, not {timeout!r}")

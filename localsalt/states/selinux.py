@@ -1,4 +1,11 @@
-"""SELinux: its mode, booleans, ports, file contexts and policy modules."""
+"""SELinux: its mode, booleans, ports, file contexts and policy modules.
+
+Arguments:
+    protocol: The protocol, such as `tcp`, if `name` is only a label.
+    port: The port or range, if `name` is only a label.
+    filetype: What the rule is for: all (`a`), files (`f`), folders (`d`), links (`l`), sockets
+        (`s`), pipes (`p`) or devices (`b`, `c`).
+"""
 
 from __future__ import annotations
 
@@ -47,6 +54,9 @@ def mode(ctx: Context, name: Any) -> Outcome:
 
     Turning it on or off takes a reboot. Until then, `disabled` is permissive, and the other two
     fail. A host on which it is off boots permissive and relabels its files; the next run enforces.
+
+    Arguments:
+        name: `enforcing`, `permissive` or `disabled`.
     """
     wanted = modes.mode_named(name)
     if not ctx.live:
@@ -80,9 +90,14 @@ def _turn_on(ctx: Context, wanted: str, at_boot: str | None) -> Outcome:
 def boolean(
     ctx: Context, name: str, value: Any = None, booleans: Any = None, persist: bool = False
 ) -> Outcome:
-    """Have a boolean of the policy on or off. With `persist`, that outlasts a reboot.
+    """Have a boolean of the policy on or off.
 
-    `booleans` sets several in one step: it maps names to values, or lists names that get `value`.
+    Arguments:
+        name: The boolean.
+        value: True or `on`, or False or `off`.
+        booleans: Several to set in one step, in place of `name`: a mapping of names to values, or a
+            list of names that all get `value`.
+        persist: Keep the value after a reboot too.
     """
     given: dict[str, Any] = {}
     for item in as_list(booleans or name):
@@ -117,10 +132,13 @@ def port_policy_present(
     port: str | None = None,
     sel_range: str | None = None,
 ) -> Outcome:
-    """Give a port, such as `tcp/2222` or `udp/5000-5010`, a type such as `ssh_port_t`.
+    """Give a port an SELinux type.
 
-    `protocol` and `port` are for a `name` that is no port. `sel_range` counts only when the rule
-    is written.
+    Arguments:
+        name: The protocol and the port, such as `tcp/2222` or `udp/5000-5010`.
+        sel_type: The type, such as `ssh_port_t`.
+        sel_range: The range of levels. It is used only when the rule is written, and is not
+            compared.
     """
     protocol, port = ports.parse(name, protocol, port)
     subject = f"{protocol}/{port}"
@@ -147,7 +165,12 @@ def port_policy_absent(
     protocol: str | None = None,
     port: str | None = None,
 ) -> Outcome:
-    """Have no added rule for a port, or none of `sel_type`. The policy's own cannot be deleted."""
+    """Have no added rule for a port. The policy's own rules cannot be deleted.
+
+    Arguments:
+        name: The protocol and the port, such as `tcp/2222`.
+        sel_type: Delete the rule only if it has this type.
+    """
     protocol, port = ports.parse(name, protocol, port)
     subject = f"{protocol}/{port}"
     action = f"delete the rule for {subject}"
@@ -174,10 +197,20 @@ def fcontext_policy_present(
     sel_user: str | None = None,
     sel_level: str | None = None,
 ) -> Outcome:
-    """Have a rule that gives a type to the paths which match a pattern, such as `/srv/www(/.*)?`.
+    """Have a rule that gives a type to the paths which match a pattern.
 
-    New files follow it; for older ones, add selinux.fcontext_policy_applied. `filetype` narrows it
-    to files (`f`), folders (`d`), links (`l`), sockets (`s`), pipes (`p`) or devices (`b`, `c`).
+    New files follow the rule. For those that exist, add `selinux.fcontext_policy_applied`.
+
+    Arguments:
+        name: A regular expression for the paths.
+        sel_type: The type, such as `httpd_sys_content_t`.
+        sel_user: The SELinux user, such as `system_u`.
+        sel_level: The level, such as `s0`.
+
+    Example:
+        /srv/shop(/.*)?:
+          selinux.fcontext_policy_present:
+            - sel_type: httpd_sys_content_t
     """
     label = Label(sel_type, sel_user, sel_level)
     new = {"filetype": contexts.filetype_id_to_string(ctx, filetype), **label.given}
@@ -200,7 +233,11 @@ def fcontext_policy_present(
 def fcontext_policy_absent(
     ctx: Context, name: str, filetype: str = "a", *, label: Label
 ) -> Outcome:
-    """Have no added rule for a pattern, or none that fits the arguments. No file changes."""
+    """Have no added rule for a pattern, or none that fits the arguments. No file changes.
+
+    Arguments:
+        name: The regular expression of the rule.
+    """
     contexts.filetype_id_to_string(ctx, filetype)
     action = f"delete the rule for {name}"
 
@@ -221,9 +258,18 @@ def fcontext_policy_absent(
 
 @state(manages=nothing, undo=Undo.FILES, in_image=InImage.AT_BOOT)
 def fcontext_policy_applied(ctx: Context, name: str, recursive: bool = False) -> Outcome:
-    """Give a path, and with `recursive` all below it, the type that the policy has for it.
+    """Give a path the type that the policy has for it.
 
     This is restorecon without `-F`, so it leaves types such as a container's alone.
+
+    Arguments:
+        name: The path.
+        recursive: Also label everything below it.
+
+    Example:
+        /srv/shop:
+          selinux.fcontext_policy_applied:
+            - recursive: true
     """
     path, action = absolute(name), f"relabel {name}"
     below = bool(_switches.switch("recursive", recursive))
@@ -248,10 +294,17 @@ def module(
     source: str | None = None,
     remove: bool = False,
 ) -> Outcome:
-    """Have a policy module `enabled` or `disabled`, or with `remove`, gone.
+    """Have a policy module enabled, disabled or removed.
 
-    With `install`, a module that is missing comes from `source`, a .pp or .cil file. To load a
-    changed file, call `selinux.install_semod` with `onchanges`. `version` can only be `any`.
+    To load a file that has changed, call `selinux.install_semod` with `onchanges`.
+
+    Arguments:
+        name: The module.
+        module_state: `enabled` or `disabled`.
+        version: It can only be `any`, since semodule keeps no versions.
+        install: Install the module from `source`, if it is missing.
+        source: The URL or path of its .pp or .cil file. By default it is `name`.
+        remove: Remove the module.
     """
     enabled = policy_modules.is_enabled(module_state)
     if version != "any":
@@ -288,5 +341,9 @@ def _word(enabled: bool) -> str:
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.AT_BOOT)
 def module_remove(ctx: Context, name: str) -> Outcome:
-    """Have no policy module of this name."""
+    """Have no policy module of this name.
+
+    Arguments:
+        name: The module.
+    """
     return module(ctx, name, remove=True)

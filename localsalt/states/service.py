@@ -1,4 +1,8 @@
-"""Services, with systemd."""
+"""Services, with systemd.
+
+Arguments:
+    name: The service, or any other systemd unit, such as `backup.timer`.
+"""
 
 from __future__ import annotations
 
@@ -31,6 +35,21 @@ _REFUSED = {"enabled": "write 'enable'", "timeout": FOR_OTHER_SYSTEMS}
 
 
 class Handling(NamedTuple):
+    """How a service is started, stopped and restarted.
+
+    Arguments:
+        enable: Whether it starts at boot. By default that is left as it is.
+        sig: Text in the daemon's command line. It is looked for if the service is an init script,
+            whose daemon systemd does not watch.
+        init_delay: Seconds to sleep after starting or stopping it.
+        wait: The most seconds to watch a service that is still busy after its start.
+        no_block: Do not wait for the service, nor check it. This is the default for the service
+            that runs the state, which restarts after the run.
+        reload: On a watch, reload it rather than restart it.
+        force: With `reload`, restart it if it cannot reload.
+        full_restart: On a watch, stop it and then start it.
+    """
+
     enable: Any = None
     sig: str | None = None
     init_delay: Any = None
@@ -98,18 +117,20 @@ def _reacts_at_once(ctx: Context, sfun: str, handling: Handling) -> Control:
 def running(ctx: Context, name: str, *, handling: Handling, unmasking: Unmasking) -> Outcome:
     """Start a service that is not running, and restart it when something it watches changes.
 
-    Changed unit files are loaded first. A service that dies at once is a failure, with its log.
+    Changed unit files are loaded first. A service that dies at once fails the state, which then
+    shows its log.
 
-    enable: True or False, for whether it starts at boot.
-    reload: on a watch, reload it instead; with `force`, restart it if it cannot reload.
-    full_restart: on a watch, stop it and then start it.
-    init_delay: seconds to sleep after starting it.
-    wait: the most seconds to watch a service that is still busy after its start.
-    no_block: do not wait for the service, nor check it. It is the default for the service that
-        runs this state, which is restarted behind the run.
-    unmask, unmask_runtime: first lift a lasting mask, or one made with `runtime`.
-    sig: text in the daemon's command line. It is looked for if the service is an init script,
-        whose daemon systemd does not watch.
+    Example:
+        /etc/nginx/conf.d/shop.conf:
+          file.managed:
+            - contents: server_tokens off;
+
+        nginx:
+          service.running:
+            - enable: true
+            - reload: true
+            - watch:
+              - file: /etc/nginx/conf.d/shop.conf
     """
     return _Service(ctx, name, handling, unmasking).converge(run=True)
 
@@ -126,7 +147,14 @@ def dead(ctx: Context, name: str, *, handling: Handling) -> Outcome:
     """Stop a service. One that does not exist counts as stopped.
 
     So does `salt-minion`, where that is only another name of localsalt's own service.
-    `enable`, `sig`, `init_delay` and `no_block` are as in service.running.
+
+    Arguments:
+        wait, reload, force, full_restart: Passed over: the service is only ever stopped.
+
+    Example:
+        apache2:
+          service.dead:
+            - enable: false
     """
     return _Service(ctx, name, handling, Unmasking()).converge(run=False)
 
@@ -143,7 +171,10 @@ def dead(ctx: Context, name: str, *, handling: Handling) -> Outcome:
 def enabled(ctx: Context, name: str, *, handling: Handling, unmasking: Unmasking) -> Outcome:
     """Have a service start at boot, without starting it now.
 
-    With `reload` or `full_restart`, a watch does that to the service if it is running.
+    Arguments:
+        enable: Passed over: the service is always enabled.
+        reload: On a watch, reload the service if it is running.
+        full_restart: On a watch, stop the service and start it, if it is running.
     """
     return _Service(ctx, name, handling._replace(enable=True), unmasking).converge(run=None)
 
@@ -168,7 +199,11 @@ def disabled(ctx: Context, name: str) -> Outcome:
     service=_leaves_running,
 )
 def masked(ctx: Context, name: str, runtime: bool = False) -> Outcome:
-    """Keep anything from starting a service; with `runtime`, until the next boot."""
+    """Keep anything from starting a service.
+
+    Arguments:
+        runtime: Mask it only until the next boot.
+    """
     return _mask(ctx, name, True, bool(runtime))
 
 
@@ -180,7 +215,11 @@ def masked(ctx: Context, name: str, runtime: bool = False) -> Outcome:
     service=_leaves_running,
 )
 def unmasked(ctx: Context, name: str, runtime: bool = False) -> Outcome:
-    """Lift a lasting mask or, with `runtime`, one that lasts until the next boot."""
+    """Lift the mask on a service.
+
+    Arguments:
+        runtime: Lift a mask that lasts until the next boot, and not a lasting one.
+    """
     return _mask(ctx, name, False, bool(runtime))
 
 
@@ -215,7 +254,11 @@ def _restart_if_asked(ctx: Context, name: str, *, handling: Handling) -> Outcome
 def mod_watch(
     ctx: Context, name: str, sfun: str = "running", *, handling: Handling, unmasking: Unmasking
 ) -> Outcome:
-    """Do what a watch does to service.running or, with `sfun: dead`, to service.dead."""
+    """Do what a watch does to service.running or, with `sfun: dead`, to service.dead.
+
+    Arguments:
+        sfun: `running` or `dead`.
+    """
     if sfun not in ("running", "dead"):
         raise UsageError(f"sfun is 'running' or 'dead', not {sfun!r}")
     if sfun == "dead":

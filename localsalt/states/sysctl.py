@@ -21,8 +21,18 @@ def _config_file(ctx: Context, config: str | None) -> list[Managed]:
 def present(ctx: Context, name: str, value: Any, config: str | None = None) -> Outcome:
     """Have a kernel parameter set, now and after a reboot.
 
-    `config` is the file that keeps it: /etc/sysctl.d/99-salt.conf under systemd, and otherwise
-    /etc/sysctl.conf. In an image only the file is written.
+    In an image, only the file is written.
+
+    Arguments:
+        name: The parameter.
+        value: Its value, as text or a number.
+        config: The file that keeps it. By default that is /etc/sysctl.d/99-salt.conf under systemd,
+            and otherwise /etc/sysctl.conf.
+
+    Example:
+        net.ipv4.ip_forward:
+          sysctl.present:
+            - value: 1
     """
     if value is None or isinstance(value, list | dict):
         raise UsageError(f"the value of {name} must be text or a number, not {value!r}")

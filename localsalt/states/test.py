@@ -1,4 +1,9 @@
-"""States with a chosen outcome, for trying out requisites."""
+"""States with a chosen outcome, for trying out requisites.
+
+Arguments:
+    name: Only a label.
+    comment: The comment of the result.
+"""
 
 from __future__ import annotations
 
@@ -20,7 +25,11 @@ def _pretended() -> dict[str, Any]:
 
 @state(manages=nothing, undo=Undo.NEEDLESS, in_image=InImage.RUNS, harmless=True)
 def nop(ctx: Context, name: str, **ignored: Any) -> Outcome:
-    """Do nothing, whatever the arguments."""
+    """Do nothing, whatever the arguments.
+
+    Arguments:
+        ...: Passed over, whatever they are.
+    """
     return Converged("Success!")
 
 
@@ -50,7 +59,16 @@ def fail_with_changes(ctx: Context, name: str, comment: str = "Failure!") -> Out
 
 @state(manages=nothing, undo=Undo.NEEDLESS, in_image=InImage.RUNS, harmless=True)
 def show_notification(ctx: Context, name: str, text: str) -> Outcome:
-    """Show `text` as the comment."""
+    """Show `text` as the comment.
+
+    Arguments:
+        text: The text to show.
+
+    Example:
+        reminder:
+          test.show_notification:
+            - text: The printer must be paired by hand.
+    """
     return Converged(text)
 
 
@@ -64,7 +82,14 @@ def configurable_test_state(
     warnings: Any = None,
     allow_test_mode_failure: bool = False,
 ) -> Outcome:
-    """Have the outcome given. `changes` and `result` are True, False or `random`."""
+    """Have the outcome that the arguments ask for.
+
+    Arguments:
+        changes: Whether it reports a change: True, False or `random`.
+        result: Whether it succeeds: True, False or `random`.
+        warnings: A warning to give, or a list of them.
+        allow_test_mode_failure: With `result: False`, fail in a dry run too.
+    """
     made = _pretended() if _chosen("changes", changes) else {}
     applied = Changed(comment, made) if _chosen("result", result) else Failed(comment, made)
     for warning in as_list(warnings):
@@ -100,7 +125,17 @@ def check_pillar(
     dictionary: Any = None,
     verbose: bool = False,
 ) -> Outcome:
-    """Fail unless the pillar has these keys, with values of these types."""
+    """Fail unless the pillar has these keys, with values of these types.
+
+    Arguments:
+        present: Keys that may have any value but null.
+        boolean: Keys whose value must be True or False.
+        integer: Keys whose value must be a whole number.
+        string: Keys whose value must be text.
+        listing: Keys whose value must be a list.
+        dictionary: Keys whose value must be a mapping.
+        verbose: List the keys in the comment.
+    """
     wanted = {object: present, bool: boolean, int: integer, str: string, list: listing}
     checks = [
         (key, kind) for kind, keys in (wanted | {dict: dictionary}).items() for key in as_list(keys)

@@ -19,6 +19,26 @@ from localsalt.states._postponing import lacks_user
 
 
 class Filling(NamedTuple):
+    """What is installed in an environment, and how.
+
+    Arguments:
+        requirements: Files of requirements, by path or `salt://` URL.
+        pip_pkgs: A list of packages to install.
+        cwd: The folder in which pip runs.
+        env_vars: A mapping of variables for pip's environment.
+        no_deps: Do not install the packages' dependencies.
+        no_binary: Packages to build from source, or `:all:`.
+        pip_upgrade: Take the newest versions that the requirements allow.
+        pip_ignore_installed: Install over what is there, in every run.
+        pip_exists_action: What pip does if a path exists, as for `exists_action` of
+            `pip.installed`.
+        pip_no_cache_dir: Do not use pip's cache.
+        pip_cache_dir: The folder of pip's cache.
+        extra_args: Further arguments for pip, as a list of words and `option: value` pairs.
+        use_wheel, no_use_wheel, pip_download, pip_download_cache, process_dependency_links: Refused
+            if true: pip has dropped these options.
+    """
+
     requirements: Any = None
     pip_pkgs: Any = None
     cwd: str | None = None
@@ -55,9 +75,15 @@ def managed(
 ) -> Outcome:
     """Make a virtual environment, and install `requirements` and `pip_pkgs` in it.
 
-    `venv_bin` (or `virtualenv_bin`) is virtualenv, a Python, or `venv` for Python's module.
-    `clear` makes it afresh in every run. The options for pip are those of `pip.installed`, some
-    with `pip_` before their names.
+    Arguments:
+        name: The absolute path of the environment.
+        virtualenv_bin: Another name for `venv_bin`.
+
+    Example:
+        /opt/shop/venv:
+          virtualenv.managed:
+            - venv_bin: venv
+            - requirements: salt://shop/requirements.txt
     """
     client.refuse_dropped(filling._asdict(), prefix="pip_")
     making = making._replace(venv_bin=making.venv_bin or virtualenv_bin)

@@ -49,11 +49,11 @@ def test_every_file_and_cmd_state_has_a_parity_case():
     ]  # for Windows, and refused
 
 
-@pytest.mark.parametrize("kind", ["states", "modules"])
-def test_the_reference_is_current(kind):
-    maker = runpy.run_path(REPO / "docs/make_reference.py")
-    stored = (maker["FOLDER"] / maker["PAGES"][kind][0]).read_text()
-    assert stored == maker["page"](kind), "run `make docs`"
+def test_the_reference_is_current():
+    pages = runpy.run_path(REPO / "docs/make_reference.py")["pages"]()
+    stored = {path: path.read_text() for path in {*pages, *REPO.glob("docs/reference/states/*")}}
+    outdated = [path.name for path in stored if stored[path] != pages.get(path)]
+    assert outdated == [], "run `make docs`"
 
 
 def test_the_tables_that_come_from_declarations_are_current():

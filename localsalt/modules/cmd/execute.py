@@ -30,6 +30,41 @@ _ENV_MARK = "\0localsalt environment\0"
 
 
 class Options(NamedTuple):
+    r"""How a command is run, and how its result is read.
+
+    Arguments:
+        cwd: The folder in which it runs. By default it is the user's home.
+        stdin: Text for its standard input.
+        runas: The user who runs it, with the environment of that user's login.
+        group: The group with which it runs.
+        shell: The shell that runs the command line. By default it is `$SHELL`, or else `/bin/sh`.
+        python_shell: Whether a shell runs the command line. With False, it is only split into
+            words.
+        env: Variables for its environment, as a mapping or a list of mappings.
+        stdin_raw_newlines: Leave `\n` in `stdin` as two characters, and do not make it a newline.
+        clean_env: Do not pass on the environment of localsalt itself.
+        prepend_path: Folders to put at the start of its `PATH`.
+        reset_system_locale: Run it in the C locale, so that its messages are not translated.
+        umask: Its umask, such as `'027'`.
+        timeout: The most seconds that it may take. After that it is ended, and has failed.
+        bg: Start it, and do not wait for it.
+        template: The engine, such as `jinja`, that first renders the command and `cwd`.
+        saltenv: The environment in which `salt://` files are looked for.
+        rstrip: Take white space off the end of its output.
+        output_encoding: The encoding of its output. The default is UTF-8.
+        output_loglevel: The level at which the command and its output are logged. `quiet` logs
+            neither.
+        hide_output: Leave its output out of the result.
+        use_vt: Log its output at the level `info`. It gets no terminal.
+        ignore_retcode: Keep its exit status from becoming that of `salt-call`. A state still fails:
+            see `success_retcodes`.
+        success_retcodes: Exit statuses, besides 0, that count as success.
+        success_stdout: Texts that mean success if its standard output holds one, whatever its
+            status.
+        success_stderr: Texts that mean success if its standard error holds one, whatever its
+            status.
+    """
+
     cwd: str | None = None
     stdin: str | None = None
     runas: str | None = None

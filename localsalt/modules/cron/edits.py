@@ -15,6 +15,17 @@ _RANDOM_WEEKDAY = (0, 6)
 
 
 class Times(NamedTuple):
+    """When a job runs. A field that is not given is `*`.
+
+    Arguments:
+        minute: The minute, as in a crontab. In any of the five fields, `random` or a range such as
+            `'10:20'` draws a value once.
+        hour: The hour.
+        daymonth: The day of the month.
+        month: The month.
+        dayweek: The day of the week; 0 is Sunday.
+    """
+
     minute: Any = None
     hour: Any = None
     daymonth: Any = None

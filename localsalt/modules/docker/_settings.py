@@ -125,7 +125,14 @@ _ZERO_COUNTS = ("StopTimeout", "MemorySwappiness")
 
 
 class Reading(NamedTuple):
-    """How the other arguments are read."""
+    """How the other arguments are read.
+
+    Arguments:
+        skip_translate: Refused if true: write the arguments in Salt's forms.
+        ignore_collisions: If a setting is given under both its names, use the full name's value and
+            do not fail.
+        validate_ip_addrs: Check that what should be an IP address is one.
+    """
 
     skip_translate: Any = None
     ignore_collisions: bool = False

@@ -84,6 +84,8 @@ def retcode(ctx: Context, command: Command) -> int:
 
 
 class Running(NamedTuple):
+    """How a container is run to its end."""
+
     bg: bool = False
     replace: bool = False
     force: bool = False

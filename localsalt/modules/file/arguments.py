@@ -98,7 +98,13 @@ class Permissions(NamedTuple):
 
 
 class Owner(NamedTuple):
-    """The arguments that name an owner. `owner` is an older spelling of `user`."""
+    """The arguments that name an owner.
+
+    Arguments:
+        user: The owner, by name or number.
+        group: The group, by name or number.
+        owner: An older name for `user`.
+    """
 
     user: Account = None
     group: Account = None

@@ -13,6 +13,19 @@ _MODES = ("ensure", "replace", "insert", "delete")
 
 
 class LineEdit(NamedTuple):
+    """Which line changes, and how.
+
+    Arguments:
+        content: The text of the line. Only `mode: delete` can do without it.
+        match: The lines to replace or delete, as text or a regular expression. By default it is
+            `content`.
+        mode: `ensure`, `insert`, `replace` or `delete`. It must be given.
+        location: `start` or `end`, for `mode: insert`.
+        before: Put the content before the one line that matches this text or regular expression.
+        after: Put the content after the one line that matches this text or regular expression.
+        indent: Indent the content like its neighbour, or like the line that it replaces.
+    """
+
     content: str | None = None
     match: str | None = None
     mode: str | None = None

@@ -95,7 +95,21 @@ def _raw(text: str) -> bytes:
 
 
 class Substitution(NamedTuple):
-    """How a regular expression is replaced."""
+    """How a regular expression is replaced.
+
+    Arguments:
+        count: The most matches to replace; 0 replaces all.
+        flags: The flags of Python's `re`, as a number or as a list of names such as `IGNORECASE`.
+            The default is `MULTILINE`.
+        bufsize: Passed over: the whole file is always searched.
+        append_if_not_found: If nothing matches, add a line at the end of the file, unless it has
+            that line.
+        prepend_if_not_found: If nothing matches, add a line at the start of the file, unless it has
+            that line.
+        not_found_content: The line to add if nothing matches. By default it is `repl`.
+        backslash_literal: Take backslashes in `repl` as they stand, and not as escapes or groups.
+        encoding: The file's encoding. Without it, the pattern is matched against bytes.
+    """
 
     count: int = 0  # type: ignore[assignment]  # Salt's name, which hides a method of tuples
     flags: Any = re.MULTILINE.value
@@ -168,7 +182,16 @@ class Markers(NamedTuple):
 
 
 class Block(NamedTuple):
-    """Where a block goes in a file that does not have it."""
+    """Where a block goes in a file that does not have it.
+
+    Arguments:
+        append_if_not_found: If the file lacks the markers, add the block at its end.
+        prepend_if_not_found: If the file lacks the markers, add the block at its start.
+        insert_before_match: If the file lacks the markers, add the block before the first line that
+            this regular expression matches.
+        insert_after_match: If the file lacks the markers, add the block after the first line that
+            this regular expression matches.
+    """
 
     append_if_not_found: bool = False
     prepend_if_not_found: bool = False

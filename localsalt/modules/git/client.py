@@ -49,6 +49,16 @@ class Flags(NamedTuple):
 
 
 class Login(NamedTuple):
+    """How git logs in to a remote.
+
+    Arguments:
+        identity: An SSH key without a passphrase, or a list of them, as a path or a `salt://` URL.
+            With it, a new server's key is accepted and a changed one is refused.
+        https_user: The user name for an `https://` remote.
+        https_pass: The password or token for an `https://` remote.
+        saltenv: The environment in which a `salt://` key is looked for.
+    """
+
     identity: Any = None
     https_user: str | None = None
     https_pass: str | None = None

@@ -32,6 +32,17 @@ def refuse_dropped(given: dict[str, Any], prefix: str = "") -> None:
 
 
 class Place(NamedTuple):
+    """Which pip is run, and how.
+
+    Arguments:
+        bin_env: The path of a virtual environment, a pip or a Python. By default the pip on `PATH`
+            is used.
+        user: The user who runs pip.
+        cwd: The folder in which pip runs.
+        env_vars: A mapping of variables for pip's environment.
+        use_vt: Refused if true: pip runs without a terminal.
+    """
+
     bin_env: str | None = None
     user: str | None = None
     cwd: str | None = None
@@ -40,6 +51,14 @@ class Place(NamedTuple):
 
 
 class Dropped(NamedTuple):
+    """Options that Salt still takes.
+
+    Arguments:
+        use_wheel, no_use_wheel, mirrors, build, download, download_cache, no_install, no_download,
+            allow_all_external, allow_external, allow_unverified, process_dependency_links: Refused
+            if true: pip has dropped these options.
+    """
+
     use_wheel: Any = None
     no_use_wheel: Any = None
     mirrors: Any = None
@@ -55,6 +74,21 @@ class Dropped(NamedTuple):
 
 
 class Index(NamedTuple):
+    """Where pip looks for packages.
+
+    Arguments:
+        index_url: The URL of the index, in place of pip's usual one.
+        extra_index_url: The URLs of further indexes.
+        no_index: Use no index, but only `find_links`.
+        find_links: Folders or pages that hold packages.
+        trusted_host: Hosts to accept without valid HTTPS.
+        cert: The path of the certificates of the authorities to trust.
+        proxy: The URL of a proxy.
+        timeout: The most seconds to wait for a server's answer.
+        pre_releases: Accept versions that are not final.
+        log: A file to which pip adds its log.
+    """
+
     index_url: str | None = None
     extra_index_url: Any = None
     no_index: bool = False
@@ -78,6 +112,28 @@ class Index(NamedTuple):
 
 
 class Installing(NamedTuple):
+    """What pip installs, and how.
+
+    Arguments:
+        requirements: Files of requirements, by path or `salt://` URL. They are installed in place
+            of `name` and `pkgs`.
+        editable: Paths or URLs of projects to install for editing, in place of `name` and `pkgs`.
+        target: Install into this folder.
+        source: The folder into which editable projects are checked out.
+        upgrade: Take the newest version that the requirement allows.
+        force_reinstall: Install the packages again in every run.
+        ignore_installed: Install over what is there, in every run, without removing it first.
+        exists_action: What pip does if a path exists: `s` (switch), `i` (ignore), `w` (wipe), `b`
+            (back up) or `a` (abort).
+        no_deps: Do not install the packages' dependencies.
+        no_binary: Packages to build from source, or `:all:`.
+        no_cache_dir: Do not use pip's cache.
+        cache_dir: The folder of pip's cache.
+        install_options: Values for pip's `--install-option`, which newer versions of pip lack.
+        global_options: Values for pip's `--global-option`.
+        extra_args: Further arguments for pip, as a list of words and `option: value` pairs.
+    """
+
     requirements: Any = None
     editable: Any = None
     target: str | None = None

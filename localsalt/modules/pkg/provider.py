@@ -27,7 +27,30 @@ class Offer(NamedTuple):
 
 
 class Options(NamedTuple):
-    """Arguments that go through to the package manager."""
+    """Arguments that go through to the package manager.
+
+    Arguments:
+        fromrepo: The apt release to prefer, or the one dnf repository to use.
+        repo: Another name for `fromrepo`.
+        skip_verify: Accept packages that are not signed.
+        install_recommends: Whether recommended packages are installed too. By default the package
+            manager's config decides.
+        cache_valid_time: Do not fetch the lists of packages if they are younger than so many
+            seconds.
+        env: A mapping of variables for the package manager's environment.
+        debconf: On apt, the source of a file of debconf answers, which are loaded before
+            installing.
+        only_upgrade: Leave out the packages that are not installed yet.
+        force_yes: On apt, accept unsigned packages, downgrades, and the removal of held or
+            essential packages.
+        force_conf_new: On apt, replace configuration files that have been edited. By default they
+            are kept.
+        allow_downgrades: On apt, let packages go back to older versions.
+        enablerepo: On dnf, repositories to enable for this state.
+        disablerepo: On dnf, repositories to disable for this state.
+        disableexcludes: On dnf, whose excludes to ignore: `all`, `main` or a repository's.
+        setopt: On dnf, a list of `option=value` settings.
+    """
 
     fromrepo: str | None = None
     repo: str | None = None

@@ -32,7 +32,16 @@ class Target(NamedTuple):
 
 
 class Selection(NamedTuple):
-    """The arguments with which states and functions choose packages, beside `name`."""
+    """The arguments with which states and functions choose packages, beside `name`.
+
+    Arguments:
+        version: The version of `name`, such as `1.2-3`, `1.2*` or `'>=1.2,<2'`.
+        pkgs: A list of packages, in place of `name`. Each is a name or `name: version`.
+        normalize: With False, the package manager gets each name as it is written, even if that has
+            the host's own architecture.
+        ignore_epoch: Whether versions are compared without their epoch. By default, an exact
+            version that has no epoch matches any.
+    """
 
     version: str | None = None
     pkgs: Any = None

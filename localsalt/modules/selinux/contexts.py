@@ -28,7 +28,13 @@ _PARTS = ("sel_user", "sel_role", "sel_type", "sel_level")
 
 
 class Label(NamedTuple):
-    """The parts of a label that a rule names. None stands for any."""
+    """The parts of a label.
+
+    Arguments:
+        sel_type: The type, such as `httpd_sys_content_t`.
+        sel_user: The SELinux user, such as `system_u`.
+        sel_level: The level, such as `s0`.
+    """
 
     sel_type: str | None = None
     sel_user: str | None = None

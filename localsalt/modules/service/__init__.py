@@ -15,7 +15,12 @@ _NO_ROOT = {"root": "run inside the chroot instead"}
 
 
 class Unmasking(NamedTuple):
-    """Whether to lift a lasting mask first, and one that lasts until the next boot."""
+    """Which masks are lifted first.
+
+    Arguments:
+        unmask: First lift a lasting mask on the service.
+        unmask_runtime: First lift a mask that lasts until the next boot.
+    """
 
     unmask: bool = False
     unmask_runtime: bool = False

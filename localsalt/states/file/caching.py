@@ -20,7 +20,11 @@ def _source(ctx: Context, name: str, fetching: Fetching) -> Sourced[Text]:
 
 @state(manages=nothing, undo=Undo.FILES, in_image=InImage.RUNS, content=_source)
 def cached(ctx: Context, name: str, *, fetching: Fetching) -> Outcome:
-    """Keep a copy of the source `name` in the cache; `cp.is_cached` gives its path."""
+    """Keep a copy of the source `name` in the cache; `cp.is_cached` gives its path.
+
+    Arguments:
+        name: The URL of the source.
+    """
     fetching.check_signing(name)
     source = _source(ctx, name, fetching)
     if not _sources.is_cacheable(name):
@@ -49,7 +53,11 @@ def cached(ctx: Context, name: str, *, fetching: Fetching) -> Outcome:
 
 @state(manages=nothing, undo=Undo.FILES, in_image=InImage.RUNS)
 def not_cached(ctx: Context, name: str) -> Outcome:
-    """Remove the cache's copy of the source `name`. A path on this host is left alone."""
+    """Remove the cache's copy of the source `name`. A path on this host is left alone.
+
+    Arguments:
+        name: The URL of the source.
+    """
     if not _sources.is_cacheable(name) or not os.path.isfile(
         path := _sources.cache_path(ctx, name)
     ):

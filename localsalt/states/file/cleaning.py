@@ -18,7 +18,17 @@ from localsalt.states.file.common import folder_path
 
 
 class Selection(NamedTuple):
-    """Which part of a source folder is copied. A pattern is a glob, or `E@` and a regex."""
+    """Which part of a source folder is copied.
+
+    Arguments:
+        include_pat: Copy only the paths that match. A pattern is a glob, or `E@` and a regular
+            expression, for the path below the source.
+        exclude_pat: Leave out the paths that match such a pattern. `clean` spares them too.
+        maxdepth: How many levels of folders to enter; 0 copies only the source's own files.
+        include_empty: Also make the folders that would get no file.
+        keep_symlinks: Copy links as links. Otherwise the copy has what they lead to.
+        merge: Copy from every source in the list. Where several have a path, the first wins.
+    """
 
     include_pat: Any = None
     exclude_pat: Any = None

@@ -32,7 +32,14 @@ _ACCUMULATORS: Key[dict[str, Accumulator]] = Key("the accumulators of a file")
 
 
 class Templating(NamedTuple):
-    """`context` overrides `defaults`; both become variables of the template."""
+    """How a text is rendered.
+
+    Arguments:
+        template: The engine that renders the content, such as `jinja`. Without it, the content is
+            used as it is.
+        context: A mapping of variables for the template. They win over `defaults`.
+        defaults: A mapping of variables for the template.
+    """
 
     template: str | None = None
     context: Any = None

@@ -23,7 +23,23 @@ _RECURSE_WORDS = ("user", "group", "mode", "ignore_files", "ignore_dirs", "silen
 
 
 class Descending(NamedTuple):
-    """What is done below the folder."""
+    """What is done below the folder.
+
+    Arguments:
+        recurse: A list of what is also set on everything below the folder: `user`, `group` and
+            `mode`. Add `ignore_files` or `ignore_dirs` to leave those out, or `silent` for a
+            shorter report.
+        max_depth: How many levels `recurse` goes down. It cannot be used with `clean`.
+        file_mode: The mode of the files below, if `recurse` lists `mode`. Without it, they get the
+            folder's mode.
+        follow_symlinks: Change what a link leads to, and not the link. Another user's link is never
+            followed to something that that user does not own.
+        children_only: Leave the owner and mode of the folder itself alone, if it exists.
+        clean: Remove everything in the folder, except what is managed by a file state that this one
+            requires.
+        exclude_pat: What `clean` spares: a glob, or `E@` and a regular expression, for the path
+            below the folder.
+    """
 
     recurse: Any = None
     max_depth: int | None = None
@@ -35,7 +51,13 @@ class Descending(NamedTuple):
 
 
 class Replacing(NamedTuple):
-    """What happens to a file or link that is in the way."""
+    """What happens to a file or link that is in the way.
+
+    Arguments:
+        force: Remove a file or link that is in the way, or an earlier backup.
+        backupname: Rename a file that is in the way to this.
+        allow_symlink: Accept a link to a folder in place of the folder, unless `force` is set.
+    """
 
     force: bool = False
     backupname: str | None = None
@@ -76,13 +98,22 @@ def directory(
     below: Descending,
     replacing: Replacing,
 ) -> Outcome:
-    """Make a folder, with its owner and mode (`dir_mode`, or `mode`).
+    """Make a folder, with its owner and mode.
 
-    `recurse` lists what is also set below it, down to `max_depth`: `user`, `group` and `mode`
-    (`file_mode` for files), with `ignore_files`, `ignore_dirs` or `silent`. Links are not followed
-    unless `follow_symlinks` is set, and never another user's link to what that user does not own.
-    `clean` removes whatever is not matched by `exclude_pat` or managed by a required file state.
-    A file in the way is renamed to `backupname`, or removed by `force`.
+    Arguments:
+        name: The path of the folder.
+        dir_mode: The mode of the folder, and of those that `makedirs` makes.
+        mode: Another name for `dir_mode`.
+
+    Example:
+        /srv/shop/uploads:
+          file.directory:
+            - user: www-data
+            - group: www-data
+            - dir_mode: '0750'
+            - file_mode: '0640'
+            - recurse: [user, group, mode]
+            - makedirs: true
     """
     path = folder_path(absolute(name))
     permissions = owner.with_mode(dir_mode or mode)

@@ -44,11 +44,20 @@ def replace(
 ) -> Outcome:
     r"""Replace what the regular expression `pattern` matches with `repl`.
 
-    `repl` may name groups (`\1`) unless `backslash_literal` is set. `count` limits how often.
-    `flags` is a number or a list of names, by default MULTILINE. If nothing matches,
-    `append_if_not_found` or `prepend_if_not_found` adds `not_found_content`, or else `repl`, as a
-    line, once. The old file is kept with the suffix `backup`. Lines seem to end in `\n`, unless
-    `pattern` or `repl` names `\r`.
+    Every line seems to end in `\n`, even in a file with Windows line ends, unless `pattern` or
+    `repl` names `\r`.
+
+    Arguments:
+        pattern: A Python regular expression.
+        repl: The new text. It may name groups of the pattern, as in `\1`.
+
+    Example:
+        default-umask:
+          file.replace:
+            - name: /etc/login.defs
+            - pattern: '^UMASK\s.*'
+            - repl: UMASK 027
+            - append_if_not_found: true
     """
     path = absolute(name)
     if ignore_if_missing and not os.path.exists(path):
@@ -71,14 +80,17 @@ def line(
     backup: bool = False,
     quiet: bool = False,
 ) -> Outcome:
-    """Manage one line, by `mode`.
+    """Add, replace or delete one line.
 
-    `delete` removes the lines that match `match` (by default `content`). `replace` puts `content`
-    in place of each, or of the first alone if `content` matches too.
-    `ensure` and `insert` put `content` next to the one line that matches `before` or `after`;
-    `ensure` with both makes it the line between them; `insert` also takes `location: start` or
-    `end`. Each pattern is text or a regular expression. `indent` indents as the neighbour is.
-    A missing file is made by `create`, or passed over with `quiet`.
+    `delete` removes the lines that match. `replace` puts `content` in place of each, or of the
+    first alone if `content` matches too. `ensure` and `insert` put `content` next to the line that
+    `before` or `after` finds. Given both, `ensure` makes it the one line between them.
+
+    Arguments:
+        file_mode: The mode of the file.
+        create: Make the file if it does not exist.
+        backup: Keep the old file beside the new one, with the date as its suffix.
+        quiet: Succeed if the file does not exist.
     """
     path, permissions = absolute(name), owner.with_mode(file_mode)
     status = files.status(path)
@@ -123,6 +135,11 @@ def comment(
     """Put `char` before each line whose start matches `regex`, unless it is a comment.
 
     It fails if no line matches, commented or not, unless `ignore_missing` is set.
+
+    Arguments:
+        regex: A regular expression for the start of the lines.
+        char: The text that starts a comment.
+        ignore_missing: Succeed even if no line matches.
     """
     edit = edited(open_text(absolute(name)), lambda old: text.commented(old, regex, char))
     if edit.changed:
@@ -139,6 +156,10 @@ def uncomment(
     """Take `char` off the start of each line whose rest matches `regex`.
 
     It fails if no line matches, commented or not.
+
+    Arguments:
+        regex: A regular expression for what follows `char`.
+        char: The text that starts a comment.
     """
     edit = edited(open_text(absolute(name)), lambda old: text.uncommented(old, regex, char))
     if edit.changed:
@@ -174,8 +195,12 @@ def patch(
 ) -> Outcome:
     """Apply the patch `source` to a file or folder, wholly or not at all, unless it is applied.
 
-    `strip` is patch(1)'s `-p`, and `options` are others of its options. Hunks that do not fit are
-    saved in `reject_file`.
+    Arguments:
+        name: The file or folder to patch.
+        source: The URL or path of the patch.
+        options: Further options for the program `patch`.
+        strip: How many leading folders to take off the paths in the patch, as with `patch -p`.
+        reject_file: Where to save the hunks that do not fit.
     """
     from localsalt.host import commands
 
@@ -227,7 +252,11 @@ def decode(
 ) -> Outcome:
     """Give a file the bytes that `encoded_data`, or the pillar at `contents_pillar`, encodes.
 
-    The changes are the old and new checksums, of the type `checksum`.
+    Arguments:
+        encoded_data: The content, in base64.
+        contents_pillar: The pillar key that holds the content in base64.
+        encoding_type: It can only be `base64`.
+        checksum: The type of the old and new checksums that the changes show.
     """
     import base64
 

@@ -1,4 +1,8 @@
-"""States that put text into a file: append, prepend and blockreplace."""
+"""States that put text into a file: append, prepend and blockreplace.
+
+Arguments:
+    text: A piece of text, or a list of pieces. Give this, `source` or `sources`.
+"""
 
 from __future__ import annotations
 
@@ -41,7 +45,17 @@ from localsalt.states.file.edits import plan_edit
 
 
 class TextSources(NamedTuple):
-    """Files that hold the text. They are Jinja templates unless `template` is null."""
+    """Files that hold the text.
+
+    Arguments:
+        source: The URL or path of a file that holds the text.
+        source_hash: The checksum of `source`. Without it, a download is not verified.
+        sources: A list of such files, all of which are used.
+        source_hashes: The checksums of `sources`, in the same order.
+        template: The engine that renders those files. With `null`, they are used as they are.
+        defaults: A mapping of variables for the template.
+        context: A mapping of variables for the template. They win over `defaults`.
+    """
 
     source: Any = None
     source_hash: str | None = None
@@ -135,8 +149,16 @@ def append(
 ) -> Outcome:
     """Add each piece of `text` that a file lacks at its end; the file is made if need be.
 
-    A piece is there if it makes up whole lines, white space aside. Without `ignore_whitespace`, it
-    is there if it occurs anywhere, as text or as a regular expression.
+    Arguments:
+        ignore_whitespace: A piece counts as present if it makes up whole lines, white space aside.
+            With False, it counts if it occurs anywhere, as text or as a regular expression.
+
+    Example:
+        /etc/bash.bashrc:
+          file.append:
+            - text:
+              - export HISTSIZE=5000
+              - export EDITOR=vi
     """
     edit = open_text(absolute(name), missing_ok=True)
     old = edit.plain
@@ -168,7 +190,8 @@ def prepend(
 ) -> Outcome:
     """Add each piece of `text` that a file lacks at its start; the file is made if need be.
 
-    With `header`, all of the text is added unless the file starts with just those lines.
+    Arguments:
+        header: Add all of the text, unless the file starts with exactly those lines.
     """
     edit = open_text(absolute(name), missing_ok=True)
     pieces = _pieces(ctx, edit.path, text, _source_texts(ctx, edit.path, sources))
@@ -195,10 +218,15 @@ def blockreplace(
 ) -> Outcome:
     """Keep `content` between the lines that hold the two markers.
 
-    The texts of its accumulators and sources follow `content`. A file without the markers fails,
-    unless `append_if_not_found`, `prepend_if_not_found`, `insert_before_match` or
-    `insert_after_match` says where the block goes. The content gets a final newline if it has
-    none; `append_newline` makes that always or never.
+    The texts of its accumulators and sources follow `content`. A file without the markers fails the
+    state, unless an argument says where the block goes.
+
+    Arguments:
+        marker_start: The text in the line before the block.
+        marker_end: The text in the line after the block.
+        content: The text of the block.
+        append_newline: True always adds a newline to the content, and False never does. By default
+            it gets one if it ends without.
     """
     path = absolute(name)
     edit = open_text(path)

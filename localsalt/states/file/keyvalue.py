@@ -18,6 +18,16 @@ from localsalt.modules.file.text import ended, split_lines
 
 
 class Syntax(NamedTuple):
+    """How the file writes a setting.
+
+    Arguments:
+        separator: What stands between a key and its value, with any spaces.
+        uncomment: The characters that start a comment, such as `'# '`. A line that has been
+            commented out with them may be brought back.
+        key_ignore_case: Compare keys without regard to case.
+        value_ignore_case: Compare values without regard to case.
+    """
+
     separator: str = "="
     uncomment: str | None = None
     key_ignore_case: bool = False
@@ -132,10 +142,28 @@ def keyvalue(
     search_only: bool = False,
     show_changes: bool = True,
 ) -> Outcome:
-    """Set `key` to `value`, or each of `key_values`, in lines of key, `separator` and value.
+    """Set keys to values, in a file that has one setting on each line.
 
-    Up to `count` lines keep a key and later ones go; -1 keeps all. A line that starts with
-    characters of `uncomment` counts too. `prune` removes the lines that start with no given key.
+    Arguments:
+        key: The key to set.
+        value: Its value.
+        key_values: A mapping of several keys to their values, in place of `key` and `value`.
+        count: How many lines may have each key. Later ones are removed, and -1 keeps all.
+        append_if_not_found: Add a missing key at the end of the file. Without this or the next, a
+            missing key stays missing.
+        prepend_if_not_found: Add a missing key at the start of the file.
+        prune: Remove every line that does not start with one of the keys.
+        create_if_missing: Make the file if it does not exist.
+        search_only: Refused if true: use a dry run.
+
+    Example:
+        /etc/shop.env:
+          file.keyvalue:
+            - key_values:
+                CURRENCY: EUR
+                TILLS: 3
+            - append_if_not_found: true
+            - create_if_missing: true
     """
     if search_only:
         raise UsageError("file.keyvalue does not support 'search_only': use a dry run")

@@ -25,6 +25,20 @@ from localsalt.states.file.common import (
 
 
 class Linking(NamedTuple):
+    """How a symbolic link is put in place.
+
+    Arguments:
+        force: Remove a file or folder that is in the way, or an earlier backup.
+        backupname: Rename a file or folder that is in the way to this bare name or absolute path.
+        makedirs: Make the folders above the link, if they are missing.
+        atomic: Replace a file that is in the way, even without `force`.
+        disallow_copy_and_unlink: Fail if `backupname` is on another file system, rather than copy
+            to it.
+        inherit_user_and_group: Keep the owner and group of the present link, where `user` or
+            `group` is not given.
+        follow_symlinks: Passed over: a link at `name` is never followed.
+    """
+
     force: bool = False
     backupname: str | None = None
     makedirs: bool = False
@@ -40,10 +54,18 @@ def symlink(
 ) -> Outcome:
     """Make `name` a symbolic link to `target`; a link is always replaced in one step.
 
-    A file or folder in the way is renamed to `backupname` or removed by `force`; `atomic` replaces
-    a file too. `mode` is for the folders that `makedirs` makes. The link belongs to `user` (by
-    default whoever runs this, or with `inherit_user_and_group` its present owner) and to `group`
-    (by default that user's).
+    Arguments:
+        name: The path of the link.
+        target: What the link leads to. It need not exist.
+        mode: The mode of the folders that `makedirs` makes.
+        user: The owner of the link. By default it is whoever runs the state.
+        group: The group of the link. By default it is the owner's.
+
+    Example:
+        /srv/shop/current:
+          file.symlink:
+            - target: /srv/shop/releases/2.4.1
+            - makedirs: true
     """
     if not isinstance(target, str) or not target:
         raise UsageError(f"the target of a link must be a path, not {target!r}")
@@ -124,9 +146,15 @@ def hardlink(
     dir_mode: Any = None,
     owner: Owner,
 ) -> Outcome:
-    """Make `name` a hard link to `target`. Only `force` replaces a file that has no other name.
+    """Make `name` a hard link to `target`.
 
-    `user`, `group` and `dir_mode` are for the folders that `makedirs` makes.
+    Arguments:
+        name: The path of the link.
+        target: The file that gets another name.
+        force: Replace a file at `name` even if that is its only name.
+        dir_mode: The mode of the folders that `makedirs` makes.
+        user: The owner of those folders.
+        group: The group of those folders.
     """
     path, original = absolute(name), absolute(target)
     status, wanted = files.status(path, follow_symlinks=False), files.status(original)

@@ -37,6 +37,19 @@ REFUSED = WINDOWS
 
 
 class Contents(NamedTuple):
+    """Content that stands in the state, the pillar or the grains.
+
+    Arguments:
+        contents: The content itself, as text or as a list of lines.
+        contents_pillar: The pillar key that holds the content, such as `shop:motd`, or a list of
+            such keys.
+        contents_grains: The grain that holds the content, or a list of grains.
+        contents_newline: End such content with a newline. False takes any final newline off.
+        contents_delimiter: What separates the levels of a key in `contents_pillar` and
+            `contents_grains`.
+        allow_empty: With False, the state fails if such content is empty.
+    """
+
     contents: Any = None
     contents_pillar: Any = None
     contents_grains: Any = None
@@ -46,7 +59,16 @@ class Contents(NamedTuple):
 
 
 class Ignoring(NamedTuple):
-    """Differences that are written, but that set off no `watch` or `onchanges`."""
+    """Differences that are written, but that set off no `watch` or `onchanges`.
+
+    Arguments:
+        ignore_ordering: If only the order of lines changes, write the file but set off no `watch`
+            or `onchanges`.
+        ignore_whitespace: As `ignore_ordering`, and also overlook empty lines and white space at
+            the ends of lines.
+        ignore_comment_characters: As `ignore_ordering`, and also overlook comments that start with
+            this text, or with one in this list.
+    """
 
     ignore_ordering: bool = False
     ignore_whitespace: bool = False
@@ -129,23 +151,37 @@ def managed(
 ) -> Outcome:
     """Give a file its content, owner and mode.
 
-    The content is `source` (a salt://, file://, http(s):// or ftp:// URL, a path, or a list of
-    which the first that exists is used), `contents`, or the value at the key `contents_pillar` or
-    `contents_grains`. With none, or `replace: False`, a file that exists keeps its content.
-    A download needs `source_hash` (a checksum, or a file of them), `use_etag` or `skip_verify`.
-    It stays in the cache unless `keep_source` is False; True keeps a salt:// source there too.
+    Give the content in one of `source`, `contents`, `contents_pillar` and `contents_grains`. With
+    none of them, a file that exists keeps its content, and a new one is empty.
 
-    `signature` is the URL of the source's detached signature, or True for an inline one;
-    `source_hash_sig` is the same for the file of checksums. It must be by a key in `keyring` or
-    `gnupghome`: by one of the fingerprints `signed_by_any`, and by each of `signed_by_all`.
-    `sig_backend` names another module whose `verify` checks it, such as `asymmetric`.
+    A template sees `context`, `defaults` and `accumulator`. One that comes from `source` also sees
+    `name`, `source`, `user`, `group` and `mode`.
 
-    With `template`, the content sees `context` over `defaults`, `accumulator`, and, if it is a
-    source, `name`, `source`, `user`, `group`, `mode` and any argument that is not listed here.
-    `mode: keep` copies the source's. `attrs` are the letters of chattr(1). `check_cmd` is run with
-    the path of a copy of the new content, and must succeed. `backup: minion` keeps the old content
-    (see `file.list_backups`). The `ignore_*` arguments name changes that trigger no other state.
-    `selinux` maps any of `seuser`, `serole`, `setype` and `serange` to that part of its label.
+    Arguments:
+        source: A `salt://`, `file://`, `http://`, `https://` or `ftp://` URL, or an absolute path.
+            Of a list, the first that exists is used.
+        mode: The mode of the file. `keep` copies the mode of a source that is not a download.
+        replace: With False, a file that exists keeps its content, and gets only its owner and mode.
+        keep_source: A download stays in the cache unless this is False. True keeps a `salt://`
+            source there too.
+        selinux: A mapping of any of `seuser`, `serole`, `setype` and `serange` to that part of the
+            file's SELinux label.
+        ...: Any other argument is a variable for a template that comes from `source`.
+
+    Example:
+        /etc/shop/shop.conf:
+          file.managed:
+            - source: salt://shop/shop.conf.jinja
+            - template: jinja
+            - context:
+                port: 8080
+            - user: root
+            - mode: '0644'
+            - makedirs: true
+
+        /etc/motd:
+          file.managed:
+            - contents: This host is managed from Git.
     """
     path = absolute(name)
     _require_one_origin(source, contents, mode)
@@ -355,6 +391,11 @@ def accumulated(ctx: Context, name: str, filename: str, text: Any) -> Outcome:
 
     A template of file.managed reads it as the list `accumulator[name]`; file.blockreplace adds it
     to its block.
+
+    Arguments:
+        name: The name of the accumulator. Several states may add to one.
+        filename: The path of the file that the text is for.
+        text: A piece of text, or a list of pieces.
     """
     if text is None:
         return Failed(f"the accumulator {name} has no text")

@@ -42,8 +42,15 @@ def copy(
 ) -> Outcome:
     """Copy a file or folder on this host to `name`, unless something is there.
 
-    `force` copies in every run. The copy has the source's mode unless `mode` is given, and with
-    `preserve` its owner too. With `subdir`, a `name` that is a folder gets the copy inside it.
+    Arguments:
+        name: The path of the copy.
+        source: The path of the file or folder to copy.
+        force: Copy in every run, over whatever is there.
+        preserve: Give the copy the source's owner, group and mode, whatever the other arguments
+            say.
+        subdir: If `name` is a folder, put the copy inside it.
+        mode: The mode of the copy. By default it is the source's.
+        dir_mode: The mode of the folders that `makedirs` makes.
     """
     path, origin = absolute(name), os.path.expanduser(source)
     status = files.status(origin)
@@ -97,7 +104,13 @@ def _unlike_a_plain_copy(permissions: Permissions, source: os.stat_result) -> Ch
 def rename(
     ctx: Context, name: str, source: str, force: bool = False, makedirs: bool = False
 ) -> Outcome:
-    """Move `source`, if it exists, to `name`. Only `force` replaces what is there."""
+    """Move `source` to `name`, if it exists.
+
+    Arguments:
+        name: The new path.
+        source: The old path.
+        force: Replace what is at `name`. Otherwise the state succeeds and moves nothing.
+    """
     path = absolute(os.path.expandvars(name))
     origin = os.path.expanduser(os.path.expandvars(source))
     if not os.path.lexists(origin):

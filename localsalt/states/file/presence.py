@@ -1,4 +1,8 @@
-"""States about whether a path exists."""
+"""States about whether a path exists.
+
+Arguments:
+    name: The path.
+"""
 
 from __future__ import annotations
 
@@ -18,7 +22,12 @@ from localsalt.states.file.common import ensure_parent, named_node, named_path
 
 @state(manages=named_path, undo=Undo.FILES, in_image=InImage.RUNS, makes=Makes.NOTHING)
 def absent(ctx: Context, name: str) -> Outcome:
-    """Remove a file, a link, or a folder with all that it holds."""
+    """Remove a file, a link, or a folder with all that it holds.
+
+    Example:
+        /etc/cron.d/old-backup:
+          file.absent
+    """
     path = absolute(name)
     if not os.path.lexists(path):
         return Converged(f"File {path} is not present")
@@ -47,9 +56,13 @@ def missing(ctx: Context, name: str) -> Outcome:
 def touch(
     ctx: Context, name: str, atime: Any = None, mtime: Any = None, makedirs: bool = False
 ) -> Outcome:
-    """Make a file if need be, and set its times (seconds since 1970).
+    """Make a file if need be, and set its times.
 
     With neither time given, every run sets both to the present.
+
+    Arguments:
+        atime: The time of the last access, in seconds since 1970.
+        mtime: The time of the last change, in seconds since 1970.
     """
     path, status = absolute(name), files.status(absolute(name))
     wanted = [changing.parse_time(atime), changing.parse_time(mtime)]
@@ -76,7 +89,14 @@ def mknod(
     mode: Any = "0600",
     owner: Owner,
 ) -> Outcome:
-    """Make a named pipe (`ntype: p`), a character device (`c`) or a block device (`b`)."""
+    """Make a named pipe or a device file.
+
+    Arguments:
+        ntype: `p` for a named pipe, `c` for a character device or `b` for a block device.
+        major: The device's major number.
+        minor: The device's minor number.
+        mode: The mode of the file.
+    """
     path, permissions = absolute(name), owner.with_mode(mode)
     kind, noun = changing.node_kind(ntype)
     status = files.status(path)
@@ -96,5 +116,9 @@ def mknod(
 
 @state(manages=nothing, undo=Undo.FILES, in_image=InImage.RUNS)
 def shortcut(ctx: Context, name: str, **arguments: Any) -> Outcome:
-    """Not supported: shortcuts are for Windows. Use file.symlink."""
+    """Not supported: shortcuts are for Windows. Use file.symlink.
+
+    Arguments:
+        ...: Passed over: the state always fails.
+    """
     return Failed("file.shortcut is for Windows; use file.symlink")

@@ -25,6 +25,18 @@ from localsalt.states.file.writing import Wanted, Writing, plan_file
 
 
 class Copying(NamedTuple):
+    """How the files and links of a folder are copied.
+
+    Arguments:
+        file_mode: The mode of each file. `keep` copies the modes of the sources.
+        sym_mode: The mode of any folder that has to be made for a link.
+        clean: Remove whatever else is in the folder, except what is managed by a file state that
+            this one requires.
+        replace: With False, the files that exist keep their content.
+        force_symlinks: With `keep_symlinks`, remove a file or folder that is in a link's way.
+        keep_source: Also keep a copy of each source in the cache.
+    """
+
     file_mode: Any = None
     sym_mode: Any = None
     clean: bool = False
@@ -161,11 +173,21 @@ def recurse(
 ) -> Outcome:
     """Copy a salt:// folder, treating each file as file.managed does.
 
-    Of a list of sources the first that exists is used, or with `merge` all of them. `include_pat`
-    and `exclude_pat` are globs, or `E@` and a regular expression, for paths below the source;
-    `maxdepth: 0` takes only its own files. Links are copied as what they lead to unless
-    `keep_symlinks` is set. `file_mode: keep` copies modes. `clean` removes whatever else is in the
-    folder, except what `exclude_pat` matches or a required file state manages.
+    Arguments:
+        name: The folder on the host.
+        source: The `salt://` URL of a folder. Of a list, the first that exists is used.
+        dir_mode: The mode of each folder.
+        makedirs: Passed over: missing folders are always made.
+        ...: Any other argument is a variable for the templates.
+
+    Example:
+        /var/www/shop:
+          file.recurse:
+            - source: salt://shop/site
+            - file_mode: '0644'
+            - dir_mode: '0755'
+            - exclude_pat: '*.log'
+            - clean: true
     """
     top = os.path.normpath(absolute(name))
     if os.path.exists(top) and not os.path.isdir(top):

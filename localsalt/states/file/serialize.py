@@ -22,7 +22,15 @@ _ABSENT = "<_null_>"
 
 
 class Serializing(NamedTuple):
-    """`formatter` is an older spelling of `serializer`."""
+    """How data becomes text.
+
+    Arguments:
+        serializer: `yaml` (the default), `json`, `toml`, `configparser`, `python` or `msgpack`.
+        formatter: An older name for `serializer`.
+        serializer_opts: A list of `key: value` options for the library that writes the format.
+        deserializer_opts: Such options for reading the file, with `merge_if_exists`.
+        merge_if_exists: Merge the data over what the file holds. The file keeps its comments.
+    """
 
     serializer: str | None = None
     formatter: str | None = None
@@ -84,11 +92,20 @@ def serialize(
     encoding: Encoding,
     writing: Writing,
 ) -> Outcome:
-    """Write `dataset`, or the pillar at the key `dataset_pillar`, to a file.
+    """Write data to a file, as YAML, JSON or another format.
 
-    `serializer` is yaml (the default), json, toml, configparser, python or msgpack, and
-    `serializer_opts` are passed to its library. With `merge_if_exists` the data is merged over
-    what the file holds, which keeps its comments. The other arguments are those of file.managed.
+    Arguments:
+        dataset: The data.
+        dataset_pillar: The pillar key that holds the data, in place of `dataset`.
+        mode: The mode of the file.
+
+    Example:
+        /etc/shop/tills.json:
+          file.serialize:
+            - serializer: json
+            - dataset:
+                tills: [front, back]
+            - makedirs: true
     """
     from localsalt.modules.file import formats
 

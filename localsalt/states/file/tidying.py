@@ -1,4 +1,8 @@
-"""States that clear old things out of a folder."""
+"""States that clear old things out of a folder.
+
+Arguments:
+    name: The path of the folder.
+"""
 
 from __future__ import annotations
 
@@ -36,6 +40,17 @@ _PERIODS: dict[str, Callable[[datetime], Any]] = {
 
 
 class Limits(NamedTuple):
+    """How old or big a file must be. With no limit, every file is.
+
+    Arguments:
+        age: Remove files that are at least so many days old.
+        size: Remove files of at least this size, such as `500`, `10k` or `2GB`.
+        time_comparison: Which time gives the age: `atime`, `ctime` or `mtime`.
+        age_size_logical_operator: With `OR`, either limit is enough. With `AND`, a file must reach
+            both.
+        age_size_only: `age` or `size`, to apply that limit alone.
+    """
+
     age: float = 0
     size: Any = 0
     time_comparison: str = "atime"
@@ -102,11 +117,16 @@ def tidied(
     rmlinks: bool = True,
     followlinks: bool = False,
 ) -> Outcome:
-    """Remove the files below a folder that are `age` days old or `size` bytes big.
+    """Remove the old or big files below a folder. With neither `age` nor `size`, all files go.
 
-    Age is by `time_comparison`: atime, ctime or mtime. With both limits, either is enough unless
-    `age_size_logical_operator` is AND. A name (or with `full_path_match` a path) must start with a
-    match for one of the regular expressions `matches`, and for none of `exclude`.
+    Arguments:
+        matches: Regular expressions, one of which must match the start of a file's name.
+        exclude: Regular expressions for the names to spare.
+        full_path_match: Match against the whole path, and not the name.
+        rmdirs: Remove folders too, with all that they hold, unless they hold something that is
+            excluded.
+        rmlinks: Remove links too.
+        followlinks: Also look in the folders that links lead to.
     """
     top = absolute(name)
     is_over = limits.test()
@@ -141,9 +161,12 @@ def retention_schedule(
 ) -> Outcome:
     """Remove the backups in a folder that no rule of `retain` keeps.
 
-    `retain` maps `most_recent` and `first_of_hour`, `_day`, `_week`, `_month` and `_year` to a
-    count or `all`. A backup's time is its mtime, in `timezone`, or is read from its name by
-    `strptime_format`; names that do not fit are left alone.
+    Arguments:
+        retain: A mapping of rules to a count or `all`. The rules are `most_recent`,
+            `first_of_hour`, `first_of_day`, `first_of_week`, `first_of_month` and `first_of_year`.
+        strptime_format: Read a backup's time from its name, by this format, and leave names that do
+            not fit. By default the time is its mtime.
+        timezone: The zone in which an mtime is read, such as `Europe/Paris`.
     """
     top = absolute(name)
     if not isinstance(retain, Mapping) or not retain:
@@ -202,10 +225,12 @@ def pruned(
     ignore_errors: bool = False,
     older_than: Any = None,
 ) -> Outcome:
-    """Remove a folder that is empty, or with `recurse` holds only empty folders.
+    """Remove a folder if it is empty.
 
-    `ignore_errors` removes whichever are empty and leaves the rest. `older_than` spares those
-    changed in so many days.
+    Arguments:
+        recurse: First remove the empty folders in it.
+        ignore_errors: Remove whichever folders are empty, and succeed even if others remain.
+        older_than: Spare folders that have changed within so many days.
     """
     top, recurse = absolute(name), recurse or ignore_errors
     if not os.path.isdir(top):

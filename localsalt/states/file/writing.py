@@ -24,7 +24,23 @@ _LINK_REPLACED = "Replace symbolic link with regular file"
 
 
 class Writing(NamedTuple):
-    """How a file is put in place. `show_diff` is an older spelling of `show_changes`."""
+    """How a file is put in place.
+
+    Arguments:
+        makedirs: Make the folders above the file, if they are missing.
+        dir_mode: The mode of those folders. By default, whoever may use the file may enter them.
+        backup: With `minion`, keep a copy of the old content, which `file.list_backups` lists.
+        show_changes: Show a diff in the state's changes. A diff that holds a secret is never shown.
+        show_diff: An older name for `show_changes`.
+        new_file_diff: Show a diff for a new file too.
+        follow_symlinks: If the path is a link, manage the file that it leads to. With False, new
+            content replaces the link.
+        attrs: The file's attributes, as the letters of `chattr`, such as `i`.
+        check_cmd: A command, or a list of them, that must accept the new content before it is
+            written. The path of a copy is added as its last argument. No shell is used.
+        tmp_dir: The folder for that copy.
+        tmp_ext: The end of that copy's name, such as `.conf`.
+    """
 
     makedirs: bool = False
     dir_mode: Any = None
@@ -40,6 +56,15 @@ class Writing(NamedTuple):
 
 
 class Encoding(NamedTuple):
+    """How text becomes bytes.
+
+    Arguments:
+        encoding: The encoding in which text from the state, the pillar or the grains is written.
+            The default is UTF-8.
+        encoding_errors: What to do with a character that `encoding` lacks: `strict` fails,
+            `replace` writes `?`, and `ignore` drops it.
+    """
+
     encoding: str | None = None
     encoding_errors: str = "strict"
 

@@ -29,7 +29,16 @@ def present(
     *,
     acting: Acting,
 ) -> Outcome:
-    """Make a repository, bare by default. `force` empties a folder that is none."""
+    """Make an empty repository.
+
+    Arguments:
+        name: The absolute path of the repository.
+        force: Empty the folder if it holds files but is no repository.
+        bare: Make a repository with no working files.
+        template: The folder of templates, as for `git init --template`.
+        separate_git_dir: Keep the repository's data in this folder, and not in `.git`.
+        shared: Who else may write to it, as for `git init --shared`, such as `group`.
+    """
     if common.is_repository(absolute(name), bare):
         return Converged(f"{name} is a repository")
     emptying = common.check_room(name, force, "force")
@@ -51,7 +60,12 @@ def _clone(ctx: Context, target: str) -> list[str]:
 def cloned(
     ctx: Context, name: str, target: str, branch: str | None = None, *, acting: Acting, login: Login
 ) -> Outcome:
-    """Clone `name` into `target` once, and keep it on `branch`. It is never updated."""
+    """Clone `name` into `target` once, and keep it on `branch`. It is never updated.
+
+    Arguments:
+        branch: The branch to have checked out. By default a new clone is on the remote's default
+            branch.
+    """
     git = Git(ctx, target, acting.running, login, name).confined()
     operands(branch)
     if not os.path.exists(target) or (os.path.isdir(target) and not os.listdir(target)):
@@ -80,6 +94,15 @@ def cloned(
 
 
 class Detaching(NamedTuple):
+    """What is checked out, and what may be lost for it.
+
+    Arguments:
+        rev: The branch, tag or commit.
+        force_checkout: Drop local changes that are in the way of the checkout.
+        fetch_remote: With False, a clone that exists fetches nothing.
+        hard_reset: Drop all local changes to tracked files.
+    """
+
     rev: str
     target: str
     remote: str = "origin"
@@ -100,11 +123,7 @@ def _checkout(ctx: Context, wanted: Detaching) -> list[str]:
 def detached(
     ctx: Context, name: str, *, wanted: Detaching, acting: Acting, login: Login
 ) -> Outcome:
-    """Check out the branch, tag or commit `rev` of `name` in `target`, on no local branch.
-
-    `force_clone` empties a folder that is no repository. `hard_reset` drops local changes, and
-    `force_checkout` drops those in a checkout's way. Without `fetch_remote` nothing is fetched.
-    """
+    """Check out the branch, tag or commit `rev` of `name` in `target`, on no local branch."""
     if len(operands(wanted.rev, wanted.remote)) != 2:
         raise UsageError("`rev` and `remote` cannot be empty")
     git = Git(ctx, wanted.target, acting.running, login, name).confined()

@@ -16,6 +16,13 @@ from localsalt.states._postponing import lacks_user
 
 
 class Acting(NamedTuple):
+    """How git is run.
+
+    Arguments:
+        user: The user who runs git, and so owns what it makes.
+        output_encoding: The encoding of git's output.
+    """
+
     user: str | None = None
     output_encoding: str | None = None
 

@@ -1,4 +1,9 @@
-"""Git's settings."""
+"""Git's settings.
+
+Arguments:
+    name: The key, such as `user.email`.
+    value: Its value.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +23,13 @@ from localsalt.states.git.common import Acting
 
 
 class Scope(NamedTuple):
+    """Whose settings they are.
+
+    Arguments:
+        repo: The path of the repository whose settings they are.
+        global: Change the settings of `user`, and not those of a repository.
+    """
+
     repo: str | None = None
     global_: bool = False
 
@@ -42,7 +54,11 @@ def config_set(
     scope: Scope,
     acting: Acting,
 ) -> Outcome:
-    """Set a key to `value` or to the list `multivar`, in `repo` or with `global` for `user`."""
+    """Set one of Git's settings.
+
+    Arguments:
+        multivar: A list of values, in place of `value`.
+    """
     values = wanted_values(value, multivar)
 
     def plan(settings: Settings) -> Outcome:
@@ -63,7 +79,11 @@ def config_set(
 def config(
     ctx: Context, name: str, value: str, is_global: bool = False, *, scope: Scope, acting: Acting
 ) -> Outcome:
-    """The old name of `git.config_set`; it spells `global` as `is_global`."""
+    """The old name of `git.config_set`.
+
+    Arguments:
+        is_global: Another name for `global`.
+    """
     scope = scope._replace(global_=scope.global_ or is_global)
     return config_set(ctx, name, value, scope=scope, acting=acting)
 
@@ -78,9 +98,12 @@ def config_unset(
     scope: Scope,
     acting: Acting,
 ) -> Outcome:
-    """Remove the keys that the regular expression `name` matches in full.
+    """Remove some of Git's settings.
 
-    `value_regex` narrows that to some values. Removing several values of one key needs `all`.
+    Arguments:
+        name: A regular expression that must match the whole key.
+        value_regex: Remove only the values that this regular expression matches.
+        all: Allow several values of one key to be removed.
     """
 
     def plan(settings: Settings) -> Outcome:

@@ -17,6 +17,25 @@ from localsalt.states.git.common import Acting
 
 
 class Wanted(NamedTuple):
+    """What a clone follows, and what may be lost for it.
+
+    Arguments:
+        rev: The branch, tag or commit to follow. `HEAD` is the remote's default branch.
+        branch: The name of the local branch. By default the clone stays on the one that it has.
+        update_head: With False, a clone that exists only fetches.
+        force_checkout: With `force_reset`, change to `branch` even over local changes.
+        force_fetch: Accept a branch that has been rewritten on the remote.
+        force_reset: Drop local commits and changes. With `remote-changes`, do so only when the
+            remote has moved.
+        bare: Make a clone with no working files. It takes no `rev`.
+        mirror: Make a bare clone that has all the remote's refs.
+        fetch_tags: Fetch the remote's tags too.
+        sync_tags: Delete the local tags that the remote lacks.
+        depth: Fetch only so many commits of history at first. `rev` must then be a branch or a tag.
+        refspec_branch: A glob for the branches that an update fetches.
+        refspec_tag: A glob for the tags that an update fetches.
+    """
+
     target: str
     rev: str = "HEAD"
     branch: str | None = None
@@ -47,13 +66,17 @@ def _target(ctx: Context, wanted: Wanted) -> list[str]:
 
 @state(refuses=REFUSES, manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS, trees=_target)
 def latest(ctx: Context, name: str, *, wanted: Wanted, acting: Acting, login: Login) -> Outcome:
-    """Keep a clone of `name` in `target` at `rev`: a branch, a tag, a commit or the remote's HEAD.
+    """Clone a repository, and keep the clone up to date.
 
-    `branch` names the local branch. Nothing is lost unless it is forced: `force_clone` empties a
-    folder that is no repository, `force_fetch` takes a rewritten `rev`, `force_checkout` changes
-    branch over local changes, and `force_reset` drops local commits and changes (with
-    `remote-changes`, only when the remote has moved). Without `update_head` it only fetches.
-    `sync_tags` deletes the tags that the remote lacks. `depth` needs a branch or a tag as `rev`.
+    Local commits and changes are never lost unless a `force_` argument allows it.
+
+    Example:
+        shop-code:
+          git.latest:
+            - name: https://git.example.com/shop/app.git
+            - target: /opt/shop/app
+            - rev: main
+            - force_reset: true
     """
     if not wanted.rev or not wanted.remote:
         raise UsageError("`rev` and `remote` cannot be empty")

@@ -16,9 +16,9 @@ from localsalt.states.pkg.common import named
 def held(ctx: Context, name: str, *, selection: Selection, replace: bool = False) -> Outcome:
     """Keep packages at their versions. dnf needs its versionlock plugin for this.
 
-    pkgs: several names or globs.
-    version: a hold keeps whatever is installed, so another version only gets a warning.
-    replace: release every other held package.
+    Arguments:
+        version: A hold keeps whatever is installed, so another version only gets a warning.
+        replace: Release every other held package.
     """
     manager = packages(ctx)
     names = _chosen(ctx, name, selection, list(manager.listing().installed))
@@ -29,7 +29,12 @@ def held(ctx: Context, name: str, *, selection: Selection, replace: bool = False
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def unheld(ctx: Context, name: str, *, selection: Selection, all: bool = False) -> Outcome:
-    """Release held packages: `name`, those in `pkgs`, or `all` of them."""
+    """Release packages that are held.
+
+    Arguments:
+        version: If another version is installed, the state warns and still releases it.
+        all: Release every held package.
+    """
     manager = packages(ctx)
     holds = manager.held()
     if all:

@@ -21,6 +21,24 @@ _WINDOWS = {"report_reboot_exit_codes": FOR_OTHER_SYSTEMS}
 
 
 class Policy(NamedTuple):
+    """When packages are installed, and what becomes of their holds.
+
+    Arguments:
+        refresh: True fetches the lists of packages before installing, and False does so only if
+            there are none. By default they are fetched before the run's first installation.
+        hold: True holds the packages at their versions, and False releases them.
+        update_holds: Whether a held package may change. By default it may on apt, and may not on
+            dnf.
+        allow_updates: Accept an installed version that is later than `version`.
+        reinstall: Install the packages again in every run.
+        pkg_verify: Install a package again if its files have been altered. Give True, or a list
+            that holds `ignore_types` and `verify_options`.
+        ignore_types: Kinds of file that `pkg_verify` overlooks, such as `config` and `doc`.
+        verify_options: Options of `rpm --verify` for `pkg_verify`, such as `nodeps`.
+        skip_suggestions: Passed over: similar names are never searched for.
+        resolve_capabilities: Passed over: virtual names are always resolved.
+    """
+
     refresh: bool | None = None
     hold: bool | None = None
     update_holds: bool | None = None
@@ -71,25 +89,22 @@ def installed(
 ) -> Outcome:
     """Install packages that are missing or at the wrong version.
 
-    pkgs: several in one transaction, each a name or `name: version`. A name may have an
-        architecture (`libc6:i386`, `glibc.i686`), be a glob, or be a virtual package.
-    sources: package files instead, each `name: location` (salt://, a URL or a path).
-    version: `1.2-3`, `1.2*`, `>=1.2,<2` or `latest`. An exact version without an epoch matches
-        any epoch, unless `ignore_epoch` says otherwise. `allow_updates` accepts later ones too.
-    refresh: the lists are fetched before the run's first installation. True fetches them before
-        this one, and False only if there are none. `cache_valid_time` keeps lists that are
-        younger than so many seconds.
-    hold: True holds the packages and False releases them. `update_holds` says whether a held
-        package may change; by default it may on apt, and may not on dnf.
-    fromrepo: an apt release, or the one dnf repository to use. dnf also takes `enablerepo`,
-        `disablerepo`, `disableexcludes` and `setopt`.
-    reinstall: on every run. `pkg_verify` reinstalls only a package whose files were altered;
-        it may be a list that holds `ignore_types` and, for rpm, `verify_options`.
-    skip_verify: accept unsigned packages. apt's `force_yes` also accepts downgrades and the
-        removal of held or essential packages.
-    force_conf_new: on apt, replace edited configuration files; by default they are kept.
-    debconf: a source of answers, as for debconf.set_file, to load before installing.
-    only_upgrade: leave out packages that are not installed.
+    The packages of one state are installed in one transaction. A name may be that of a virtual
+    package.
+
+    Arguments:
+        version: The version of `name`, such as `1.2-3`, `1.2*`, `'>=1.2,<2'` or `latest`.
+        sources: A list of package files, in place of `name`. Each is `name: location`, with a
+            `salt://` URL, another URL or a path.
+
+    Example:
+        nginx:
+          pkg.installed
+
+        tools:
+          pkg.installed:
+            - pkgs: [tree, unzip]
+            - install_recommends: false
     """
     if selection.version and (selection.pkgs or sources):
         ctx.warn(f"{name}: version has no effect beside pkgs or sources")
@@ -111,7 +126,15 @@ def latest(
 ) -> Outcome:
     """Install packages, or upgrade them to the newest version on offer.
 
-    The lists are fetched once a run, in a dry run too. The arguments are those of pkg.installed.
+    The lists of packages are fetched once in each run, even in a dry run.
+
+    Arguments:
+        version: Passed over, with a warning: the newest version is taken.
+
+    Example:
+        openssh-server:
+          pkg.latest:
+            - cache_valid_time: 3600
     """
     chosen = parse(packages(ctx), name, selection)
     for target in chosen:

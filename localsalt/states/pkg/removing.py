@@ -16,15 +16,24 @@ from localsalt.states.pkg.common import keeping_changes, named
 def removed(ctx: Context, name: str, *, selection: Selection, options: Options) -> Outcome:
     """Remove packages, and those that depend on them.
 
-    pkgs: several in one transaction, each a name, a glob or `name: version`.
-    version: remove the package only if its version matches, as in pkg.installed.
+    Arguments:
+        version: Remove the package only if its version fits this, such as `1.2*` or `'<2'`.
+
+    Example:
+        unwanted-packages:
+          pkg.removed:
+            - pkgs: [hello, telnet]
     """
     return _absent(ctx, name, selection, options, purge=False)
 
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def purged(ctx: Context, name: str, *, selection: Selection, options: Options) -> Outcome:
-    """Remove packages and, on apt, their configuration files. Otherwise as pkg.removed."""
+    """Remove packages as `pkg.removed` does and, on apt, their configuration files too.
+
+    Arguments:
+        version: Remove the package only if its version fits this, such as `1.2*` or `'<2'`.
+    """
     return _absent(ctx, name, selection, options, purge=True)
 
 

@@ -1,4 +1,8 @@
-"""pkg.uptodate, pkg.downloaded and pkg.group_installed."""
+"""pkg.uptodate, pkg.downloaded and pkg.group_installed.
+
+Arguments:
+    refresh: Fetch the lists of packages first.
+"""
 
 from __future__ import annotations
 
@@ -28,10 +32,12 @@ def uptodate(
     dist_upgrade: bool = False,
     options: Options,
 ) -> Outcome:
-    """Upgrade every package, or those in `pkgs`. `name` is only a label.
+    """Upgrade every package, or those in `pkgs`.
 
-    refresh: fetch the lists first.
-    dist_upgrade: let apt add and remove packages to upgrade others.
+    Arguments:
+        name: Only a label.
+        pkgs: A list of the packages to upgrade.
+        dist_upgrade: Let apt add and remove packages in order to upgrade others.
     """
     manager = packages(ctx)
     lists.prepare(ctx, bool(refresh), options)
@@ -63,10 +69,7 @@ def uptodate(
 def downloaded(
     ctx: Context, name: str, *, selection: Selection, refresh: bool = False, options: Options
 ) -> Outcome:
-    """Fetch packages into the package manager's cache, without installing them.
-
-    `pkgs`, `version` and `fromrepo` are as in pkg.installed.
-    """
+    """Fetch packages into the package manager's cache, without installing them."""
     manager = packages(ctx)
     wanted = parse(manager, name, selection)
 
@@ -98,8 +101,10 @@ def group_installed(
 ) -> Outcome:
     """Install the mandatory and default packages of a dnf group.
 
-    skip: default packages to leave out.
-    include: optional packages to add.
+    Arguments:
+        name: The group.
+        skip: A list of default packages to leave out.
+        include: A list of optional packages to add.
     """
     manager = packages(ctx)
     skipped = [checked_name(each) for each in as_list(skip)]

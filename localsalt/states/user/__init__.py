@@ -1,4 +1,9 @@
-"""User accounts."""
+"""User accounts.
+
+Arguments:
+    name: The user's name.
+    local: Refused if true.
+"""
 
 from localsalt.states.user.account import absent, present
 

@@ -21,6 +21,26 @@ _REFUSED = user.NO_LOGIN_CLASSES | dict.fromkeys(_WINDOWS_ONLY, FOR_OTHER_SYSTEM
 
 
 class Account(NamedTuple):
+    """The part of a user that is kept in /etc/passwd.
+
+    Arguments:
+        uid: The user's number.
+        allow_uid_change: Let `uid` change for a user who exists. Otherwise a different one fails
+            the state.
+        unique: With False, `uid` may be one that another user has.
+        system: Give a new user a number from the range for system accounts.
+        nologinit: Give a new user no entry in the lastlog database.
+        shell: The login shell.
+        home: The home folder.
+        createhome: Make the home folder, if it is missing.
+        persist_home: When `home` changes, move the old folder there.
+        fullname: The full name, in the comment field.
+        roomnumber: The room number, in the comment field.
+        workphone: The telephone number at work, in the comment field.
+        homephone: The telephone number at home, in the comment field.
+        other: The last part of the comment field.
+    """
+
     uid: Any = None
     allow_uid_change: bool = False
     unique: bool = True
@@ -74,19 +94,13 @@ def present(
 ) -> Outcome:
     """Make sure that a user exists. What is not given is left as it is.
 
-    `gid` is the primary group, by name or number; `usergroup` says whether a new user gets a group
-    of their own. An existing user's `uid` and `gid` change only with `allow_uid_change` and
-    `allow_gid_change`. `groups` must exist, while those of `optional_groups` that do not are
-    skipped. Given either, the user leaves all other groups unless `remove_groups` is false.
-
-    `createhome` makes a missing home folder; `persist_home` moves the old one to a new `home`.
-    `unique: False` allows a `uid` that is in use. `system` and `nologinit` (no lastlog entry)
-    apply to a new user.
-
-    `password` is a hash, or with `hash_password` plain text. `enforce_password: False` sets it only
-    if none was ever set. `empty_password` overrides it, and `password_lock` locks or unlocks it.
-    `date` (the last change) and `expire` are days since 1970 or YYYY-MM-DD; `mindays`, `maxdays`,
-    `warndays` and `inactdays` are as in chage(1). `local: True` is refused.
+    Example:
+        alice:
+          user.present:
+            - fullname: Alice Example
+            - shell: /bin/bash
+            - groups: [adm]
+            - optional_groups: [docker]
     """
     _accounts.refuse_local(local)
     user.gecos(account.fields())
@@ -202,8 +216,14 @@ def absent(
 ) -> Outcome:
     """Make sure that a user does not exist.
 
-    `purge` removes their home folder and mail too. `force` removes them even while they are
-    logged in. `local: True` is refused.
+    Arguments:
+        purge: Remove their home folder and mail too.
+        force: Remove them even while they are logged in.
+
+    Example:
+        bob:
+          user.absent:
+            - purge: true
     """
     _accounts.refuse_local(local)
     current = user.info(ctx, name)

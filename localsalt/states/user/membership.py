@@ -11,6 +11,19 @@ from localsalt.modules import _accounts
 
 
 class Membership(NamedTuple):
+    """The groups that a user is in.
+
+    Arguments:
+        gid: The primary group, by name or number.
+        usergroup: Whether the primary group is one with the user's own name. By default the
+            system's settings decide for a new user.
+        groups: A list of further groups, which must exist.
+        optional_groups: A list of further groups, of which those that do not exist are skipped.
+        remove_groups: If either list is given, take the user out of all other groups.
+        allow_gid_change: Let the primary group change for a user who exists. Otherwise a different
+            one fails the state.
+    """
+
     gid: Any = None
     usergroup: bool | None = None
     groups: Any = None

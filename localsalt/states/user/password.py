@@ -23,6 +23,22 @@ _DAY_FIELDS = {
 
 
 class Password(NamedTuple):
+    """A password, and when it and the account expire.
+
+    Arguments:
+        password: The hash of the password, as /etc/shadow has it.
+        hash_password: Take `password` as plain text, and hash it.
+        enforce_password: With False, set the password only if none was ever set.
+        empty_password: Let the user log in with no password. It wins over `password`.
+        password_lock: True locks the password, and False unlocks it.
+        date: The day of the last change of password, as YYYY-MM-DD or in days since 1970.
+        mindays: The fewest days between two changes of password.
+        maxdays: The most days for which a password is valid.
+        inactdays: For how many days an expired password still allows a login.
+        warndays: How many days before the password expires the user is warned.
+        expire: The day on which the account expires, as YYYY-MM-DD or in days since 1970.
+    """
+
     password: str | None = None
     hash_password: bool = False
     enforce_password: bool = True

@@ -114,7 +114,7 @@ class _Declared(Signature):
         self.defaults = dict.fromkeys(optional)
         self.any_positional = declared.vararg is not None
         self.any_keywords = declared.kwarg is not None
-        self._groups, self._text = {}, set()
+        self.groups, self._text = {}, set()
 
 
 def _top_level(node: ast.AST) -> Iterator[ast.AST]:

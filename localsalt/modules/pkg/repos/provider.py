@@ -20,7 +20,39 @@ REFUSED = {"copr": "give the baseurl and gpgkey that COPR shows"}
 
 
 class Definition(NamedTuple):
-    """The arguments that we act on. On dnf, any others are lines of the repository's section."""
+    """The arguments that we act on. On dnf, any others are lines of the repository's section.
+
+    Arguments:
+        enabled: Whether the repository is used. By default it is.
+        disabled: The opposite of `enabled`. Give only one of them.
+        humanname: On dnf, the repository's `name=`. On apt it is only a label.
+        comments: A comment to write with the repository, or a list of them.
+        refresh: With False, the lists of packages are not fetched after a change, and the next
+            package state fetches them.
+        refresh_db: An older name for `refresh`.
+        file: On apt, the file for a new or changed source. It ends in `.list`, or in `.sources` for
+            the deb822 form.
+        clean_file: On apt, keep no other source in `file`.
+        consolidate: Refused if true: it would rewrite every file of sources.
+        dist: On apt, the suite, in place of the line's.
+        comps: On apt, the components, in place of the line's.
+        architectures: On apt, the architectures, in place of the line's `arch=`.
+        types: On apt, a list of `deb` and `deb-src`, in place of the line's type.
+        uris: On apt, a list of URLs, in place of the line's.
+        suites: On apt, a list of suites, in place of the line's.
+        signedby: On apt, the path of the keyring, in place of the line's `signed-by=`.
+        trusted: On apt, whether the source is used without a signature.
+        ppa: On Ubuntu, `OWNER/NAME` of a PPA on Launchpad, in place of a line.
+        ppa_auth: `USER:PASSWORD` for a private PPA.
+        key_url: On apt, the URL or path of the signing key. A remote key is fetched only if the
+            source changes or its keyring is missing.
+        key_text: On apt, the signing key itself.
+        keyid: On apt, the ID of the signing key, or a list of IDs, to fetch from `keyserver`.
+        keyserver: The server from which `keyid` is fetched.
+        aptkey: With False, the given key replaces a keyring that exists. It always does where apt
+            has no `apt-key`.
+        allow_insecure_key: With False, a `key_url` over plain HTTP fails the state.
+    """
 
     enabled: Any = None
     disabled: Any = None
