@@ -11,7 +11,7 @@ from benchmarks.stranding.cases import SALT_OPTIONS, SETTINGS, Case, cases_of_fi
 from benchmarks.stranding.shop import STRANDED, TRANSPORTS, UNDECIDED, Outcome, Shop
 from tests.support.target import REPO
 
-PAGE = REPO / "docs/failures.md"
+PAGE = REPO / "docs/reference/failures.md"
 _HEADING = "## The search for a stranded host\n"
 
 
