@@ -226,7 +226,7 @@ _UNDONE_BY = {
     Undo.SERVICES: "starting, stopping, enabling or restarting the service",
     Undo.FIREWALL: "loading the old rules",
     Undo.SELINUX: "putting SELinux's settings back",
-    Undo.CONTAINERS: "[bringing back the earlier containers](containers.md#rolling-back)",
+    Undo.CONTAINERS: "[bringing back the earlier containers](../containers.md)",
     Undo.FIREWALLD: "restoring firewalld's config, and reloading it",
 }
 _AT_BOOT = "writes what a boot reads, if anything, and defers the rest"
