@@ -185,7 +185,8 @@ def test_review(ann, root):
             git rm hosts/example.yaml states/hello.sls
             cp hosts/web1.yaml hosts/web2.yaml
             echo "base: {'*': [app]}" >states/top.sls
-            printf 'port {{ pillar.db.port }}\\npassword {{ pillar.db.password }}\\n' >states/app.conf
+            echo 'port {{ pillar.db.port }}' >states/app.conf
+            echo 'password {{ pillar.db.password }}' >>states/app.conf
             echo "base: {'*': [common, web, secrets]}" >pillar/top.sls
             printf 'db:\\n  port: 5432\\n' >pillar/common.sls
             printf 'db:\\n  port: 5433\\n' >pillar/web.sls
