@@ -49,7 +49,7 @@ def docstring_of(owner: object) -> Docstring:
     """Parse the docstring of a function, a group or a module."""
     prose, *rest = _HEADING.split(inspect.cleandoc(owner.__doc__ or ""))
     sections = dict(zip(rest[::2], map(textwrap.dedent, rest[1::2]), strict=True))
-    lines = {}
+    lines: dict[str, str] = {}
     for entry in filter(None, re.split(r"\n(?=\S)", sections.get("Arguments", ""))):
         names, _, text = " ".join(entry.split()).partition(": ")
         lines |= dict.fromkeys(names.split(", "), text)
