@@ -92,7 +92,7 @@ def test_the_reason_code_reaches_status_the_history_and_the_metrics(edge):
 
 
 def test_the_manual_explains_every_code():
-    page = (REPO / "docs/status.md").read_text()
+    page = (REPO / "docs/reference/status.md").read_text()
     assert [code for code in Reason if f"`{code}`" not in page] == []
 
 

@@ -103,7 +103,7 @@ def test_ssh_checks_the_host_key_and_takes_status_key(site, repo, tmp_path, monk
 
 @pytest.mark.slow
 def test_an_ssh_alias_and_a_server_that_hides_the_other_hosts(site, repo, tmp_path, monkeypatch):
-    """The forced command is the one in docs/fleet.md."""
+    """The forced command is the one in docs/reference/fleet.md."""
     monkeypatch.setenv("HOME", str(site.top))
     publish(repo, [HostReport(f"web1{n}") for n in range(300)])
     hide = "-c receive.hideRefs=refs -c receive.hideRefs=!refs/heads/hosts/web1"
