@@ -94,6 +94,7 @@ def emit(text: str, file: str | None = None, append: bool = False) -> None:
     """Write UTF-8, whatever the locale."""
     content = f"{text}\n".encode(errors="backslashreplace") if text else b""
     if file is None:
+        sys.stdout.flush()  # in a pipe, what `print` has written is still waiting
         sys.stdout.buffer.write(content)
         sys.stdout.buffer.flush()
         return

@@ -156,7 +156,10 @@ class StatusRepository:
 def _access(config: Config, secrets: Secrets, url: str | None) -> Access:
     chosen = url or config.settings.status_repo
     if not chosen:
-        raise UsageError("there is no status repository: give --repo URL, or set status_repo")
+        raise UsageError(
+            "there is no status repository: give --repo URL, or set status_repo in the config that "
+            "-c names, or run `git config localsalt.statusRepo URL` in your clone"
+        )
     try:
         return RemoteReader(config, secrets, []).status_repo(chosen)
     except ValueError as error:

@@ -139,6 +139,7 @@ def test_forgetting_a_host_and_an_ignored_ref(site, repo):
     ("args", "error"),
     [
         ([], "give --repo URL, or set status_repo"),
+        ([], "`git config localsalt.statusRepo URL`"),
         (["--json", "--html"], "not both"),
         (["web*", "--forget", "web1"], "--forget takes one id"),
         (["--wave", "1", "--forget", "web1"], "--forget takes one id"),
