@@ -82,3 +82,8 @@ def test_the_page_of_commands_names_each():
     commands = get_command(app).commands
     below = [name for group in commands.values() for name in getattr(group, "commands", ())]
     assert {*commands, *below} - named == set()
+
+
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\]\(docs/([\w-]+\.md)\)", (REPO / "README.md").read_text())
+    assert {page.name for page in REPO.glob("docs/*.md")} - set(listed) == set()
