@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -52,13 +53,17 @@ def wait_until_converged(host):
 
 def test_the_readme(root, checkout):
     host = root.where
-    host.install("python3-venv", "make")
+    host.install("python3-venv")
+    host.write("/usr/bin/make", Path(shutil.which("make")).read_bytes())  # the image offers none
+    host.sh("chmod +x /usr/bin/make")
     host.write("/etc/salt/minion", "localsalt: {poll: 1}")
     host.write("/srv/infra/top.sls", "base: {'*': [motd]}")
     host.write("/srv/infra/motd.sls", "/srv/motd: {file.managed: [contents: Hello]}")
     root.sh("(cd /srv/infra; git init -q; git add -A; git commit -m Start)")
 
-    with Page("README.md", root, {"https://git.example.org/infra.git": "file:///srv/infra"}) as page:
+    with Page(
+        "README.md", root, {"https://git.example.org/infra.git": "file:///srv/infra"}
+    ) as page:
         assert "index.html is back to" in page.run("make demo")
         assert " passed" in page.run("make test", on=checkout)
         assert "/srv/motd" in page.run_through("--test")
