@@ -47,10 +47,6 @@ def checkout(tmp_path):
     return shell
 
 
-def wait_until_converged(host):
-    wait_for(lambda: "Converged at" in host.sh("journalctl -u localsalt"), 180)
-
-
 def test_the_readme(root, checkout):
     host = root.where
     host.install("python3-venv")
@@ -71,7 +67,8 @@ def test_the_readme(root, checkout):
         page.run("apply")
         assert host.read("/srv/motd") == "Hello\n"
         page.run("enroll")
-    wait_until_converged(host)
+    root.sh("cd /srv/infra; sed -i s/Hello/Pushed/ motd.sls; git commit -am Change")
+    wait_for(lambda: host.read("/srv/motd") == "Pushed\n", 180)
 
 
 def test_getting_started(root):
@@ -95,7 +92,7 @@ def test_getting_started(root):
         page.run_through("ssh-keygen -l")
         host.sh("cat /root/.ssh/id_ed25519.pub >>~git/.ssh/authorized_keys")
         page.run("enroll")
-    wait_until_converged(host)
+    wait_for(lambda: "Converged at" in host.sh("journalctl -u localsalt"), 180)
     assert "- till" in root.sh("salt-call --local grains.get roles")
 
 
