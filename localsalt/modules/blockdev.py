@@ -22,6 +22,16 @@ _FLAGS = {
 
 
 class Layout(NamedTuple):
+    """Which file system is made.
+
+    Arguments:
+        fs_type: The type of the file system, such as `xfs` or `vfat`.
+        force: Destroy another file system or a partition table. Otherwise one fails the state.
+        inode_size: On ext, the bytes for each inode. On xfs, the size of an inode.
+        lazy_itable_init: On ext, 1 leaves the inode tables for the kernel to clear.
+        fat: On vfat, the size of the table's entries: 12, 16 or 32.
+    """
+
     fs_type: str = "ext4"
     force: bool = False
     inode_size: int | None = None

@@ -19,6 +19,17 @@ class Ruby(NamedTuple):
 
 
 class Installing(NamedTuple):
+    """Which version of a gem is installed, and how.
+
+    Arguments:
+        version: A version, or a requirement such as `>= 1.2`.
+        rdoc: Also make its documentation for RDoc.
+        ri: Also make its documentation for ri.
+        pre_releases: Accept versions that are not final.
+        proxy: The URL of a proxy.
+        source: The URL of a further server to look on.
+    """
+
     version: str | None = None
     rdoc: bool = False
     ri: bool = False

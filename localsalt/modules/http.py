@@ -37,6 +37,34 @@ REFUSES = {
 
 
 class Request(NamedTuple):
+    """What is sent, and how.
+
+    Arguments:
+        method: The HTTP method.
+        params: The query of the URL, as a mapping or as text.
+        data: The body, as text. A mapping is sent as a form.
+        data_file: The path of a file that holds the body.
+        header_dict: A mapping of headers.
+        header_list: A list of headers, each `Name: value`.
+        header_file: The path of a file with such a header on each line.
+        username: The user name for basic authentication.
+        password: The password for basic authentication.
+        auth: A list of the user name and the password, in place of those two.
+        agent: The value of the header `User-Agent`.
+        formdata: Send the body as one field of a multipart form.
+        formdata_fieldname: The name of that field.
+        formdata_filename: The file name that the field states.
+        verify_ssl: Check the server's certificate. By default it is checked, unless the option
+            `verify_ssl` is False.
+        ca_bundle: The path of the certificates of the authorities to trust.
+        cert: The path of a client certificate, or a list of that and the path of its key.
+        timeout: The seconds to wait for the server. By default it is the option
+            `http_request_timeout`, or else `fetch_timeout`.
+        backend: Passed over: `tornado`, `requests` and `urllib2` all get the same client.
+        hide_fields: The names of those `params` whose values are masked in output.
+        test_url: The URL that a dry run asks. Without it, a dry run sends nothing.
+    """
+
     method: str = "GET"
     params: Any = None
     data: Any = None
@@ -61,6 +89,21 @@ class Request(NamedTuple):
 
 
 class Reading(NamedTuple):
+    """What is made of the answer.
+
+    Arguments:
+        decode: Parse the body, which must then be valid.
+        decode_type: The format for `decode`: `json`, `xml`, `yaml`, `plain`, or `auto` to go by the
+            content type.
+        decode_body: Read the body as text, and not as bytes.
+        headers: Add the headers to the function's answer. A state does not show them.
+        raise_error: Take a status outside 200 to 299 as an error, whose body is not matched, parsed
+            or saved.
+        text_out: A file in which to save the body.
+        headers_out: A file in which to save the headers.
+        decode_out: With `decode`, a file in which to save the body.
+    """
+
     decode: bool = False
     decode_type: str = "auto"
     decode_body: bool = True

@@ -33,6 +33,26 @@ REFUSED = {"machine_sid": "pdbedit does not list it, so it cannot be compared"}
 
 
 class Settings(NamedTuple):
+    """What a Samba account has.
+
+    Arguments:
+        password: The password. A new account needs one.
+        password_hashed: Take `password` as an NT hash, which pdbedit accepts only on its command
+            line.
+        domain: The account's domain.
+        profile: The path of its roaming profile.
+        script: The script that runs when the user logs on.
+        drive: The drive letter for the home folder, such as `'H:'`.
+        homedir: The network path of the home folder.
+        fullname: The user's full name.
+        account_desc: A description of the account.
+        account_control: All the flags to have, out of N (no password needed), D (disabled), H (home
+            folder needed), L (locked) and X (the password does not expire).
+        user_sid: The whole SID, or its last number.
+        reset_login_hours: Allow logins at every hour.
+        reset_bad_password_count: Forget failed logins.
+    """
+
     password: str | None = None
     password_hashed: bool = False
     domain: str | None = None

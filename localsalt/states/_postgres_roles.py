@@ -14,6 +14,15 @@ from localsalt.states._databases import change, creation, removal, unavailable
 
 
 class Password(NamedTuple):
+    """A role's password.
+
+    Arguments:
+        password: Plain text, an md5 or SCRAM hash, or False for none. It is compared with the
+            stored hash, which takes a superuser.
+        encrypted: How plain text is hashed: `md5` (the default) or `scram-sha-256`.
+        refresh_password: Set the password in every run, rather than compare it.
+    """
+
     password: str | None = None
     encrypted: Any = None
     refresh_password: bool | None = None

@@ -1,7 +1,11 @@
 """POSIX access control lists.
 
-`acl_type` is `user`, `group`, `mask` or `other`; `default:` or `d:` before it means the entry that
-a folder hands down. An empty `acl_name` is the owner. `recurse` covers everything in a folder.
+Arguments:
+    name: The path.
+    acl_name: The user or group that the entry is for. Without it, the entry is the owner's.
+    acl_names: A list of the users or groups that the entries are for.
+    perms: The permissions, such as `rw` or `rwX`.
+    force: Remove all other entries whenever one has to be set.
 """
 
 from __future__ import annotations
@@ -22,6 +26,14 @@ from localsalt.modules import acl
 
 
 class Scope(NamedTuple):
+    """Which kind of entry, and on which paths.
+
+    Arguments:
+        acl_type: `user`, `group`, `mask` or `other`. With `default:` or `d:` before it, it means
+            the entry that a folder hands down.
+        recurse: Also cover everything in the folder.
+    """
+
     acl_type: str
     recurse: bool = False
 
@@ -63,10 +75,7 @@ def present(
     perms: str = "",
     force: bool = False,
 ) -> Outcome:
-    """Give `acl_name` the permissions `perms`, such as `rwX`, on a path.
-
-    With `force`, all other entries are removed whenever this one has to be set.
-    """
+    """Give a user or group permissions on a path."""
     who = acl_name or ""
     if scope.grants(name, who, perms):
         return Converged(f"{name} has {scope.specs([who], perms)}")
@@ -117,7 +126,11 @@ def _granting(
 def absent(
     ctx: Context, name: str, *, scope: Scope, acl_name: str = "", perms: str = ""
 ) -> Outcome:
-    """Have no entry for `acl_name` on a path, whatever its `perms`."""
+    """Have no entry for a user or group on a path.
+
+    Arguments:
+        perms: Passed over: the entry goes whatever its permissions are.
+    """
     return list_absent(ctx, name, scope=scope, acl_names=[acl_name or ""])
 
 

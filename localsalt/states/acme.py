@@ -35,20 +35,18 @@ def _private_key(ctx: Context, request: Request) -> list[Managed]:
     makes=Makes.NOTHING,
 )
 def cert(ctx: Context, *, request: Request) -> Outcome:
-    """Keep a certificate for `name` and `aliases` in /etc/letsencrypt/live/`certname`.
+    """Keep a certificate in /etc/letsencrypt/live, and renew it in time.
 
-    `certname` is `name` by default. The authority is Let's Encrypt, its staging service with
-    `test_cert`, or the directory at the URL `server`. Its terms of service are agreed to.
+    The authority is Let's Encrypt, unless `server` names another. Its terms of service are agreed
+    to. A new certificate is asked for when the names, the authority or `keysize` change.
 
-    A new certificate is asked for when the names, the authority or `keysize` (which chooses RSA)
-    change, and `renew` days before it expires. That is by default when a third of its life is
-    left, and never in the first third. `renew: force` renews one that is two days old.
+    Give one of `webroot`, `dns_plugin` and `manual_auth_hook`. With none, certbot answers the
+    challenge with a web server of its own.
 
-    The challenge is answered from the folder `webroot` (True leaves it to certbot's cli.ini), by
-    certbot's `dns_plugin` with the file `dns_plugin_credentials`, by the command
-    `manual_auth_hook`, or else by certbot's own server on `http_01_port`.
-
-    `owner`, `group` and `mode` are the private key's. A mode that lets others in is refused.
+    After a refusal, the state fails without asking for 20 minutes, doubling up to a day. It also
+    asks for no more than four alike certificates in a week. A change to what it asks for is tried
+    at once. A certificate that only has a name too many does not fail the state while it cannot be
+    replaced.
     """
     if not ctx.live:  # a user's state has called this one; every clone would share the key
         return Deferred("A certificate is asked for at the first boot")

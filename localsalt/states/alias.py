@@ -1,4 +1,8 @@
-"""Mail aliases in /etc/aliases, or in the file that the option `aliases.file` names."""
+"""Mail aliases in /etc/aliases, or in the file that the option `aliases.file` names.
+
+Arguments:
+    name: The alias.
+"""
 
 from __future__ import annotations
 
@@ -13,7 +17,11 @@ from localsalt.modules import aliases
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def present(ctx: Context, name: str, target: Any) -> Outcome:
-    """Have mail for `name` go to `target`, which may be a list."""
+    """Have the mail for an alias go to other addresses.
+
+    Arguments:
+        target: The address, or a list of them.
+    """
     if aliases.has_target(ctx, name, target):
         return Converged(f"{name} is an alias of {aliases.get_target(ctx, name)}")
 

@@ -1,4 +1,9 @@
-"""The links with which a host chooses among programs that do the same job."""
+"""The links with which a host chooses among programs that do the same job.
+
+Arguments:
+    name: The group of alternatives, such as `pager`.
+    path: The path of one alternative, such as /usr/bin/less.
+"""
 
 from __future__ import annotations
 
@@ -15,8 +20,10 @@ from localsalt.modules import alternatives
 def install(ctx: Context, name: str, link: str, path: str, priority: Any) -> Outcome:
     """Offer `path`, which must exist, as an alternative in the group `name`.
 
-    link: the link through which the group is used, such as /usr/bin/pager.
-    priority: the highest wins in automatic mode. An alternative that is there keeps its own.
+    Arguments:
+        link: The link through which the group is used, such as /usr/bin/pager.
+        priority: A number; the highest wins in automatic mode. An alternative that is already there
+            keeps its own.
     """
     wanted = alternatives.checked_priority(priority)
     have = alternatives.group(ctx, name).priorities.get(path)

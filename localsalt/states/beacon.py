@@ -1,4 +1,9 @@
-"""The agent's beacons. Without `save: True`, a change lasts until the agent stops."""
+"""The agent's beacons. Without `save: True`, a change lasts until the agent stops.
+
+Arguments:
+    name: The beacon.
+    save: Keep the change after the agent stops.
+"""
 
 from __future__ import annotations
 
@@ -33,7 +38,12 @@ def _is_saved(editor: Editor, name: str, entry: Any) -> bool:
 def present(
     ctx: Context, name: str, save: bool = False, enable: bool = True, **options: Any
 ) -> Outcome:
-    """Keep a beacon; the other arguments are its config."""
+    """Have the agent run a beacon.
+
+    Arguments:
+        enable: With False, the beacon is kept but turned off.
+        ...: Any other argument is part of the beacon's config.
+    """
     editor = Editor(ctx, "beacons")
     options |= {} if enable else {"enabled": False}
     config = [{key: value} for key, value in options.items()]

@@ -16,10 +16,8 @@ from localsalt.modules.blockdev import Layout
 def formatted(ctx: Context, name: str, *, layout: Layout) -> Outcome:
     """Have a file system of `fs_type` on a device, or in an image file.
 
-    force: destroy another file system or a partition table; without it, the state fails.
-    inode_size: mkfs's `-i`: the bytes per inode on ext, and the size of an inode on xfs.
-    lazy_itable_init: on ext, 1 leaves the inode tables for the kernel to clear.
-    fat: 12, 16 or 32.
+    Arguments:
+        name: The path of the device or the image file.
     """
     layout.command()
     if not ctx.live and name.startswith("/dev/"):

@@ -124,6 +124,8 @@ def script(
         name: The script's source and then its arguments. With `source`, its first word is only a
             label.
         template: The engine, such as `jinja`, that first renders the script.
+        shell: The shell for a script that has no `#!` line.
+        python_shell: Passed over: no shell reads the script's arguments.
 
     Example:
         first-setup:
@@ -176,6 +178,8 @@ def wait_script(
         name: The script's source and then its arguments. With `source`, its first word is only a
             label.
         template: The engine, such as `jinja`, that first renders the script.
+        shell: The shell for a script that has no `#!` line.
+        python_shell: Passed over: no shell reads the script's arguments.
     """
     return _WAITING
 

@@ -20,7 +20,9 @@ from localsalt.modules.debconf import Answer
 def set_(ctx: Context, name: str, data: Any) -> Outcome:
     """Answer the questions of the package `name`.
 
-    data: for each question, its `type` and `value`.
+    Arguments:
+        name: The package.
+        data: A mapping of each question to its `type` and `value`.
     """
     answers = [_answer(name, str(question), given) for question, given in as_mapping(data).items()]
     return _converge(ctx, answers)
@@ -37,7 +39,12 @@ def set_file(
 ) -> Outcome:
     """Load answers from `source`, whose lines are PACKAGE QUESTION TYPE ANSWER.
 
-    template: the engine that renders it, with the variables in `defaults` and `context`.
+    Arguments:
+        name: Only a label.
+        source: The URL or path of the file of answers.
+        template: The engine that renders the file, such as `jinja`.
+        context: A mapping of variables for the template. They win over `defaults`.
+        defaults: A mapping of variables for the template.
     """
     file = debconf.answers_text(ctx, source, template, context, defaults)
     try:

@@ -1,4 +1,8 @@
-"""Images of Docker or Podman."""
+"""Images of Docker or Podman.
+
+Arguments:
+    name: The image, such as `nginx` or `nginx:1.27`.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +26,17 @@ _REFUSED = dict.fromkeys(("sls", "base", "pillar", "pillarenv"), _BY_STATES)
 
 
 class Origin(NamedTuple):
+    """Where an image comes from.
+
+    Arguments:
+        tag: The tag, if `name` has none. The default is `latest`.
+        build: Build it from this folder on the host, rather than pull it.
+        load: Load it from the archive at this URL or path, rather than pull it.
+        saltenv: The environment in which a `salt://` archive is looked for.
+        insecure_registry: Refused if true: that is a setting of the engine.
+        client_timeout: The most seconds for which a pull may be silent. The default is 600.
+    """
+
     tag: str | None = None
     build: str | None = None
     load: str | None = None
@@ -34,10 +49,11 @@ class Origin(NamedTuple):
 def present(
     ctx: Context, name: str, force: bool = False, *, origin: Origin, how: Building
 ) -> Outcome:
-    """Have an image: pulled, built from the folder `build`, or loaded from the archive `load`.
+    """Have an image, which is pulled, built or loaded if the engine lacks it.
 
-    Nothing is done while the engine has one of that name and `tag`. With `force`, or on a watch, it
-    is fetched or made again, and that counts as a change only if the image is another.
+    Arguments:
+        force: Get the image again in every run, as a watch does once. That counts as a change only
+            if it turns out to be another image.
     """
     functions.refuse_insecure(origin.insecure_registry)
     if origin.build and origin.load:
@@ -80,7 +96,12 @@ def _obtain_again(ctx: Context, name: str, *, origin: Origin, how: Building) -> 
 
 @state(manages=nothing, undo=Undo.CONTAINERS, in_image=InImage.NEEDS_LIVE)
 def absent(ctx: Context, name: str, images: Any = None, force: bool = False) -> Outcome:
-    """Have no such image, or `images`. One that a stopped container uses needs `force`."""
+    """Have no such image.
+
+    Arguments:
+        images: A list of images, in place of `name`.
+        force: Remove one even if a stopped container uses it.
+    """
     names = subjects(name, "images", images)
 
     def look() -> Outcome:

@@ -1,4 +1,8 @@
-"""Networks of Docker or Podman."""
+"""Networks of Docker or Podman.
+
+Arguments:
+    name: The network's name.
+"""
 
 from __future__ import annotations
 
@@ -44,12 +48,36 @@ def present(
     reading: Reading,
     **options: Any,
 ) -> Outcome:
-    """Have a network, with these `containers` on it. Without `reconnect`, it has no others.
+    """Have a network.
 
     One whose settings differ is replaced, and its containers join the new one. If that fails, the
-    old one is made again. The settings are attachable, aux_addresses, check_duplicate, driver,
-    driver_opts, enable_ipv6, gateway, ingress, internal, ipam_driver, ipam_opts, ipam_pools,
-    iprange, labels, scope and subnet.
+    old one is made again.
+
+    Arguments:
+        containers: A list of containers that must be on it.
+        reconnect: Keep the other containers that are on it, also when it is replaced. With False,
+            it has only `containers`.
+        driver: Its driver, such as `bridge` or `macvlan`.
+        driver_opts: Options for the driver, as a mapping or a list of `name=value`. Also called
+            `driver_opt` or `options`.
+        subnet: Its subnet, such as `10.9.0.0/24`.
+        gateway: The address of the gateway in that subnet.
+        iprange: The part of that subnet from which containers get addresses. Also called
+            `ip_range`.
+        aux_addresses: Addresses in that subnet that no container gets, as a list of `name=address`.
+            Also called `aux_address`.
+        ipam_pools: A list of mappings, each with a `subnet` and any of the three above, for a
+            network with several subnets.
+        ipam_driver: The driver that hands out addresses.
+        ipam_opts: Options for that driver.
+        enable_ipv6: Give it IPv6. Also called `ipv6`.
+        internal: Give it no route to the outside.
+        labels: Labels, as a mapping or a list of `name=value`.
+        attachable: In a swarm, let single containers join it.
+        ingress: In a swarm, make it the network that routes published ports.
+        scope: `local`, `global` or `swarm`.
+        check_duplicate: Have the engine refuse a second network of this name. By default it does.
+        ...: Refused: any other argument is an error.
     """
     _checked(ctx, reading, **options)
     keywords = keywords_of(options, reading)

@@ -1,4 +1,8 @@
-"""Volumes of Docker or Podman."""
+"""Volumes of Docker or Podman.
+
+Arguments:
+    name: The volume's name.
+"""
 
 from __future__ import annotations
 
@@ -19,9 +23,13 @@ from localsalt.states._docker import asking
 def present(
     ctx: Context, name: str, driver: str | None = None, driver_opts: Any = None, force: bool = False
 ) -> Outcome:
-    """Have a volume. One with another driver is replaced only with `force`, and its data is lost.
+    """Have a volume.
 
-    Other `driver_opts` only get a warning, as they cannot be changed.
+    Arguments:
+        driver: Its driver. A volume that has another one fails the state.
+        driver_opts: Options for the driver of a new volume. They cannot be changed, so other ones
+            only get a warning.
+        force: Replace a volume that has another driver. Its data is lost.
     """
     force = converted("force", values.flag, force or False)  # a template may give the text `False`
     options = converted("driver_opts", values.pairs, driver_opts)
@@ -55,7 +63,11 @@ def present(
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.NEEDS_LIVE)
 def absent(ctx: Context, name: str, driver: str | None = None) -> Outcome:
-    """Have no such volume, or none with that `driver`. Its data is lost."""
+    """Have no such volume. Its data is lost.
+
+    Arguments:
+        driver: Remove the volume only if it has this driver.
+    """
 
     def remove() -> None:
         remove_volume(ctx, name)

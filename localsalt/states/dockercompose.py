@@ -1,4 +1,8 @@
-"""Projects of Docker Compose, version 2 or later."""
+"""Projects of Docker Compose, version 2 or later.
+
+Arguments:
+    name: The path of the Compose file, or of its folder.
+"""
 
 from __future__ import annotations
 
@@ -47,14 +51,18 @@ def _reaction(ctx: Context) -> Control:
     service=_reaction,
 )
 def up(ctx: Context, name: str, pull: bool = False, *, choices: Choices) -> Outcome:
-    """Have a project run as the Compose file, or the folder, `name` says.
+    """Have a project run as its Compose file says.
 
-    Images that are lacking are pulled or built before anything stops. With `pull`, registries are
-    asked for newer ones at every run. The containers of a service that has left the file are
-    removed, and their volumes stay. `project` is its name, if that is not the folder's or in the
-    file. `profiles` are switched on, and `environment` fills in the file's `${VARIABLES}`.
+    Images that are lacking are pulled or built before anything stops. The containers of a service
+    that has left the file are removed, and their volumes stay. Changes name the services, and show
+    no settings. A dry run reads the file that is on the host, and not one that an earlier state
+    would write.
 
-    On a watch, if there is nothing else to do, images are built anew and every container replaced.
+    On a watch, if there is nothing else to do, images are built anew and every container is
+    replaced.
+
+    Arguments:
+        pull: Ask the registries for newer images in every run.
     """
     return asking(lambda: _outcome(ctx, Project(ctx, name, choices), pull, anew=False))
 
@@ -98,7 +106,7 @@ def _outcome(ctx: Context, project: Project, pull: bool, anew: bool) -> Outcome:
 def down(ctx: Context, name: str, *, choices: Choices) -> Outcome:
     """Have none of a project's containers or networks. Its volumes and images stay.
 
-    `name` is as for `dockercompose.up`. With `project`, the file need not be there.
+    With `project`, the file need not be there.
     """
 
     def look() -> Outcome:

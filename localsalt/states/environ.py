@@ -22,9 +22,16 @@ def setenv(
     update_minion: bool = False,
     permanent: Any = False,
 ) -> Outcome:
-    """Set the variable `name`, or all those in `value` if it is a mapping, until this run ends.
+    """Set variables in the environment, until this run ends.
 
-    The other arguments are those of the function `environ.setenv`.
+    Arguments:
+        name: The variable.
+        value: Its value, as text, or False to empty it. A mapping sets several variables, and
+            `name` is then only a label.
+        false_unsets: Have False remove a variable, and not empty it.
+        clear_all: Give every other variable the value False.
+        update_minion: Passed over: the change always holds for the whole run.
+        permanent: Passed over: it is for other systems.
     """
     given = value if isinstance(value, dict) else {name: value}
     wanted = environ.wanted(given, false_unsets, clear_all)

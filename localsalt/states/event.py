@@ -1,4 +1,12 @@
-"""Sends events to the agent's bus during a run."""
+"""Sends events to the agent's bus during a run.
+
+Arguments:
+    name: The event's tag.
+    data: A mapping to send with it.
+    ...: `with_env`, `with_grains` and `with_pillar` add those to the data: all with True, or a list
+        of keys. `with_env_opts` adds `saltenv` and `pillarenv`. Other arguments are as for the
+        function `event.send`, and join the data.
+"""
 
 from __future__ import annotations
 
@@ -21,10 +29,13 @@ from localsalt.core.traits import InImage, Undo, nothing
 def send(
     ctx: Context, /, name: str, data: Any = None, show_changed: bool = True, **arguments: Any
 ) -> Outcome:
-    """Send the event `name`, every time. Other arguments are those of the function `event.send`.
+    """Send an event, in every run.
 
     With no agent to take it, the state warns and changes nothing: a failure would have a good
-    commit rolled back. `show_changed: false` reports no changes.
+    commit rolled back.
+
+    Arguments:
+        show_changed: Report the event as a change.
     """
     if not ctx.live:
         return Deferred("no agent runs in an image")

@@ -1,4 +1,8 @@
-"""Ruby's gems, and the servers that they come from."""
+"""Ruby's gems, and the servers that they come from.
+
+Arguments:
+    name: The gem.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +20,13 @@ from localsalt.states._postponing import lacks_user, postponed
 
 
 class Acting(NamedTuple):
+    """Which gem program is run, and by whom.
+
+    Arguments:
+        user: The user who runs gem.
+        gem_bin: The path of the gem program. By default it is the one on `PATH`.
+    """
+
     user: str | None = None
     gem_bin: str | None = None
 
@@ -42,9 +53,10 @@ def _ensure(
 
 @state(refuses=REFUSES, manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def installed(ctx: Context, name: str, *, acting: Acting, how: Installing) -> Outcome:
-    """Install a gem. `version` may be a requirement such as `>= 1.2`; `source` adds a server.
+    """Install a gem.
 
-    `name` may also be the path of a file `NAME-VERSION.gem`.
+    Arguments:
+        name: The gem, or the path of a file `NAME-VERSION.gem`.
     """
     known, version = name, how.version
     if name.endswith(".gem"):
@@ -79,7 +91,11 @@ def _as_listed(ctx: Context, url: str, on: Ruby) -> str | None:
 
 @state(refuses=REFUSES, manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def sources_add(ctx: Context, name: str, *, acting: Acting) -> Outcome:
-    """Add the server at the URL `name`, which must answer."""
+    """Add the server at the URL `name`, which must answer.
+
+    Arguments:
+        name: The server's URL.
+    """
     return _ensure(
         acting,
         lambda on: bool(_as_listed(ctx, name, on)),
@@ -91,7 +107,11 @@ def sources_add(ctx: Context, name: str, *, acting: Acting) -> Outcome:
 
 @state(refuses=REFUSES, manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def sources_remove(ctx: Context, name: str, *, acting: Acting) -> Outcome:
-    """Remove the server at the URL `name`."""
+    """Remove the server at the URL `name`.
+
+    Arguments:
+        name: The server's URL.
+    """
     return _ensure(
         acting,
         lambda on: not _as_listed(ctx, name, on),

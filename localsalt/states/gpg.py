@@ -1,4 +1,9 @@
-"""OpenPGP public keys in a keyring."""
+"""OpenPGP public keys in a keyring.
+
+Arguments:
+    name: The key's fingerprint, or its ID of 16 digits.
+    keys: A list of those, in place of `name`.
+"""
 
 from __future__ import annotations
 
@@ -34,7 +39,17 @@ from localsalt.states._postponing import lacks_user, postponed
 
 
 class Origin(NamedTuple):
-    """Where keys come from."""
+    """Where keys come from.
+
+    Arguments:
+        text: The key itself. With it, nothing else is tried.
+        source: The URL or path of a file that holds the key, or a list of them.
+        keyserver: The server to ask before `source`. Without it, keys.openpgp.org is asked after
+            `source`.
+        skip_keyserver: Ask no key server.
+        subkey_maxage: For how many days after a subkey has expired a server is asked for a newer
+            copy.
+    """
 
     text: str | None = None
     source: Any = None
@@ -76,16 +91,14 @@ def present(
     place: Place,
     origin: Origin,
 ) -> Outcome:
-    """Keep the public key `name`, or all of `keys`, in a keyring, and fail if one has expired.
+    """Keep public keys in a keyring, and fail if one has expired.
 
-    A key is named by its fingerprint or its ID of 16 digits, and no other is imported. It goes in
-    the file `keyring`, or else in `gnupghome` or the GnuPG home of `user`. `trust` is `unknown`,
-    `not_trusted`, `marginally`, `fully`, `ultimately` or `expired`.
+    Only the keys that are named are imported. A revocation or a new subkey in `text`, or in a
+    `salt://` or local source, is taken up at once. A server is asked only while a key is missing or
+    expired, or after a subkey has expired.
 
-    It comes from `text`, or from the first that has it of `keyserver`, the URLs in `source`, and
-    keys.openpgp.org. `skip_keyserver` leaves out the servers. A revocation or a new subkey in
-    `text` or in a salt:// or local source is taken up at once. A server is asked only while the
-    key is missing or expired, or for `subkey_maxage` days after a subkey has expired.
+    Arguments:
+        trust: `unknown`, `not_trusted`, `marginally`, `fully`, `ultimately` or `expired`.
     """
     wanted = _wanted(name, keys)
     if trust:
@@ -190,7 +203,8 @@ def absent(
 ) -> Outcome:
     """Delete the public key `name`, or all of `keys`. One whose secret half is here is kept.
 
-    With `keyring_absent_if_empty`, the file `keyring` goes with its last key.
+    Arguments:
+        keyring_absent_if_empty: Remove the file `keyring` once it holds no key.
     """
     wanted = _wanted(name, keys)
     if lacks_user(place.account) or not os.path.exists(path := place.keys_file(ctx)):

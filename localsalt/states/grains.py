@@ -1,4 +1,10 @@
-"""Keep grains of your own in the `grains` file. A name may be nested, as in `app:port`."""
+"""Keep grains of your own in the `grains` file. A name may be nested, as in `app:port`.
+
+Arguments:
+    name: The grain.
+    delimiter: What separates the levels of a nested name.
+    value: A value, or a list of them.
+"""
 
 from __future__ import annotations
 
@@ -28,7 +34,9 @@ def present(
 ) -> Outcome:
     """Give a grain a value.
 
-    It takes `force` to replace a list or mapping, or to put one in place of a plain value.
+    Arguments:
+        value: The value.
+        force: Allow a list or mapping to be replaced, or to take the place of a plain value.
     """
     old = grains.get(ctx, name, MISSING, delimiter)
     if old == value:
@@ -46,7 +54,12 @@ def present(
 def absent(
     ctx: Context, name: str, destructive: bool = False, delimiter: str = ":", force: bool = False
 ) -> Outcome:
-    """Set a grain to None, or with `destructive` delete it. A list or mapping takes `force`."""
+    """Set a grain to None, or delete it.
+
+    Arguments:
+        destructive: Delete the grain, rather than set it to None.
+        force: Allow that for a list or mapping.
+    """
     old = grains.get(ctx, name, MISSING, delimiter)
     if old is MISSING or (old is None and not destructive):
         return Converged(f"The grain {name} is not set")
@@ -102,7 +115,11 @@ def list_absent(ctx: Context, name: str, value: Any, delimiter: str = ":") -> Ou
 def append(
     ctx: Context, name: str, value: Any, convert: bool = False, delimiter: str = ":"
 ) -> Outcome:
-    """Add a value to a list grain that exists. `convert` makes a list of a plain grain."""
+    """Add a value to a list grain that exists.
+
+    Arguments:
+        convert: If the grain is not a list, make a list of it.
+    """
     old = grains.get(ctx, name, MISSING, delimiter)
     if old is MISSING:
         return Failed(f"There is no grain {name}")

@@ -1,4 +1,9 @@
-"""Names and addresses in /etc/hosts, or in the file that the option `hosts.file` names."""
+"""Names and addresses in /etc/hosts, or in the file that the option `hosts.file` names.
+
+Arguments:
+    name: The host name.
+    ip: The address, or a list of them.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +28,9 @@ def present(
 ) -> Outcome:
     """Have `name` on the line of an address, or of each in a list.
 
-    `clean` takes the name from every other address; without it, those get a warning.
+    Arguments:
+        comment: A comment for the end of the line.
+        clean: Take the name from every other address. Otherwise those get a warning.
     """
     addresses = list(dict.fromkeys(map(hosts.checked_address, as_list(ip))))
     comment = _lines.one_line("a comment", comment or "")
@@ -70,7 +77,12 @@ def absent(ctx: Context, name: str, ip: Any) -> Outcome:
 
 @state(manages=_hosts_file, undo=Undo.FILES, in_image=InImage.RUNS)
 def only(ctx: Context, name: str, hostnames: Any) -> Outcome:
-    """Give the address `name` just these `hostnames`, in this order; with none, remove it."""
+    """Give the address `name` just these `hostnames`, in this order; with none, remove it.
+
+    Arguments:
+        name: The address.
+        hostnames: A name, or a list of names.
+    """
     old = " ".join(hosts.get_alias(ctx, hosts.checked_address(name)))
     new = " ".join(hosts.checked_names(hostnames))
     if old == new:

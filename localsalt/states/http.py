@@ -1,4 +1,9 @@
-"""Checks of what a web server answers. A dry run sends nothing, except to `test_url`."""
+"""Checks of what a web server answers. A dry run sends nothing, except to `test_url`.
+
+Arguments:
+    name: The URL.
+    wait_for: Try again for so many seconds, until the answer is as expected.
+"""
 
 from __future__ import annotations
 
@@ -16,6 +21,18 @@ from localsalt.modules.http import REFUSES, Reading, Request
 
 
 class Expected(NamedTuple):
+    """What the answer must be. It needs `match`, `status` or both.
+
+    Arguments:
+        match: Text that the body must hold.
+        match_type: `string`, or `pcre` if `match` is a regular expression.
+        status: The status that the answer must have.
+        status_type: `string`, `list` if `status` lists several, or `pcre` if it is a regular
+            expression.
+        request_interval: With `wait_for`, the seconds between two tries.
+        text: Passed over: the body is always read.
+    """
+
     match: str | None = None
     match_type: str = "string"
     status: Any = None
@@ -40,12 +57,7 @@ def query(
     request: Request,
     reading: Reading,
 ) -> Outcome:
-    """Send a request as the function `http.query` does; fail unless the answer is as expected.
-
-    `match` is text that the body must hold, or with `match_type: pcre` a regular expression.
-    `status` is a number, or what `status_type` says: `pcre` or `list`. With `wait_for` it tries
-    for so many seconds, pausing for `request_interval` between tries.
-    """
+    """Send a request, and fail unless the answer is as expected. Give `match`, `status` or both."""
     _check(expected)
 
     def judge(url: str, request: Request) -> Converged | Failed:

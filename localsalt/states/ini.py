@@ -1,7 +1,11 @@
 """Options and sections of INI files.
 
 A file that changes is laid out as `key = value`, with one blank line between sections. Its
-comments, order and repeated keys stay. Each state takes `separator`, `encoding` and `no_spaces`.
+comments, order and repeated keys stay.
+
+Arguments:
+    name: The path of the file.
+    sections: A list of the sections' names.
 """
 
 from __future__ import annotations
@@ -23,10 +27,13 @@ _NO_SECTION = (None, "", "DEFAULT_IMPLICIT")
 def options_present(
     ctx: Context, name: str, sections: Any = None, strict: bool = False, *, style: Style
 ) -> Outcome:
-    """Set `sections`: `{section: {option: value}}`, or `{option: value}` outside any section.
+    """Set options.
 
-    A new option takes the place of a line such as `#port = 80`. `strict` removes every option and
-    section that is not named.
+    A new option takes the place of a line such as `#port = 80`.
+
+    Arguments:
+        sections: `{section: {option: value}}`, or `{option: value}` for one outside any section.
+        strict: Remove every option and section that is not named.
     """
     document = Document(name, style)
     wanted = {str(key): value for key, value in as_mapping(sections).items()}
@@ -52,9 +59,11 @@ def _remove_others(document: Document, section: str | None, wanted: dict[Any, An
 
 @state(manages=named_file, undo=Undo.FILES, in_image=InImage.RUNS, makes=Makes.NOTHING)
 def options_absent(ctx: Context, name: str, sections: Any = None, *, style: Style) -> Outcome:
-    """Remove `sections`: `{section: [option, ...]}`.
+    """Remove options.
 
-    An option outside any section is given as `{option: anything}`, or under the section `''`.
+    Arguments:
+        sections: `{section: [option, ...]}`. An option outside any section goes under the section
+            `''`, or is given as `{option: anything}`.
     """
     document = Document(name, style)
     changes: Changes = {}

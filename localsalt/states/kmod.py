@@ -1,4 +1,9 @@
-"""Kernel modules. In an image only the list of those to load at boot is written."""
+"""Kernel modules. In an image only the list of those to load at boot is written.
+
+Arguments:
+    name: The module.
+    mods: A list of modules, in place of `name`.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +21,10 @@ from localsalt.modules import kmod
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.AT_BOOT)
 def present(ctx: Context, name: str, persist: bool = False, mods: Any = None) -> Outcome:
-    """Have the module `name`, or else each of `mods`, loaded; with `persist`, at boot too.
+    """Have kernel modules loaded. One that is built into the kernel counts as loaded.
 
-    A module that is built into the kernel counts as loaded.
+    Arguments:
+        persist: Also load them at boot.
     """
     named = _named(name, mods)
     missing = set(named) - {*kmod.mod_list(ctx), *kmod.built_in()} if ctx.live else set()
@@ -35,9 +41,11 @@ def present(ctx: Context, name: str, persist: bool = False, mods: Any = None) ->
 def absent(
     ctx: Context, name: str, persist: bool = False, comment: bool = True, mods: Any = None
 ) -> Outcome:
-    """Have the module `name`, or else each of `mods`, unloaded.
+    """Have kernel modules unloaded.
 
-    With `persist` it is not loaded at boot either: its line becomes a `comment`, or else goes.
+    Arguments:
+        persist: Also take them off the list of those to load at boot.
+        comment: Turn their lines in that list into comments. With False, the lines go.
     """
     named = _named(name, mods)
     found = kmod.mod_list(ctx) + (kmod.mod_list(ctx, only_persist=True) if persist else [])

@@ -14,7 +14,11 @@ from localsalt.modules import locale
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def system(ctx: Context, name: str) -> Outcome:
-    """Have `name`, such as en_US.UTF-8, as the system's LANG."""
+    """Set the system's `LANG`.
+
+    Arguments:
+        name: The locale, such as `en_US.UTF-8`.
+    """
     if locale.get_locale(ctx) == name:
         return Converged(f"The system's locale is {name}")
     return _pending(ctx, name, locale.set_locale, f"set the system's locale to {name}")
@@ -22,7 +26,11 @@ def system(ctx: Context, name: str) -> Outcome:
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def present(ctx: Context, name: str) -> Outcome:
-    """Have a locale compiled. A character map may follow its name: `de_DE@euro ISO-8859-15`."""
+    """Have a locale compiled.
+
+    Arguments:
+        name: The locale. A character map may follow its name, as in `de_DE@euro ISO-8859-15`.
+    """
     if locale.avail(ctx, name):
         return Converged(f"The locale {name} is compiled")
     return _pending(ctx, name, locale.gen_locale, f"compile the locale {name}")

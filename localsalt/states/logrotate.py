@@ -25,11 +25,18 @@ def set_(
     setting: Any = None,
     conf_file: str = logrotate.MAIN_FILE,
 ) -> Outcome:
-    """Set the directive `key` to `value`, or `value` to `setting` in the block of the log `key`.
+    """Set a directive, for all logs or for one.
 
     True sets a flag, such as `compress`, and False removes a directive. A script, such as
-    `postrotate`, is a list of lines. Of `conf_file` and the files that it includes, the one that
-    has the key is edited.
+    `postrotate`, is a list of lines.
+
+    Arguments:
+        name: Only a label.
+        key: The directive or, with `setting`, the path of the log.
+        value: The directive's value or, with `setting`, the directive in that log's block.
+        setting: The value of that directive in the log's block.
+        conf_file: The main file. Of it and the files that it includes, the one that has the key is
+            edited.
     """
     if setting is None:
         subject, old, new = (

@@ -1,4 +1,8 @@
-"""Waits until an execution function gives the wanted answer."""
+"""Waits until an execution function gives the wanted answer.
+
+Arguments:
+    name: The execution function.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +22,14 @@ _OPERATORS = ("eq", "ne", "lt", "le", "gt", "ge", "contains", "is_", "is_not")
 
 
 class Patience(NamedTuple):
+    """How long and how often a function is called.
+
+    Arguments:
+        timeout: The most seconds to go on. After that the state fails.
+        period: The seconds between two calls.
+        init_wait: The seconds to wait before the first call.
+    """
+
     timeout: float = 60
     period: float = 1
     init_wait: float = 0
@@ -35,7 +47,10 @@ def until(
 ) -> Outcome:
     """Call the function `name` every `period` seconds until `condition` holds.
 
-    `condition` is a Python expression, in which `m_ret` is what the function returned.
+    Arguments:
+        condition: A Python expression, in which `m_ret` is what the function has returned.
+        m_args: A list of the function's positional arguments.
+        m_kwargs: A mapping of its keyword arguments.
     """
     try:
         code = compile(str(condition).strip(), "condition", "eval")
@@ -61,7 +76,12 @@ def until_no_eval(
 ) -> Outcome:
     """Call the function `name` every `period` seconds until it returns `expected`.
 
-    `compare_operator` is one such as `ne`, `ge` or `contains`, or an execution function.
+    Arguments:
+        expected: The value with which the return is compared.
+        compare_operator: `eq`, `ne`, `lt`, `le`, `gt`, `ge`, `contains`, `is_`, `is_not`, or an
+            execution function that is given the two values.
+        args: A list of the function's positional arguments.
+        kwargs: A mapping of its keyword arguments.
     """
     if compare_operator not in _OPERATORS and "." not in compare_operator:
         raise UsageError(f"compare_operator must be a function, or one of {', '.join(_OPERATORS)}")

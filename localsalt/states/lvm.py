@@ -37,8 +37,12 @@ def _has_own_state(ctx: Context, name: str) -> bool:
 def pv_present(ctx: Context, name: str, force: bool = False, *, options: DeviceOptions) -> Outcome:
     """Have a device as a physical volume.
 
-    force: destroy a file system, partition table or other signature; without it, the state fails.
-    The other arguments are options of pvcreate, and count only when the volume is made.
+    The arguments after `force` are options of pvcreate, and count only when the volume is made.
+
+    Arguments:
+        name: The path of the device.
+        force: Destroy a file system, partition table or other signature. Otherwise one fails the
+            state.
     """
     action = f"make {name} a physical volume"
 
@@ -56,7 +60,11 @@ def pv_present(ctx: Context, name: str, force: bool = False, *, options: DeviceO
 
 @_volume_state
 def pv_absent(ctx: Context, name: str) -> Outcome:
-    """Have a device not be a physical volume. One that is in a volume group fails the state."""
+    """Have a device not be a physical volume. One that is in a volume group fails the state.
+
+    Arguments:
+        name: The path of the device.
+    """
     action = f"remove the physical volume {name}"
 
     def plan() -> Outcome:
@@ -75,8 +83,12 @@ def vg_present(
 ) -> Outcome:
     """Have a volume group with `devices` in it. None is ever taken out, or out of another group.
 
-    force: destroy what is on a device that is not yet a physical volume.
-    The other arguments are options of vgcreate, and count only when the group is made.
+    The arguments after `force` are options of vgcreate, and count only when the group is made.
+
+    Arguments:
+        name: The group's name.
+        devices: A list of devices. Those that are not physical volumes yet are made so.
+        force: Destroy what is on a device that is not a physical volume yet.
     """
     client.checked_name(name)
     wanted = client.devices_in(devices) if devices else []
@@ -107,7 +119,12 @@ def vg_present(
 
 @_volume_state
 def vg_absent(ctx: Context, name: str, force: bool = False) -> Outcome:
-    """Have no such volume group. One that has logical volumes needs `force`, and loses them."""
+    """Have no such volume group.
+
+    Arguments:
+        name: The group's name.
+        force: Remove it even if it has logical volumes, whose data is lost.
+    """
     action = f"remove the volume group {name}"
 
     def plan() -> Outcome:
@@ -138,13 +155,22 @@ def lv_present(
 ) -> Outcome:
     """Have a logical volume in the group `vgname`, of at least the size that is asked for.
 
-    size: such as `10G`; a bare number is in MiB. It is rounded up to whole extents.
-    extents: a number, or a share such as `100%FREE`, which counts only when the volume is made.
-    resizefs: resize its file system along with it.
-    force: allow it to shrink, and a new one to wipe a signature that a removed one left behind.
-    snapshot: the name of a snapshot of the volume `name`, to have instead.
-    thinpool, thinvolume: it is a thin pool, or lies in one; `vgname` is then `GROUP/POOL`.
-    `pv` and the other arguments are lvcreate's, and count only when the volume is made.
+    The arguments after `resizefs` are options of lvcreate, and count only when the volume is made.
+
+    Arguments:
+        name: The volume's name.
+        vgname: The volume group. For a thin volume it is `GROUP/POOL`.
+        size: The size, such as `10G`; a bare number is in MiB. It is rounded up to whole extents.
+        extents: The size as a number of extents. A share such as `100%FREE` counts only when the
+            volume is made.
+        snapshot: Have a snapshot of this name, of the volume `name`, instead.
+        pv: The physical volumes on which a new volume is made.
+        thinvolume: Make it in a thin pool.
+        thinpool: Make it a thin pool.
+        force: Allow it to shrink, and allow a new one to wipe a signature that a removed one has
+            left behind.
+        resizefs: Resize its file system along with it. It cannot shrink without this, if it holds
+            one.
     """
     origin, name = (name, snapshot) if snapshot else (None, name)
     path = logical.path_of(vgname, name)
@@ -189,7 +215,14 @@ def _mib(size: int) -> str:
 
 @_volume_state
 def lv_absent(ctx: Context, name: str, vgname: str, force: bool = False) -> Outcome:
-    """Have no such logical volume. Removing one destroys its data, and so needs `force`."""
+    """Have no such logical volume.
+
+    Arguments:
+        name: The volume's name.
+        vgname: The volume group.
+        force: Allow the removal, which destroys its data. Otherwise a volume that exists fails the
+            state.
+    """
     path = logical.path_of(vgname, name)
 
     def plan() -> Outcome:

@@ -1,7 +1,7 @@
 """MySQL and MariaDB databases.
 
-In every `mysql_*` state, the `connection_*` arguments say how to connect. They default to the
-`mysql.*` keys of the config or pillar; see the `mysql` module.
+Arguments:
+    name: The database.
 """
 
 from __future__ import annotations
@@ -33,7 +33,12 @@ def present(
     *,
     connection: Connection,
 ) -> Outcome:
-    """A database exists, with these defaults for its new tables."""
+    """Have a database.
+
+    Arguments:
+        character_set: The character set of its new tables.
+        collate: The collation of its new tables.
+    """
     if waiting := unavailable(ctx, connection):
         return waiting
     found = databases.db_get(ctx, name, connection=connection)
@@ -54,7 +59,7 @@ def present(
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def absent(ctx: Context, name: str, *, connection: Connection) -> Outcome:
-    """A database does not exist."""
+    """Have no such database. Its data is lost."""
     return unavailable(ctx, connection) or removal(
         "database",
         name,

@@ -1,4 +1,8 @@
-"""MySQL and MariaDB privileges. See `mysql_database` for the arguments that say how to connect."""
+"""MySQL and MariaDB privileges.
+
+Arguments:
+    name: Only a label.
+"""
 
 from __future__ import annotations
 
@@ -29,13 +33,13 @@ def present(
     *,
     connection: Connection,
 ) -> Outcome:
-    """The account `user` at `host` has these privileges, among others.
+    """Give an account privileges. It keeps those that it has.
 
-    `grant` is like `select, update (price)` or `all privileges`, and `database` like `shop.*`,
-    `shop.orders` or `*.*`. Without `escape`, its names may be in backticks, and `_` is a wildcard.
-    With `revoke_first`, an account that lacks the very privileges named loses its others there.
-    `ssl_option` lists what the account must connect with: `SSL: True`, `X509: True`, or a
-    `SUBJECT`, `ISSUER` and `CIPHER`.
+    Arguments:
+        revoke_first: If the account lacks the very privileges named, first take away its others on
+            `database`.
+        ssl_option: A list of what the account must connect with: `SSL: True`, `X509: True`, or any
+            of `SUBJECT`, `ISSUER` and `CIPHER`.
     """
     what = _described(grant)
     if waiting := unavailable(ctx, connection):
@@ -54,7 +58,7 @@ def present(
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def absent(ctx: Context, name: str, grant: Grant, *, connection: Connection) -> Outcome:
-    """The account has none of these privileges; see `mysql_grants.present`.
+    """Take privileges from an account.
 
     `all privileges` is revoked only from an account that has them all.
     """

@@ -1,4 +1,9 @@
-"""Runs SQL on MySQL or MariaDB. See `mysql_database` for the arguments that say how to connect."""
+"""Runs SQL on MySQL or MariaDB.
+
+Arguments:
+    name: Only a label.
+    database: The database in which the SQL runs.
+"""
 
 from __future__ import annotations
 
@@ -21,6 +26,19 @@ Report = dict[str, Any]
 
 
 class Options(NamedTuple):
+    """What becomes of the answer.
+
+    Arguments:
+        output: The path of a file, which gets a line `column:value` for each value. The word
+            `grain` saves the answer in a grain.
+        grain: The grain, for `output: grain`.
+        key: Save the answer under this key of that grain.
+        overwrite: With False, nothing is run if the output exists.
+        check_db_exists: Fail at once if the database does not exist.
+        client_flags: A list of any of `compress`, `ignore_space`, `local_files`, `ssl`,
+            `multi_statements` and `multi_results`. The last two are always on.
+    """
+
     output: str | None = None
     grain: str | None = None
     key: str | None = None
@@ -35,8 +53,8 @@ def run(
 ) -> Outcome:
     """Run a query in every run, unless `overwrite` is False and its `output` exists.
 
-    `output` is a file, which gets a `column:value` line for each value, or the word `grain`, which
-    saves the answer in `grain`, under `key` if that is given.
+    Arguments:
+        query: The SQL.
     """
 
     def ask() -> Report:
@@ -57,7 +75,12 @@ def run_file(
     *,
     connection: Connection,
 ) -> Outcome:
-    """Run a file of SQL, a path or URL, in one session; see `mysql_query.run`."""
+    """Run a file of SQL in one session, as `mysql_query.run` does a query.
+
+    Arguments:
+        query_file: The URL or path of the file.
+        saltenv: The environment in which a `salt://` file is looked for.
+    """
 
     def ask() -> Report:
         report = queries.file_query(

@@ -1,4 +1,9 @@
-"""MySQL and MariaDB accounts. See `mysql_database` for the arguments that say how to connect."""
+"""MySQL and MariaDB accounts.
+
+Arguments:
+    name: The account's user name.
+    host: The account's host, such as `'%'` for any.
+"""
 
 from __future__ import annotations
 
@@ -24,12 +29,13 @@ def present(
     credentials: Credentials,
     connection: Connection,
 ) -> Outcome:
-    """The account `name` at `host` exists, and logs in as given.
+    """Have an account, which logs in as given.
 
-    It needs `password`, `password_hash`, `unix_socket` (as the system user of that name) or
-    `allow_passwordless`. `auth_plugin` defaults to the account's own, or mysql_native_password;
-    another plugin's password is checked by logging in. If the connecting user is `name` and is
-    denied, `password` is tried, so that a state can set root's first password.
+    It needs one of `password`, `password_hash`, `unix_socket` and `allow_passwordless`. With a
+    plugin other than `mysql_native_password`, the password is checked by logging in.
+
+    If the connecting user is `name` and is denied, `password` is tried, so that a state can set
+    root's first password.
     """
     credentials.check(host)
     if not is_bake():
@@ -55,7 +61,7 @@ def present(
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def absent(ctx: Context, name: str, host: str = "localhost", *, connection: Connection) -> Outcome:
-    """The account `name` at `host` does not exist."""
+    """Have no such account."""
     return unavailable(ctx, connection) or removal(
         "user",
         name,

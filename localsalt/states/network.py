@@ -1,4 +1,23 @@
-"""Network interfaces, their routes, and the host's name."""
+"""Network interfaces, their routes, and the host's name.
+
+A link's settings go to one file, whose place depends on the manager. With ifupdown it is
+`/etc/network/interfaces.d/localsalt-NAME`, and what was there for the link is commented out. With
+systemd-networkd it is `/etc/systemd/network/00-localsalt-NAME.network`, and the state fails if
+another file for the link sorts before that. With NetworkManager it is the profile `localsalt-NAME`,
+which has the top priority.
+
+With netplan it is `/etc/netplan/90-localsalt.yaml`. The link's settings are taken out of netplan's
+other files, each of which is kept as `FILE.before-localsalt`. If an edited file was cloud-init's,
+cloud-init is told to leave the network alone. The arguments of the states are kept in
+`/etc/salt/network.json`, from which all these files are made.
+
+Where `/etc/resolv.conf` is a plain file and NetworkManager does not run the link, `dns` and
+`search` are written there. dhclient is kept from overwriting them, but dhcpcd is not.
+
+Arguments:
+    name: The interface, such as `eth0`.
+    require_reboot: Only write the files, and leave the links as they are until the next boot.
+"""
 
 from __future__ import annotations
 
@@ -74,20 +93,10 @@ _TRAITS: dict[str, Any] = {"undo": Undo.FILES, "in_image": InImage.AT_BOOT, "mak
 def managed(ctx: Context, name: str, *, given: Interface, noifupdown: Any = False) -> Outcome:
     """Have an interface set up, now and at boot, by whichever manager runs the host.
 
-    `type` is `eth`, `bridge`, `bond`, `slave` or `vlan`. With `enabled: false` the link is kept
-    down. `hotplug` lets it be absent, and `noifupdown` writes the files and leaves the link alone.
+    The state of a VLAN's parent must run first. A new number for a VLAN restarts systemd-networkd.
 
-    `proto` is `static`, `dhcp` or `manual`. `ipaddr` and the list `ipaddrs` take a prefix, or else
-    `netmask`. `metric` ranks the default route. `ipv6proto` is `auto`, `dhcp`, `static` or
-    `manual`, with `ipv6addr`, `ipv6addrs`, `ipv6netmask` and `ipv6gateway`; `enable_ipv6: false`
-    turns IPv6 off. `dns` and `search` are lists, and `peerdns: false` passes over DHCP's servers.
-    `hwaddr` sets the MAC address.
-
-    A bridge has `ports`, `stp` and `delay`, or a port names its `bridge`. A bond has `slaves`, or a
-    slave names its `master`; `mode` is required, and `miimon` is 100 unless given. A VLAN is named
-    like `eth0.10`, or has `vlan_raw_device` and `vlan_id`. Its parent must be managed first.
-
-    `up_cmds` and the like are for ifupdown only.
+    Arguments:
+        noifupdown: Only write the files, and leave the link as it is.
     """
     _check_link(ctx, name, given)
     if name == "lo":
@@ -121,8 +130,11 @@ def _can_look(ctx: Context, own: Link) -> bool:
 def routes(ctx: Context, name: str, routes: Any, require_reboot: Any = False) -> Outcome:
     """Give an interface these static routes, in place of those that it was given before.
 
-    Each has an `ipaddr`, which may be `default`, and may have a `netmask`, `gateway`, `metric` and
-    `name`. The interface's `network.managed` must run first. `require_reboot` only writes files.
+    The interface's `network.managed` must run first.
+
+    Arguments:
+        routes: A list of mappings. Each has an `ipaddr`, which may be `default`, and may have a
+            `netmask`, `gateway`, `metric` and `name`.
     """
     _check_routes(ctx, name, routes)
     wanted = arguments.routes(routes)
@@ -177,10 +189,13 @@ def system(
 ) -> Outcome:
     """Set the host's name, default gateway and search domains.
 
-    `hostname` takes effect at the next boot, or at once with `apply_hostname`. `gateway` goes to
-    the managed link `gatewaydev`, or to the one in its subnet, unless that has its own. `search`
-    goes to every managed link with an address. One that is left out is taken away, unless
-    `retain_settings` is given. With `require_reboot`, the links are left as they are for now.
+    Arguments:
+        name: Only a label.
+        enabled: It can only be True, since False would cut the host off.
+        hostname: The host's name, from the next boot.
+        apply_hostname: Give the host that name at once.
+        retain_settings: Keep an earlier `gateway` or `search` that this state leaves out. Otherwise
+            it is taken away.
     """
     _check_system(ctx, given, enabled, hostname)
     at_once = values.flag("apply_hostname", apply_hostname, False)

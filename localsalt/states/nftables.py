@@ -1,4 +1,11 @@
-"""Packet filter rules, through nft. `family` is ipv4, ipv6 or one of nft's own."""
+"""Packet filter rules, through nft.
+
+Arguments:
+    name: Only a label.
+    table: The table.
+    family: `ipv4`, `ipv6`, or one of nft's own, such as `inet`.
+    ...: The parts of the rule, as for `nftables.append`.
+"""
 
 from __future__ import annotations
 
@@ -17,6 +24,13 @@ from localsalt.states._netfilter import decide
 
 
 class Saving(NamedTuple):
+    """Whether the running rules are saved after a change.
+
+    Arguments:
+        save: After a change, write all running rules to a file, as `nftables.save` does.
+        save_filename: That file. By default it is the one that the system loads at boot.
+    """
+
     save: bool = False
     save_filename: str | None = None
 
@@ -25,6 +39,12 @@ class Saving(NamedTuple):
 
 
 class Chain(NamedTuple):
+    """Where a rule stands.
+
+    Arguments:
+        chain: The chain.
+    """
+
     chain: str
     table: str = "filter"
     family: str = "ipv4"
@@ -38,7 +58,11 @@ class Chain(NamedTuple):
 
 @state(manages=nothing, undo=Undo.FILES | Undo.FIREWALL, in_image=InImage.AT_BOOT)
 def table_present(ctx: Context, name: str, family: str = "ipv4") -> Outcome:
-    """Make sure that a table exists."""
+    """Make sure that a table exists.
+
+    Arguments:
+        name: The table.
+    """
     return decide(
         ctx,
         "nft",
@@ -51,7 +75,11 @@ def table_present(ctx: Context, name: str, family: str = "ipv4") -> Outcome:
 
 @state(manages=nothing, undo=Undo.FILES | Undo.FIREWALL, in_image=InImage.AT_BOOT)
 def table_absent(ctx: Context, name: str, family: str = "ipv4") -> Outcome:
-    """Make sure that a table does not exist. All that it holds goes with it."""
+    """Make sure that a table does not exist. All that it holds goes with it.
+
+    Arguments:
+        name: The table.
+    """
     return decide(
         ctx,
         "nft",
@@ -72,7 +100,14 @@ def chain_present(
     priority: str | None = None,
     family: str = "ipv4",
 ) -> Outcome:
-    """Make sure that a chain exists. `table_type`, `hook` and `priority` hook a new one in."""
+    """Make sure that a chain exists.
+
+    Arguments:
+        name: The chain.
+        table_type: The type of a new chain that has a hook, such as `filter` or `nat`.
+        hook: The hook of a new chain, such as `input`.
+        priority: Its priority at that hook.
+    """
     return decide(
         ctx,
         "nft",
@@ -85,7 +120,11 @@ def chain_present(
 
 @state(manages=nothing, undo=Undo.FILES | Undo.FIREWALL, in_image=InImage.AT_BOOT)
 def chain_absent(ctx: Context, name: str, table: str = "filter", family: str = "ipv4") -> Outcome:
-    """Make sure that a chain does not exist. Its rules go with it."""
+    """Make sure that a chain does not exist. Its rules go with it.
+
+    Arguments:
+        name: The chain.
+    """
     return decide(
         ctx,
         "nft",
@@ -100,8 +139,21 @@ def chain_absent(ctx: Context, name: str, table: str = "filter", family: str = "
 def append(ctx: Context, name: str, where: Chain, saving: Saving, **rule: Any) -> Outcome:
     """Make sure that `chain` in `table` has a rule, adding it at the end.
 
-    The other arguments make the rule, as in `nftables.build_rule`. After a change, `save` writes
-    all running rules to `save_filename`, as `nftables.save` does.
+    Arguments:
+        source, destination: The address or subnet that a packet comes from, and that which it goes
+            to. Also called `saddr` and `daddr`.
+        proto: The protocol, such as `tcp`. A port needs it. Also called `protocol`.
+        dport, sport, dports, sports: The destination or source port, or a list of them.
+        if, of: The interface by which a packet comes in, and that by which it goes out.
+        connstate: The states of the connection, such as `established, related`.
+        icmp-type, icmpv6-type, pkttype: The types of ICMP message, or of packet.
+        counter: Count the packets that match.
+        jump: What becomes of a packet that matches, such as `accept`. Also called `target`.
+        redirect-to, to-ports, to-source, to-destination: The port or address to which a packet is
+            translated.
+        reject-with: The answer with which a packet is rejected.
+        match: Passed over: nft loads what a rule needs.
+        ...: Passed over, with a warning.
     """
     text = client.statement(rule_text(ctx, rule, where.family))
     return decide(
@@ -119,9 +171,10 @@ def append(ctx: Context, name: str, where: Chain, saving: Saving, **rule: Any) -
 def insert(
     ctx: Context, name: str, where: Chain, saving: Saving, position: str | None = None, **rule: Any
 ) -> Outcome:
-    """Make sure that `chain` has a rule, adding it first, or before the handle `position`.
+    """Make sure that `chain` has a rule, adding it at the start.
 
-    The rest is as in `nftables.append`.
+    Arguments:
+        position: Add it before the rule with this handle instead.
     """
     text = client.statement(rule_text(ctx, rule, where.family))
     return decide(
@@ -141,8 +194,8 @@ def delete(
 ) -> Outcome:
     """Make sure that `chain` does not have a rule, wherever it stands.
 
-    With `position` and no rule, the rule with that handle is deleted. The rest is as in
-    `nftables.append`.
+    Arguments:
+        position: With no rule given, delete the rule with this handle.
     """
     chain, table, family = where
     text = rule_text(ctx, rule, family)
@@ -165,7 +218,11 @@ def delete(
 
 @state(manages=nothing, undo=Undo.FILES | Undo.FIREWALL, in_image=InImage.AT_BOOT)
 def set_policy(ctx: Context, name: str, policy: str, where: Chain, saving: Saving) -> Outcome:
-    """Make sure that a chain with a hook has a policy. `save` is as in `nftables.append`."""
+    """Make sure that a chain with a hook has a policy.
+
+    Arguments:
+        policy: `accept` or `drop`.
+    """
     chain, table, family = where
     return decide(
         ctx,
@@ -189,7 +246,9 @@ def flush(
 ) -> Outcome:
     """Make sure that `chain`, or else the whole table, has no rules.
 
-    It is an error if that does not exist, unless `ignore_absence` is set.
+    Arguments:
+        chain: The chain.
+        ignore_absence: Succeed if the chain or table does not exist.
     """
 
     def is_empty() -> bool:

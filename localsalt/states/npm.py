@@ -1,4 +1,9 @@
-"""Node's packages: those of the project in `dir`, or else the global ones."""
+"""Node's packages: those of the project in `dir`, or else the global ones.
+
+Arguments:
+    dir: The absolute path of the project. Without it, the packages are the global ones.
+    user: The user who runs npm.
+"""
 
 from __future__ import annotations
 
@@ -38,7 +43,15 @@ def installed(
     registry: str | None = None,
     env: Any = None,
 ) -> Outcome:
-    """Install `name` or `pkgs`: `package`, `package@version`, `package@range`, paths or URLs."""
+    """Install packages that are missing or at the wrong version.
+
+    Arguments:
+        name: `package`, `package@version`, `package@range`, a path or a URL.
+        pkgs: A list of those, in place of `name`.
+        force_reinstall: Install them again in every run.
+        registry: The URL of the registry, in place of npm's usual one.
+        env: Variables for npm's environment.
+    """
     place = Place(dir, user, env)
     wanted = _installers.names([name] if pkgs is None else as_list(pkgs))
     present = Converged("The packages are installed")
@@ -59,7 +72,11 @@ def installed(
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def removed(ctx: Context, name: str, dir: str | None = None, user: str | None = None) -> Outcome:
-    """Remove a package."""
+    """Remove a package.
+
+    Arguments:
+        name: The package.
+    """
     place, absent = Place(dir, user), Converged(f"{name} is not installed")
     if not commands.which("npm") or not os.path.isdir(dir or "/"):
         return absent
@@ -78,7 +95,12 @@ def removed(ctx: Context, name: str, dir: str | None = None, user: str | None = 
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def bootstrap(ctx: Context, name: str, user: str | None = None, silent: bool = True) -> Outcome:
-    """Install what the package.json in the folder `name` depends on."""
+    """Install what the package.json in the folder `name` depends on.
+
+    Arguments:
+        name: The absolute path of the project.
+        silent: Keep npm's warnings out of an error message.
+    """
     place, done = Place(name, user), Converged(f"{name} has all that it depends on")
 
     def changes_any() -> bool:
@@ -103,7 +125,12 @@ def bootstrap(ctx: Context, name: str, user: str | None = None, silent: bool = T
 def cache_cleaned(
     ctx: Context, name: str | None = None, user: str | None = None, force: bool = False
 ) -> Outcome:
-    """Drop the package `name` from npm's cache; with an empty name and `force`, everything."""
+    """Drop a package from npm's cache, or empty the cache.
+
+    Arguments:
+        name: The package. An empty name means everything.
+        force: Allow the whole cache to be emptied.
+    """
     action = f"drop {name or 'everything'} from npm's cache"
 
     def apply() -> Applied:

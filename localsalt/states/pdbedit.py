@@ -1,4 +1,8 @@
-"""Samba's accounts."""
+"""Samba's accounts.
+
+Arguments:
+    name: The user's name.
+"""
 
 from __future__ import annotations
 
@@ -20,15 +24,7 @@ from localsalt.states.user.password import REDACTED
     in_image=InImage.RUNS,
 )
 def managed(ctx: Context, name: str, *, settings: Settings) -> Outcome:
-    """Have a Samba account for a user of the system. What is not given is left as it is.
-
-    password: needed for a new account. With `password_hashed` it is an NT hash, which pdbedit
-        takes only on its command line.
-    account_control: all the flags to have out of N (no password needed), D (disabled), H (home
-        folder needed), L (locked) and X (the password does not expire).
-    user_sid: a whole SID, or its last number.
-    reset_login_hours, reset_bad_password_count: allow every hour; forget failed logins.
-    """
+    """Have a Samba account for a user of the system. What is not given is left as it is."""
     before = _account(ctx, name)
     if not before and not settings.password:
         return Failed(f"Samba has no account {name}, and a new one needs a password")

@@ -53,7 +53,7 @@ def installed(
         shop-libraries:
           pip.installed:
             - pkgs:
-              - requests >= 2.31
+              - jinja2 >= 3.1
             - bin_env: /opt/shop/venv
     """
     client.refuse_dropped(dropped._asdict())

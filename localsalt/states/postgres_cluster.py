@@ -1,4 +1,9 @@
-"""PostgreSQL clusters, as Debian's `postgresql-common` keeps them."""
+"""PostgreSQL clusters, as Debian's `postgresql-common` keeps them.
+
+Arguments:
+    version: The major version of PostgreSQL, such as `15`.
+    name: The cluster's name, such as `main`.
+"""
 
 from __future__ import annotations
 
@@ -16,9 +21,10 @@ from localsalt.states._databases import creation, removal
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def present(ctx: Context, version: str, name: str, layout: Layout) -> Outcome:
-    """A cluster exists; it is not started. A wrong `port` or `datadir` is a failure.
+    """Have a cluster. It is not started.
 
-    The other arguments are for a new cluster.
+    One that exists with another `port` or `datadir` fails the state. The other settings are only
+    for a new cluster.
     """
     cluster = f"{version}/{name}"
     found = clusters.cluster_list(ctx, verbose=True).get(cluster)
@@ -32,6 +38,6 @@ def present(ctx: Context, version: str, name: str, layout: Layout) -> Outcome:
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def absent(ctx: Context, version: str, name: str) -> Outcome:
-    """A cluster does not exist. It is stopped, and its data is deleted."""
+    """Have no such cluster. It is stopped, and its data is deleted."""
     remove = partial(clusters.cluster_remove, ctx, version, name, stop=True)
     return removal("cluster", name, clusters.cluster_exists(ctx, version, name), remove)

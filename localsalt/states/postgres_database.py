@@ -1,8 +1,9 @@
 """PostgreSQL databases.
 
-In every `postgres_*` state that connects, `user` is the system user who runs psql, and `db_user`,
-`db_password`, `db_host`, `db_port` and `maintenance_db` say how to connect. They default to the
-`postgres.*` keys of the config or pillar.
+Arguments:
+    name: The database.
+    maintenance_db: The database to connect to. The default is `postgres.maintenance_db`, or else
+        postgres.
 """
 
 from __future__ import annotations
@@ -28,10 +29,13 @@ def present(
     owner_recurse: bool = False,
     maintenance_db: str | None = None,
 ) -> Outcome:
-    """A database exists.
+    """Have a database.
 
-    `owner` and `tablespace` are mended; a wrong `encoding`, `lc_collate` or `lc_ctype` is a
-    failure. With `owner_recurse`, a new owner also gets the objects in the database.
+    Its `owner` and `tablespace` are mended. One with another `encoding`, `lc_collate` or `lc_ctype`
+    fails the state.
+
+    Arguments:
+        owner_recurse: Also give a new owner the objects in the database.
     """
     server = login.to(maintenance_db)
     if waiting := unavailable(ctx, server):
@@ -72,7 +76,7 @@ def _fixed_differences(found: Row, settings: Settings) -> str:
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def absent(ctx: Context, name: str, login: Login, maintenance_db: str | None = None) -> Outcome:
-    """A database does not exist. Its sessions are ended first."""
+    """Have no such database. Its sessions are ended first, and its data is lost."""
     server = login.to(maintenance_db)
     return unavailable(ctx, server) or removal(
         "database",

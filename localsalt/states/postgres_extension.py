@@ -1,4 +1,10 @@
-"""PostgreSQL extensions. See `postgres_database` for the arguments that say how to connect."""
+"""PostgreSQL extensions.
+
+Arguments:
+    name: The extension.
+    maintenance_db: The database that the state is about. The default is `postgres.maintenance_db`,
+        or else postgres.
+"""
 
 from __future__ import annotations
 
@@ -22,9 +28,13 @@ def present(
     from_version: str | None = None,
     maintenance_db: str | None = None,
 ) -> Outcome:
-    """The database `maintenance_db` has an extension, in `schema` and at least at `ext_version`.
+    """Have an extension in a database.
 
-    `from_version` adopts the objects of an unpackaged module, on a server older than 13.
+    Arguments:
+        if_not_exists: With False, leave `IF NOT EXISTS` out of the statement.
+        schema: The schema that holds its objects.
+        ext_version: The oldest version to accept. An older one is upgraded to it.
+        from_version: On a server older than 13, adopt the objects of this unpackaged version.
     """
     server = login.to(maintenance_db)
     if waiting := unavailable(ctx, server):
@@ -52,9 +62,13 @@ def absent(
     cascade: bool | None = None,
     maintenance_db: str | None = None,
 ) -> Outcome:
-    """The database `maintenance_db` lacks an extension.
+    """Have no such extension in a database.
 
-    What depends on it is dropped too, unless `restrict` is set or `cascade` is False.
+    Arguments:
+        if_exists: Add `IF EXISTS` to the statement.
+        restrict: Fail if anything depends on the extension.
+        cascade: Also drop what depends on it. That is done unless this is False or `restrict` is
+            set.
     """
     server = login.to(maintenance_db)
     return unavailable(ctx, server) or removal(

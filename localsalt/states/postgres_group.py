@@ -1,4 +1,10 @@
-"""PostgreSQL groups. See `postgres_database` for the arguments that say how to connect."""
+"""PostgreSQL groups.
+
+Arguments:
+    name: The group.
+    maintenance_db: The database to connect to. The default is `postgres.maintenance_db`, or else
+        postgres.
+"""
 
 from __future__ import annotations
 
@@ -24,12 +30,16 @@ def present(
     groups: Any = None,
     maintenance_db: str | None = None,
 ) -> Outcome:
-    """A group exists: a role that by default cannot log in. See `postgres_user.present`."""
+    """Have a group, which is a role that by default cannot log in.
+
+    Arguments:
+        groups: Groups of which it must be a member. It stays in any others.
+    """
     role = Role("group", name, abilities, secret, groups)
     return _postgres_roles.present(ctx, access.to(maintenance_db), role)
 
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def absent(ctx: Context, name: str, login: Login, maintenance_db: str | None = None) -> Outcome:
-    """A group does not exist."""
+    """Have no such group."""
     return _postgres_roles.absent(ctx, login.to(maintenance_db), "group", name)

@@ -15,9 +15,10 @@ from localsalt.states._databases import creation
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def present(ctx: Context, name: str, options: Initdb) -> Outcome:
-    """`initdb` has been run on a folder, by `runas` (default postgres).
+    """Run `initdb` on a folder, unless that has been done.
 
-    `user` and `password` are the superuser's, and `auth` is the method for local connections.
+    Arguments:
+        name: The path of the folder.
     """
     create = partial(clusters.datadir_init, ctx, name, options)
     return creation("data folder", name, clusters.datadir_exists(ctx, name), create)

@@ -1,4 +1,9 @@
-"""PostgreSQL languages. See `postgres_database` for the arguments that say how to connect."""
+"""PostgreSQL's procedural languages.
+
+Arguments:
+    name: The language, such as `plpgsql`.
+    maintenance_db: The database that the state is about.
+"""
 
 from __future__ import annotations
 
@@ -15,7 +20,7 @@ from localsalt.states._databases import creation, removal, unavailable
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def present(ctx: Context, name: str, maintenance_db: str, login: Login) -> Outcome:
-    """The database `maintenance_db` has a procedural language."""
+    """Have a procedural language in a database."""
     database = languages.Database(**login.to(maintenance_db)._asdict())
     create = partial(languages.language_create, ctx, name, database)
     return unavailable(ctx, database.connection) or creation(
@@ -25,7 +30,7 @@ def present(ctx: Context, name: str, maintenance_db: str, login: Login) -> Outco
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def absent(ctx: Context, name: str, maintenance_db: str, login: Login) -> Outcome:
-    """The database `maintenance_db` lacks a procedural language. One in use is a failure."""
+    """Have no such language in a database. One that is in use fails the state."""
     database = languages.Database(**login.to(maintenance_db)._asdict())
     remove = partial(languages.language_remove, ctx, name, database)
     return unavailable(ctx, database.connection) or removal(

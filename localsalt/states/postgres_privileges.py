@@ -1,4 +1,11 @@
-"""PostgreSQL privileges. See `postgres_database` for the arguments that say how to connect."""
+"""PostgreSQL privileges.
+
+Arguments:
+    name: The role, or `public`.
+    prepend: The schema of a table, sequence or function.
+    maintenance_db: The database that holds the object. The default is `postgres.maintenance_db`, or
+        else postgres.
+"""
 
 from __future__ import annotations
 
@@ -26,12 +33,10 @@ def present(
     prepend: str = "public",
     maintenance_db: str | None = None,
 ) -> Outcome:
-    """The role `name`, or `public`, has these privileges on an object, among others.
+    """Give a role privileges on an object. It keeps those that it has.
 
-    `object_type` is table, sequence, function, schema, database, tablespace, language or group; a
-    group takes no `privileges`, and gets the role as a member. The first three are in the schema
-    `prepend`, where an `object_name` of ALL means each that exists. A function is named with its
-    argument types, `add(int, int)`, or without them for all of that name.
+    Arguments:
+        grant_option: Include the right to pass them on.
     """
     what, server = _described(target), login.to(maintenance_db)
     if waiting := unavailable(ctx, server):
@@ -55,9 +60,9 @@ def absent(
     prepend: str = "public",
     maintenance_db: str | None = None,
 ) -> Outcome:
-    """The role `name` has none of these privileges; see `postgres_privileges.present`.
+    """Take privileges on an object from a role.
 
-    ALL is revoked only where the role has every privilege.
+    `ALL` is revoked only where the role has every privilege.
     """
     what, server = _described(target), login.to(maintenance_db)
     if waiting := unavailable(ctx, server):

@@ -1,4 +1,9 @@
-"""PostgreSQL schemas. See `postgres_database` for the arguments that say how to connect."""
+"""PostgreSQL schemas.
+
+Arguments:
+    dbname: The database.
+    name: The schema.
+"""
 
 from __future__ import annotations
 
@@ -17,7 +22,11 @@ from localsalt.states._databases import creation, removal, unavailable
 def present(
     ctx: Context, dbname: str, name: str, login: Login, owner: str | None = None
 ) -> Outcome:
-    """The database `dbname` has a schema. `owner` is for a new one; another owner is a warning."""
+    """Have a schema in a database.
+
+    Arguments:
+        owner: The owner of a new schema. One that exists with another owner only gets a warning.
+    """
     if waiting := unavailable(ctx, login.to(dbname)):
         return waiting
     found = schemas.schema_get(ctx, dbname, name, login)
@@ -29,7 +38,7 @@ def present(
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def absent(ctx: Context, dbname: str, name: str, login: Login) -> Outcome:
-    """The database `dbname` lacks a schema. One that is not empty is a failure."""
+    """Have no such schema in a database. One that is not empty fails the state."""
     return unavailable(ctx, login.to(dbname)) or removal(
         "schema",
         name,

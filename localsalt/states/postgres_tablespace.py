@@ -1,4 +1,10 @@
-"""PostgreSQL tablespaces. See `postgres_database` for the arguments that say how to connect."""
+"""PostgreSQL tablespaces.
+
+Arguments:
+    name: The tablespace.
+    maintenance_db: The database to connect to. The default is `postgres.maintenance_db`, or else
+        postgres.
+"""
 
 from __future__ import annotations
 
@@ -26,7 +32,13 @@ def present(
     owner: str | None = None,
     maintenance_db: str | None = None,
 ) -> Outcome:
-    """A tablespace exists in `directory`, with this owner and these `options` among others."""
+    """Have a tablespace.
+
+    Arguments:
+        directory: The folder that holds it. One that is elsewhere fails the state.
+        options: A mapping of options to set, such as `seq_page_cost`. Others stay.
+        owner: The role that owns it.
+    """
     server = login.to(maintenance_db)
     if waiting := unavailable(ctx, server):
         return waiting
@@ -52,7 +64,7 @@ def present(
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def absent(ctx: Context, name: str, login: Login, maintenance_db: str | None = None) -> Outcome:
-    """A tablespace does not exist. One that is not empty is a failure."""
+    """Have no such tablespace. One that is not empty fails the state."""
     server = login.to(maintenance_db)
     return unavailable(ctx, server) or removal(
         "tablespace",

@@ -1,4 +1,10 @@
-"""PostgreSQL users. See `postgres_database` for the arguments that say how to connect."""
+"""PostgreSQL users.
+
+Arguments:
+    name: The user.
+    maintenance_db: The database to connect to. The default is `postgres.maintenance_db`, or else
+        postgres.
+"""
 
 from __future__ import annotations
 
@@ -26,12 +32,12 @@ def present(
     groups: Any = None,
     maintenance_db: str | None = None,
 ) -> Outcome:
-    """A user exists, with these abilities, and is in `groups` among others.
+    """Have a user. An ability that is not given is left as it is.
 
-    `password` is plain text, an md5 or SCRAM hash, or False for none. Plain text is hashed as
-    `encrypted` says: md5 (the default) or scram-sha-256. It is compared with the stored hash, which
-    takes a superuser; `refresh_password` sets it in every run instead. `default_password` is only
-    for a new user. `valid_until` is a date and time, or `infinity`.
+    Arguments:
+        default_password: The password of a new user, if `password` is not given.
+        valid_until: The date and time at which the password expires, or `infinity`.
+        groups: Groups of which the user must be a member. They stay in any others.
     """
     role = Role("user", name, abilities, secret, groups, valid_until, default_password)
     return _postgres_roles.present(ctx, access.to(maintenance_db), role)
@@ -39,5 +45,5 @@ def present(
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def absent(ctx: Context, name: str, login: Login, maintenance_db: str | None = None) -> Outcome:
-    """A user does not exist. One who still owns something is a failure."""
+    """Have no such user. One who still owns something fails the state."""
     return _postgres_roles.absent(ctx, login.to(maintenance_db), "user", name)

@@ -13,7 +13,13 @@ from localsalt.modules.saltutil import SYNC_FUNCTIONS
 
 @state(aliases=SYNC_FUNCTIONS, manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def sync_all(ctx: Context, name: str, saltenv: Any = None, refresh: bool = True) -> Outcome:
-    """Load users' own modules again. Nothing is copied, so there is never a change."""
+    """Load users' own modules again. Nothing is copied, so there is never a change.
+
+    Arguments:
+        name: Only a label.
+        refresh: With False, nothing is loaded again.
+        saltenv: Passed over: there is nothing to copy from it.
+    """
 
     def reload() -> Converged:
         ctx.call("saltutil.sync_all", refresh=refresh)

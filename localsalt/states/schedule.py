@@ -1,4 +1,10 @@
-"""Jobs in the agent's schedule. `persist: False` keeps a change only until the agent stops."""
+"""Jobs in the agent's schedule.
+
+Arguments:
+    name: The job's name.
+    persist: With False, the change lasts only until the agent stops.
+    offline: Passed over: the state works whether or not the agent runs.
+"""
 
 from __future__ import annotations
 
@@ -23,7 +29,17 @@ def _outcome(editor: Editor, edit: Edit, persist: bool) -> Outcome:
 def present(
     ctx: Context, name: str, persist: bool = True, offline: bool = False, **options: Any
 ) -> Outcome:
-    """Keep a job. It takes a job's options, with `job_args` and `job_kwargs` for its arguments."""
+    """Have a job in the schedule.
+
+    Arguments:
+        function: The execution function that the job calls.
+        job_args: A list of its positional arguments.
+        job_kwargs: A mapping of its keyword arguments.
+        seconds, minutes, hours, days: The time between two runs.
+        cron: When it runs, as the five fields of a crontab.
+        ...: Any other option that a job has under `schedule` in the config, such as `when`, `splay`
+            or `run_on_start`.
+    """
     editor = Editor(ctx, "schedule")
     plan = changes.replace if editor.has(name) else changes.add
     return _outcome(editor, plan(editor, name, options), persist)

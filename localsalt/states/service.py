@@ -125,8 +125,9 @@ def running(ctx: Context, name: str, *, handling: Handling, unmasking: Unmasking
           file.managed:
             - contents: server_tokens off;
 
-        nginx:
+        web-server:
           service.running:
+            - name: nginx
             - enable: true
             - reload: true
             - watch:

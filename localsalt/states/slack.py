@@ -13,6 +13,16 @@ from localsalt.modules.slack import credential, kept_secret
 
 
 class ByToken(NamedTuple):
+    """For a message that is posted with a token.
+
+    Arguments:
+        api_key: The token of the Slack app.
+        from_name: The sender's name.
+        icon: With a token, the URL of the sender's picture.
+        attachments: With a token, a list of Slack's attachments.
+        blocks: With a token, a list of Slack's blocks.
+    """
+
     api_key: str | None = None
     from_name: str | None = None
     icon: str | None = None
@@ -21,6 +31,17 @@ class ByToken(NamedTuple):
 
 
 class ByWebhook(NamedTuple):
+    """For a message that is posted through a webhook.
+
+    Arguments:
+        webhook: The URL of an incoming webhook, or its part after `/services/`.
+        attachment: With a webhook, text to show below the message.
+        color: The colour of the bar beside that text.
+        short: Show that text in a narrow field.
+        username: With a webhook, the sender's name, in place of `from_name`.
+        icon_emoji: With a webhook, the emoji for the sender's picture.
+    """
+
     webhook: str | None = None
     attachment: Any = None
     color: str = "good"
@@ -39,11 +60,15 @@ def post_message(
     by_token: ByToken,
     by_webhook: ByWebhook,
 ) -> Outcome:
-    """Post `message`, every time; use `onchanges` or `onfail` to say when. It reports no changes.
+    """Post a message in every run; use `onchanges` or `onfail` to say when. It reports no changes.
 
-    With `api_key` it takes `channel`, `from_name`, `icon`, `attachments` and `blocks`. With
-    `webhook` it takes `channel`, `username`, `icon_emoji`, `attachment`, `color` and `short`. With
-    neither, it uses `slack.api_key` or else `slack.hook` from the config or the pillar.
+    Give `api_key` or `webhook`. With neither, it uses `slack.api_key`, or else `slack.hook`, from
+    the config or the pillar.
+
+    Arguments:
+        name: Only a label.
+        message: The text.
+        channel: The channel, such as `'#ops'` in quotes. A token needs one.
     """
     token, hook = kept_secret(ctx, by_token.api_key), kept_secret(ctx, by_webhook.webhook)
     if token and hook:

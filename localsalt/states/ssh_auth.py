@@ -1,4 +1,9 @@
-"""The keys with which a user may log in."""
+"""The keys with which a user may log in.
+
+Arguments:
+    name: The public key, alone or as a whole line of authorized_keys.
+    user: The user who logs in.
+"""
 
 from __future__ import annotations
 
@@ -20,6 +25,19 @@ _WORDS = {"add": "New", "update": "Updated"}
 
 
 class Details(NamedTuple):
+    """What goes with a key, and where it is kept.
+
+    Arguments:
+        enc: The key's type, such as `ssh-ed25519`, if the key does not state it.
+        comment: The comment after the key, if it has none.
+        source: The URL or path of a file of keys, in place of `name`.
+        options: A list of sshd's options for the key, such as `no-pty`. They replace those in
+            `source`.
+        config: The file that keeps the keys, relative to the user's home. It may hold `%h` and
+            `%u`.
+        fingerprint_hash_type: Passed over: whole keys are compared.
+    """
+
     enc: str = "ssh-rsa"
     comment: str = ""
     source: Any = ""
@@ -54,11 +72,15 @@ def _keys_file(ctx: Context, user: str, details: Details) -> list[Managed]:
 def present(ctx: Context, name: str, user: str, details: Details) -> Outcome:
     """Make sure that `user` may log in with a key.
 
-    `name` is the key, alone or as a whole line of authorized_keys; `enc` (its type), `comment` and
-    the list `options` supply what it lacks. With `source`, the keys are those in that file, and
-    `options` replace theirs. `config` is the file to keep them in, relative to the user's home; it
-    may hold %h and %u. A symlink of the user's that leads out of their own files is refused.
-    Whole keys are compared, whatever the `fingerprint_hash_type`.
+    A link of the user's that leads out of their own files fails the state.
+
+    Example:
+        deploy-key:
+          ssh_auth.present:
+            - user: root
+            - name: AAAAC3NzaC1lZDI1NTE5AAAAIAABAgMEBQYHCAkKCwwNDg8QERITFBUWFxgZGhscHR4f
+            - enc: ssh-ed25519
+            - comment: ada@laptop
     """
 
     def plan(authorized: AuthorizedKeys) -> _Plan:
@@ -78,8 +100,8 @@ def present(ctx: Context, name: str, user: str, details: Details) -> Outcome:
 def absent(ctx: Context, name: str, user: str, details: Details) -> Outcome:
     """Make sure that `user` may not log in with a key, or with any of those in `source`.
 
-    The arguments are those of `ssh_auth.present`. A key goes whatever its options and comment.
-    A salt:// `source` that is gone or empty removes nothing, with a warning.
+    A key goes whatever its options and comment. A `salt://` source that is gone or empty removes
+    nothing, with a warning.
     """
 
     def plan(authorized: AuthorizedKeys) -> _Plan:
@@ -95,7 +117,10 @@ def absent(ctx: Context, name: str, user: str, details: Details) -> Outcome:
 def manage(ctx: Context, name: str, ssh_keys: Any, user: str, details: Details) -> Outcome:
     """Make sure that `user` may log in with the keys in `ssh_keys` and `source`, and no others.
 
-    The other arguments are those of `ssh_auth.present`, and apply to each key.
+    Arguments:
+        name: Only a label.
+        ssh_keys: A list of public keys. An empty one removes every key that `source` does not have.
+        source: The URL or path of a file of further keys.
     """
     if not isinstance(ssh_keys, list | str):
         raise UsageError("ssh_keys must be a list; an empty one removes every key")

@@ -1,4 +1,11 @@
-"""The keys that ssh expects of other hosts."""
+"""The keys that ssh expects of other hosts.
+
+Arguments:
+    name: The other host's name or address.
+    user: The user whose file it is. By default it is the system's, /etc/ssh/ssh_known_hosts.
+    port: The host's SSH port, if that is not 22.
+    config: Another file, relative to the user's home or as an absolute path.
+"""
 
 from __future__ import annotations
 
@@ -31,13 +38,18 @@ def present(
 ) -> Outcome:
     """Make sure that a host's key is in the known_hosts file of `user`, or in the system's.
 
-    `key`, with its type `enc`, is stored as it is given. Otherwise the host is asked for its keys,
-    all of them or those of type `enc`, and one must have `fingerprint`. That is in hex with colons
-    (by `fingerprint_hash_type`, sha256 by default), or as ssh-keygen prints it. With neither, the
-    host is asked in every run, and whatever it offers is trusted.
+    Without `key`, the host is asked for its keys. With neither `key` nor `fingerprint`, it is asked
+    in every run, and whatever it offers is trusted.
 
-    `config` names another file. `hash_known_hosts` hides the name; with `key`, it hides the other
-    names in the file too.
+    Arguments:
+        fingerprint: The fingerprint that one of the host's keys must have, in hex with colons or as
+            ssh-keygen prints it.
+        key: The host's public key, which is stored as it is given. It needs `enc`.
+        enc: The key's type, such as `ssh-ed25519`. Without it, the host is asked for all its keys.
+        hash_known_hosts: Hide the host's name in the file. With `key`, the other names in the file
+            are hidden too.
+        timeout: The most seconds to wait for the host.
+        fingerprint_hash_type: The hash of a fingerprint in hex. The default is sha256.
     """
     label = known_hosts.labels(name, port)[0]
     known_hosts.check_pin(key, enc, fingerprint, fingerprint_hash_type)

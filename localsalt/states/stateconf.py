@@ -12,5 +12,10 @@ from localsalt.core.traits import InImage, Undo, nothing
 
 @state(aliases=("context",), manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def set_(ctx: Context, name: str, **parameters: Any) -> Outcome:
-    """Hold values for the template of a `#!stateconf` file. It changes nothing."""
+    """Hold values for the template of a `#!stateconf` file. It changes nothing.
+
+    Arguments:
+        name: Only a label.
+        ...: Each argument is a value for the template.
+    """
     return Converged("Its values were used in rendering")

@@ -11,9 +11,11 @@ from localsalt.modules import timezone
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def system(ctx: Context, name: str, utc: bool = True) -> Outcome:
-    """Have the time zone `name`, such as Europe/Oslo.
+    """Set the time zone.
 
-    With `utc`, the hardware clock is made to keep UTC; without, it is left as it is.
+    Arguments:
+        name: The zone, such as `Europe/Oslo`.
+        utc: Have the hardware clock keep UTC. With False, it is left as it is.
     """
     changes: Changes = {} if timezone.zone_compare(ctx, name) else {"timezone": name}
     if utc and timezone.get_hwclock(ctx) != "UTC":

@@ -1,4 +1,9 @@
-"""Users in password files for HTTP basic authentication."""
+"""Users in password files for HTTP basic authentication.
+
+Arguments:
+    name: The user's name.
+    htpasswd_file: The path of the password file.
+"""
 
 from __future__ import annotations
 
@@ -24,9 +29,14 @@ def user_exists(
 ) -> Outcome:
     """Have a user in the file. It needs Apache's `htpasswd`.
 
-    A user who is there keeps their password, unless `update` finds that it differs or `force` sets
-    it in every run. `options` chooses the hash, by htpasswd's letter: `B` is bcrypt, and the
-    default is `m`. A new file belongs to `runas`.
+    Arguments:
+        password: The password, as plain text. A user who is there keeps theirs, unless `update` or
+            `force` is set.
+        options: The letter of htpasswd that chooses the hash, such as `B` for bcrypt. The default
+            is `m`.
+        force: Set the password in every run.
+        runas: The owner of a new file.
+        update: Set the password if it differs.
     """
     webutil.hash_flags(options)
     known = webutil.has_user(htpasswd_file, name)
@@ -46,7 +56,11 @@ def user_exists(
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.RUNS)
 def user_absent(ctx: Context, name: str, htpasswd_file: str, runas: str | None = None) -> Outcome:
-    """Have no such user in the file. It keeps its owner, whoever `runas` is."""
+    """Have no such user in the file.
+
+    Arguments:
+        runas: Passed over: the file keeps its owner.
+    """
     if not webutil.has_user(htpasswd_file, name):
         return Converged(f"{htpasswd_file} has no user {name}")
 

@@ -46,7 +46,6 @@ def test_every_argument_has_a_line():
     lacking = [
         f"{state.name}: {line.argument}"
         for state in STATES
-        if state.name in MOST_USED.split()
         for line in lines_of(state)
         if not line.text.endswith(".")
     ]
@@ -91,11 +90,12 @@ def test_the_examples_pass_the_check(site):
         site.write(f"repo/salt/{path}", text)
     for name, example in EXAMPLES.items():
         site.write(f"repo/salt/{name.replace('.', '-')}.sls", example)
-    # One by one, since two of them may use the same ID.
-    for name in EXAMPLES:
-        checked = site.localsalt("check", "--strict", site.top / "repo", name.replace(".", "-"))
-        assert checked.status == 0, checked.output
-        assert " 0 warnings" in checked.output
+    listed = [name.replace(".", "-") for name in EXAMPLES]
+    site.write("repo/salt/top.sls", f"base: {{'*': {listed}}}")
+    checked = site.localsalt("check", "--strict", site.top / "repo")
+    assert checked.status == 0, checked.output
+    declared = sum(len(re.findall(r"(?m)^\S", example)) for example in EXAMPLES.values())
+    assert re.search(rf"Checked {declared} states .* 0 errors, 0 warnings", checked.output)
 
 
 def test_state_doc_shows_the_lines_and_the_example(site):

@@ -16,7 +16,33 @@ _MOST_DAYS = 36500
 
 
 class Request(NamedTuple):
-    """The arguments of `acme.cert`."""
+    """The arguments of `acme.cert`.
+
+    Arguments:
+        name: The certificate's first DNS name.
+        aliases: A list of its further DNS names.
+        email: The address for the account with the authority. Without it, the account has none.
+        webroot: The folder that a web server serves, from which the challenge is answered. True
+            leaves the folder to certbot's cli.ini.
+        test_cert: Ask the staging service of Let's Encrypt.
+        renew: How many days before it expires to renew it. By default that is when a third of its
+            life is left, and it is never in the first third. `force` renews one that is two days
+            old.
+        keysize: The size of the key in bits, which also chooses RSA.
+        server: The URL of another authority's directory.
+        owner: The owner of the private key.
+        group: The group of the private key.
+        mode: The mode of the private key. One that lets others in is an error.
+        certname: The name of its folder in /etc/letsencrypt/live. By default it is `name`.
+        preferred_challenges: The kinds of challenge to prefer, such as `http` or `dns`.
+        http_01_port: The port on which certbot's own server listens.
+        http_01_address: The address on which certbot's own server listens.
+        dns_plugin: The DNS plugin of certbot that answers the challenge, such as `cloudflare`.
+        dns_plugin_credentials: The path of that plugin's credentials.
+        dns_plugin_propagate_seconds: How long that plugin waits for its record to spread.
+        manual_auth_hook: A command that answers the challenge.
+        manual_cleanup_hook: A command that tidies up after `manual_auth_hook`.
+    """
 
     name: str
     aliases: Any = None

@@ -30,6 +30,14 @@ Service = dict[str, Any]  # as `compose config` gives it
 
 
 class Choices(NamedTuple):
+    """How a Compose file is read.
+
+    Arguments:
+        project: The project's name, if that is not the folder's or the one in the file.
+        profiles: The profiles to switch on.
+        environment: A mapping that fills in the file's `${VARIABLES}`.
+    """
+
     project: str | None = None
     profiles: Any = None
     environment: Any = None

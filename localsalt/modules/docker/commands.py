@@ -84,7 +84,14 @@ def retcode(ctx: Context, command: Command) -> int:
 
 
 class Running(NamedTuple):
-    """How a container is run to its end."""
+    """How a container is run to its end.
+
+    Arguments:
+        bg: Start it, and do not wait for it.
+        replace: Remove an earlier container of that name. Otherwise one is an error.
+        force: With `replace`, remove that container even if it still runs.
+        client_timeout: The most seconds for which a pull may be silent. The default is 600.
+    """
 
     bg: bool = False
     replace: bool = False

@@ -103,6 +103,15 @@ def login(ctx: Context, *names: str) -> dict[str, Any]:
 
 
 class Building(NamedTuple):
+    """How an image is built.
+
+    Arguments:
+        dockerfile: The path of the Dockerfile, inside the folder of the build.
+        buildargs: Values for the Dockerfile's `ARG`s, as a mapping or a list of `name=value`.
+        cache: Use the layers of earlier builds.
+        rm: Remove the containers that the build has used.
+    """
+
     dockerfile: str | None = None
     buildargs: Any = None
     cache: bool = True

@@ -29,7 +29,14 @@ _ALWAYS = ("--no-tty", "--no-auto-key-retrieve", "--ignore-time-conflict", "--ig
 
 
 class Place(NamedTuple):
-    """Where keys are kept: in the file `keyring`, or else in `gnupghome` or that of `user`."""
+    """Where keys are kept.
+
+    Arguments:
+        user: The user whose GnuPG home holds the keys. `salt` stands for the keys that open the
+            pillar.
+        gnupghome: The GnuPG folder, in place of the user's.
+        keyring: The path of a file that holds the keys, in place of the one in the GnuPG folder.
+    """
 
     user: str | None = None
     gnupghome: str | None = None

@@ -18,6 +18,14 @@ _BOM = "\ufeff"
 
 
 class Style(NamedTuple):
+    """How an INI file is written.
+
+    Arguments:
+        separator: What stands between an option and its value.
+        encoding: The file's encoding.
+        no_spaces: Write no spaces around the separator.
+    """
+
     separator: str = "="
     encoding: str | None = None
     no_spaces: bool = False

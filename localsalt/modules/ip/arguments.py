@@ -12,7 +12,51 @@ from localsalt.modules.ip.model import EVERYWHERE, Address, Bond, Bridge, Link, 
 
 
 class Interface(NamedTuple):
-    """The arguments of `network.managed`, but for those that say what to do."""
+    """The arguments of `network.managed`, but for those that say what to do.
+
+    Arguments:
+        enabled: With False, the link is kept down.
+        type: `eth`, `bridge`, `bond`, `slave` or `vlan`.
+        onboot: If it is given, it must agree with `enabled`.
+        hotplug: Allow the link to be absent.
+        proto: `static`, `dhcp`, or `manual` or `none` for a link with no IPv4 address of its own.
+        ipaddr: The IPv4 address, such as `192.0.2.10/24`.
+        ipaddrs: A list of further IPv4 addresses.
+        netmask: The netmask for those that have no prefix.
+        gateway: The IPv4 gateway. It must be in a subnet of the link.
+        metric: The rank of the link's default route; the lowest wins.
+        enable_ipv6: False turns IPv6 off.
+        ipv6proto: `auto`, `dhcp`, `static` or `manual`. The default is `static` if there is an IPv6
+            address, and otherwise `auto`.
+        ipv6addr, ipv6ipaddr: The IPv6 address, such as `2001:db8::10/64`.
+        ipv6addrs, ipv6ipaddrs: A list of further IPv6 addresses.
+        ipv6netmask: The length of the prefix for those that have none.
+        ipv6gateway: The IPv6 gateway.
+        dns: A list of name servers.
+        search: A list of domains to search.
+        peerdns: With False, the name servers that DHCP offers are not used.
+        mtu: The largest packet, in bytes.
+        hwaddr: The MAC address to give the link, in quotes.
+        bridge: The bridge of which this link is a port.
+        ports: For a bridge, its ports.
+        stp: For a bridge, whether it runs the spanning tree protocol.
+        delay: For a bridge, the forwarding delay in seconds.
+        master: The bond of which this link is a slave.
+        slaves: For a bond, its links.
+        mode: For a bond, its mode, such as `active-backup` or `802.3ad`. A bond must have one.
+        miimon: For a bond, the milliseconds between checks of its links. The default is 100.
+        updelay: For a bond, the milliseconds before a link that has come back is used.
+        downdelay: For a bond, the milliseconds before a link that has failed is dropped.
+        lacp_rate: For a bond of mode `802.3ad`, `slow` or `fast`.
+        xmit_hash_policy: For a bond, how it picks a link: `layer2`, `layer2+3`, `layer3+4`,
+            `encap2+3` or `encap3+4`.
+        vlan_id: For a VLAN, its number. A name such as `eth0.10` gives it too.
+        vlan_raw_device: For a VLAN, its parent link. A name such as `eth0.10` gives it too.
+        pre_up_cmds, up_cmds, post_up_cmds: With ifupdown only, commands to run before, as and after
+            the link comes up.
+        pre_down_cmds, down_cmds, post_down_cmds: With ifupdown only, commands to run before, as and
+            after it goes down.
+    """
 
     enabled: Any = True
     type: str = "eth"
@@ -60,7 +104,14 @@ class Interface(NamedTuple):
 
 
 class System(NamedTuple):
-    """Those arguments of `network.system` that end up in the links' files."""
+    """Those arguments of `network.system` that end up in the links' files.
+
+    Arguments:
+        gateway: The default gateway. It goes to the managed link in whose subnet it is, unless that
+            has its own.
+        gatewaydev: The managed link that gets `gateway`.
+        search: A list of domains to search. It goes to every managed link that has an address.
+    """
 
     gateway: str | None = None
     gatewaydev: str | None = None

@@ -11,6 +11,22 @@ from localsalt.modules.lvm import client, displays, physical
 
 
 class GroupOptions(NamedTuple):
+    """Options of vgcreate, under their own names.
+
+    Arguments:
+        addtag: A tag for the group.
+        alloc: The policy by which extents are allocated, such as `contiguous`.
+        autobackup: Whether its metadata is backed up after a change.
+        clustered: Pass `--clustered` to vgcreate, with this value.
+        maxlogicalvolumes: The most logical volumes that it may hold.
+        maxphysicalvolumes: The most physical volumes that it may have.
+        metadatatype: The format of its metadata, such as `lvm2`.
+        vgmetadatacopies: How many copies of its metadata are kept: a number, `all` or `unmanaged`.
+        metadatacopies: Another name for `vgmetadatacopies`.
+        physicalextentsize: The size of an extent, such as `4M`.
+        zero: Whether the first sectors of each device are wiped.
+    """
+
     addtag: str | None = None
     alloc: str | None = None
     autobackup: str | None = None

@@ -57,6 +57,32 @@ class Size(NamedTuple):
 
 
 class VolumeOptions(NamedTuple):
+    """Options of lvcreate, under their own names.
+
+    Arguments:
+        activate: Whether the new volume is active.
+        chunksize: The size of a chunk, in a snapshot or a thin pool.
+        contiguous: Whether its extents must lie next to each other.
+        discards: What a thin pool does with discards: `passdown`, `nopassdown` or `ignore`.
+        stripes: Over how many physical volumes it is striped.
+        stripesize: How much is written to one of them before the next.
+        minor: Its minor device number, with `persistent`.
+        persistent: Whether it always has that number.
+        mirrors: How many further copies of the data it has.
+        nosync: Skip the first synchronisation of a mirror or RAID.
+        noudevsync: Do not wait for udev.
+        monitor: Whether dmeventd watches it.
+        ignoremonitoring: Do not talk to dmeventd.
+        permission: `rw`, or `r` for a volume that is read-only.
+        poolmetadatasize: The size of a thin pool's metadata.
+        readahead: How many sectors are read ahead, or `auto` or `none`.
+        regionsize: The size of the regions in which a mirror or RAID is synchronised.
+        thin: Pass `--thin` to lvcreate.
+        type: The kind of volume, such as `striped` or `raid1`.
+        virtualsize: The size that a thin volume appears to have.
+        zero: Whether its start is wiped.
+    """
+
     activate: str | None = None
     chunksize: str | None = None
     contiguous: str | None = None

@@ -13,6 +13,20 @@ from localsalt.modules.lvm import client
 
 
 class DeviceOptions(NamedTuple):
+    """Options of pvcreate, under their own names.
+
+    Arguments:
+        metadatasize: The space to set aside for metadata.
+        dataalignment: The size to whose multiple the start of the data is aligned.
+        dataalignmentoffset: A further shift of the start of the data.
+        pvmetadatacopies: How many areas of metadata the device has: 0, 1 or 2.
+        metadatacopies: Another name for `pvmetadatacopies`.
+        metadataignore: Whether LVM leaves those areas unused.
+        norestorefile: Pass `--norestorefile` to pvcreate.
+        labelsector: The sector that gets LVM's label.
+        setphysicalvolumesize: The size to assume, in place of the device's own.
+    """
+
     metadatasize: str | None = None
     dataalignment: str | None = None
     dataalignmentoffset: str | None = None

@@ -40,6 +40,23 @@ _ESCAPES = str.maketrans({"\\": "\\\\", "'": "\\'", "\n": "\\n", "\r": "\\r"})
 
 
 class Connection(NamedTuple):
+    """How to connect to the server.
+
+    Arguments:
+        connection_host: The server's host. The default is `mysql.host` in the config or pillar.
+        connection_port: The server's port. The default is `mysql.port`.
+        connection_user: The account to connect as. The default is `mysql.user`.
+        connection_pass: That account's password. The default is `mysql.pass`.
+        connection_db: The database to connect to. The default is `mysql.db`.
+        connection_unix_socket: The path of the server's socket. The default is `mysql.unix_socket`.
+        connection_charset: The character set of the connection. The default is `mysql.charset`, or
+            else utf8mb4.
+        connection_default_file: An option file, such as /etc/mysql/debian.cnf, to use in place of
+            those keys.
+        connection_default_group: A group in the option files to read besides `[client]`.
+        connection_use_unicode: Passed over: answers are always text.
+    """
+
     connection_host: str | None = None
     connection_port: str | None = None
     connection_user: str | None = None

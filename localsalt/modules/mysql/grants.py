@@ -20,6 +20,17 @@ _CREDENTIALS = re.compile(r" IDENTIFIED (?:BY|VIA|WITH) .*?(?= REQUIRE | WITH |$
 
 
 class Grant(NamedTuple):
+    """Which privileges, on what, and whose.
+
+    Arguments:
+        grant: The privileges, like `select, update (price)` or `all privileges`.
+        database: What they are on, like `shop.*`, `shop.orders` or `*.*`.
+        user: The account's user name.
+        host: The account's host.
+        grant_option: Include the right to pass them on.
+        escape: With False, the names in `database` may be in backticks, and `_` is a wildcard.
+    """
+
     grant: Any
     database: str
     user: str

@@ -27,7 +27,17 @@ _SOCKET_PLUGINS = ("unix_socket", "auth_socket")  # MariaDB's name, and MySQL's
 
 
 class Credentials(NamedTuple):
-    """A password comes before a hash, a hash before the socket, and that before no password."""
+    """A password comes before a hash, a hash before the socket, and that before no password.
+
+    Arguments:
+        password: The password, as plain text.
+        password_hash: The hash of the password, in place of `password`.
+        allow_passwordless: Allow an account with no password.
+        unix_socket: Have it log in as the system user of the same name, if it has no password.
+        password_column: The column of `mysql.user` that holds the hash, if it is not the usual one.
+        auth_plugin: The plugin that checks the password. By default it is the account's own, or
+            else `mysql_native_password`.
+    """
 
     password: str | None = None
     password_hash: str | None = None

@@ -37,7 +37,15 @@ class Connection(NamedTuple):
 
 
 class Login(NamedTuple):
-    """A connection, by the names that states and the schema functions give its parts."""
+    """A connection, by the names that states and the schema functions give its parts.
+
+    Arguments:
+        user: The system user who runs psql. For a local socket, the default is postgres.
+        db_user: The role to connect as. The default is `postgres.user` in the config or pillar.
+        db_password: That role's password. The default is `postgres.pass`.
+        db_host: The server's host. The default is `postgres.host`, or else the local socket.
+        db_port: The server's port. The default is `postgres.port`.
+    """
 
     user: str | None = None  # the system user who runs psql
     db_user: str | None = None

@@ -18,6 +18,19 @@ _CLUSTER_LINE = re.compile(r"^(\S+) +(\S+) +(\d+) +(\S+) +(\S+) +(.*?) +(\S+) *$
 
 
 class Initdb(NamedTuple):
+    """How a data folder is initialised.
+
+    Arguments:
+        auth: The method by which local connections log in, such as `peer`.
+        user: The name of the superuser. By default it is that of `runas`.
+        password: The superuser's password.
+        encoding: The default encoding of its databases.
+        locale: The default locale of its databases.
+        waldir: The folder for the write-ahead log.
+        checksums: Keep checksums of the data.
+        runas: The system user who runs initdb. The default is postgres.
+    """
+
     auth: str = "password"
     user: str | None = None  # the superuser's name; by default that of `runas`
     password: str | None = None
@@ -29,6 +42,18 @@ class Initdb(NamedTuple):
 
 
 class Layout(NamedTuple):
+    """How a new cluster is set up.
+
+    Arguments:
+        port: The port on which it listens.
+        locale: The default locale of its databases.
+        encoding: The default encoding of its databases.
+        datadir: The folder for its data.
+        allow_group_access: Let the owner's group read that folder.
+        data_checksums: Keep checksums of the data.
+        wal_segsize: The size of a file of the write-ahead log, in megabytes.
+    """
+
     port: str | None = None
     locale: str | None = None
     encoding: str | None = None

@@ -39,6 +39,17 @@ _OWNED_OBJECTS = """
 
 
 class Settings(NamedTuple):
+    """What a database is made with.
+
+    Arguments:
+        tablespace: Its default tablespace.
+        encoding: Its encoding, such as `UTF8`.
+        lc_collate: The locale by which it sorts text.
+        lc_ctype: The locale by which it classifies characters.
+        owner: The role that owns it.
+        template: The database of which a new one is a copy.
+    """
+
     tablespace: str | None = None
     encoding: str | None = None
     lc_collate: str | None = None

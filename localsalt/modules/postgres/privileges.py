@@ -40,6 +40,18 @@ class _Object(NamedTuple):
 
 
 class Target(NamedTuple):
+    """Which privileges, and on what.
+
+    Arguments:
+        object_name: The object. For tables, sequences and functions, `ALL` means each in the
+            schema. A function is named like `add(int, int)`, or without its types for all of that
+            name.
+        object_type: `table`, `sequence`, `function`, `schema`, `database`, `tablespace`, `language`
+            or `group`.
+        privileges: A list of privileges, such as `SELECT`, or `ALL`. A group takes none: the role
+            is its member, or is not.
+    """
+
     object_name: str
     object_type: str
     privileges: Any = None

@@ -43,7 +43,16 @@ _PASSWORDS = "SELECT rolname AS name, rolpassword FROM pg_authid"  # only a supe
 
 
 class Abilities(NamedTuple):
-    """None leaves one as it is."""
+    """What a role may do. None leaves an ability as it is.
+
+    Arguments:
+        createdb: Whether it may create databases.
+        createroles: Whether it may create roles.
+        superuser: Whether it is a superuser.
+        replication: Whether it may start replication.
+        inherit: Whether it has the privileges of its groups.
+        login: Whether it may log in.
+    """
 
     createdb: Any = None
     createroles: Any = None

@@ -36,7 +36,29 @@ _DAYS_VALID = 365
 
 
 class Issuing(NamedTuple):
-    """Who signs, whose key is certified, and for how long. A policy may set any of these."""
+    """Who signs, whose key is certified, and for how long. A policy may set any of these.
+
+    Arguments:
+        signing_private_key: The key that signs. Without `signing_cert`, it is also the key that is
+            certified.
+        signing_private_key_passphrase: The passphrase of that key.
+        signing_cert: The certificate of the CA that signs. Without it, the certificate is
+            self-signed.
+        digest: The hash for the signature. Ed25519 and Ed448 keys bring their own.
+        private_key: The key to certify.
+        private_key_passphrase: The passphrase of the key to certify.
+        public_key: The key to certify, in place of `private_key`.
+        csr: A signing request whose key is certified. Its extensions are taken too, unless the
+            arguments give them.
+        subject: The subject: text like `CN=shop,O=Example`, a list of such parts, or a mapping.
+        serial_number: The serial number. By default it is random.
+        not_before: The start of its validity, like `2031-01-31 23:59:00`, in UTC. By default it is
+            when it is signed.
+        not_after: The end of its validity, in the same form. It wins over `days_valid`.
+        days_valid: For how many days it is valid. The default is 365.
+        copypath: A folder that gets a copy of each new certificate, named by its serial number.
+        prepend_cn: Start the name of that copy with the certificate's `CN`.
+    """
 
     signing_private_key: Any = None
     signing_private_key_passphrase: str | None = None
@@ -60,7 +82,17 @@ class Issuing(NamedTuple):
 
 
 class Packing(NamedTuple):
-    """How a certificate is encoded, and what goes with it."""
+    """How a certificate is encoded, and what goes with it.
+
+    Arguments:
+        encoding: `pem`, `der`, `pkcs7_pem`, `pkcs7_der` or `pkcs12`, which holds the private key
+            too.
+        append_certs: A list of certificates to add after it, such as the chain of its CA.
+        pkcs12_passphrase: The passphrase of a PKCS#12 file.
+        pkcs12_encryption_compat: Encrypt a PKCS#12 file with the weak ciphers that old systems
+            need.
+        pkcs12_friendlyname: The name that a PKCS#12 file gives the certificate.
+    """
 
     encoding: str = "pem"
     append_certs: Any = None

@@ -19,6 +19,24 @@ _OF_ENTRIES = ("certificate", "serial_number", "not_after", "revocation_date", "
 
 
 class Revoking(NamedTuple):
+    """Who signs a revocation list, and what it holds.
+
+    Arguments:
+        signing_private_key: The key that signs.
+        revoked: A list of mappings. Each has `certificate`, or `serial_number` and perhaps
+            `not_after`. It may have `revocation_date`, and under `extensions` any of `CRLReason`,
+            `invalidityDate` and `certificateIssuer`.
+        signing_cert: The certificate of the CA that signs. It must be given.
+        signing_private_key_passphrase: The passphrase of the key that signs.
+        include_expired: Also list the certificates that have expired.
+        days_valid: The days until its next update. The default is 100.
+        digest: The hash for the signature.
+        encoding: `pem` or `der`.
+        extensions: A mapping with any of `authorityKeyIdentifier`, `authorityInfoAccess`,
+            `issuerAltName`, `issuingDistributionPoint`, `freshestCRL`, `deltaCRLIndicator` and
+            `cRLNumber`, which counts up by itself if it is `auto`.
+    """
+
     signing_private_key: Any
     revoked: Any
     signing_cert: Any = None

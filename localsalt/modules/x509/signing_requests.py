@@ -18,6 +18,16 @@ _OF_ISSUERS = [name for name in extensions.OF_CERTIFICATES if name not in extens
 
 
 class Requesting(NamedTuple):
+    """Whose signing request it is.
+
+    Arguments:
+        private_key: The key that the request is for, and that signs it.
+        private_key_passphrase: The passphrase of that key.
+        digest: The hash for the signature.
+        encoding: `pem` or `der`.
+        subject: The subject: text like `CN=shop,O=Example`, a list of such parts, or a mapping.
+    """
+
     private_key: Any
     private_key_passphrase: str | None = None
     digest: str = "sha256"

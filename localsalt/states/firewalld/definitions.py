@@ -18,6 +18,22 @@ from localsalt.states.firewalld.entries import Entries, Kind
 
 
 class Lists(NamedTuple):
+    """What a zone allows.
+
+    Arguments:
+        block_icmp: A list of ICMP types to block.
+        ports: A list of ports to open, each like `80/tcp` or `1000-2000/udp`.
+        port_fwd: A list of ports to forward, each `PORT:TO_PORT:PROTOCOL`, with an optional
+            `:TO_ADDRESS`.
+        services: A list of services to allow, such as `ssh`.
+        interfaces: A list of the zone's interfaces.
+        sources: A list of the addresses or subnets whose traffic is the zone's.
+        rich_rules: A list of rules in firewalld's rich language.
+        prune_block_icmp, prune_ports, prune_port_fwd, prune_services, prune_interfaces,
+            prune_sources, prune_rich_rules: Remove whatever that list does not name. Otherwise a
+            list only adds to what the zone has.
+    """
+
     block_icmp: Any = None
     prune_block_icmp: bool = False
     ports: Any = None
@@ -56,10 +72,11 @@ def present(
 ) -> Outcome:
     """Make sure that a zone exists and allows what is listed, permanently and at once.
 
-    `ports` are written 80/tcp or 1000-2000/udp, and `port_fwd` as PORT:TO_PORT:PROTOCOL with an
-    optional :TO_ADDRESS. `services`, `interfaces`, `sources`, `rich_rules` and `block_icmp` are in
-    firewalld's own terms. Each list adds to what the zone has; with its `prune_` option it is the
-    whole list. `default` makes this the default zone.
+    Arguments:
+        name: The zone.
+        default: Make it the default zone.
+        masquerade: Whether traffic that leaves through it is masqueraded. By default that is left
+            as it is.
     """
     zone = _Zone(ctx, name, lists.wanted(), default, masquerade)
     if not ctx.live:
@@ -139,7 +156,13 @@ class _Zone(NamedTuple):
 
 @state(manages=nothing, undo=Undo.FIREWALLD, in_image=InImage.AT_BOOT)
 def service(ctx: Context, name: str, ports: Any = None, protocols: Any = None) -> Outcome:
-    """Make sure that a service is defined with exactly these `ports` and `protocols`."""
+    """Make sure that a service is defined with exactly these `ports` and `protocols`.
+
+    Arguments:
+        name: The service.
+        ports: A list of its ports, each like `80/tcp`.
+        protocols: A list of its protocols, such as `gre`.
+    """
     lists = [_entries(entries.PORTS, ports, True), _entries(entries.PROTOCOLS, protocols, True)]
     converged = Converged(f"The service {name} is as it should be")
 

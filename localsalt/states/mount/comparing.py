@@ -30,6 +30,18 @@ _TMPFS_DEFAULTS = ("mode=1777", "uid=0", "gid=0")
 
 
 class Tolerance(NamedTuple):
+    """Differences that cause no remount.
+
+    Arguments:
+        device_name_regex: Regular expressions for other names under which the kernel may show the
+            device.
+        hidden_opts, extra_mount_invisible_options: Options that the kernel does not show, and that
+            so never cause a remount.
+        extra_mount_invisible_keys: The keys of `key=value` options that never cause a remount.
+        extra_mount_ignore_fs_keys: A mapping of types of file system to such keys.
+        extra_mount_translate_options: A mapping of options to the kernel's spelling of them.
+    """
+
     device_name_regex: Any = None
     hidden_opts: Any = None
     extra_mount_invisible_options: Any = None

@@ -1,4 +1,11 @@
-"""Entries of the file system table, whatever is mounted."""
+"""Entries of the file system table, whatever is mounted.
+
+Arguments:
+    name: The device.
+    fs_file: The mount point.
+    mount_by: How the entry names the device: by `device`, `uuid`, `label`, `partuuid` or
+        `partlabel`. By default it is written as `name` is.
+"""
 
 from __future__ import annotations
 
@@ -18,6 +25,15 @@ _NAMINGS = ("device", "uuid", "label", "partuuid", "partlabel")
 
 
 class Fields(NamedTuple):
+    """The fields of an entry, after its device.
+
+    Arguments:
+        fs_vfstype: The type of the file system.
+        fs_mntops: The options, as a list or as text with commas.
+        fs_freq: The fifth field, which is for dump.
+        fs_passno: The sixth field: the order in which fsck checks it at boot, or 0 for never.
+    """
+
     fs_file: str
     fs_vfstype: str
     fs_mntops: Any = "defaults"
@@ -44,8 +60,9 @@ def fstab_present(
 ) -> Outcome:
     """List the device `name` at the mount point `fs_file`.
 
-    `mount_by` names it by `device`, `uuid`, `label`, `partuuid` or `partlabel`. With `mount`, a
-    new entry is mounted too. `not_change` leaves an entry that `match_on` finds as it is.
+    Arguments:
+        mount: Also mount an entry that is new.
+        not_change: Leave an entry that `match_on` finds as it is.
     """
     device = _named_by(ctx, name, mount_by)
     if device is None:  # an earlier state may yet make the file system

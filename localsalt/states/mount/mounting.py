@@ -1,4 +1,9 @@
-"""Mounts and swap, now and after a reboot."""
+"""Mounts and swap, now and after a reboot.
+
+Arguments:
+    name: The mount point.
+    user: The user who runs mount and umount.
+"""
 
 from __future__ import annotations
 
@@ -22,6 +27,18 @@ _PERSISTED = {"new": "new", "change": "update"}
 
 
 class Wanted(NamedTuple):
+    """What is mounted, and how.
+
+    Arguments:
+        device: The device, a name such as `UUID=...`, or a share such as `server:/export`.
+        fstype: The type of the file system.
+        mkmnt: Make the mount point, if it is missing.
+        opts: The options, as a list or as text with commas.
+        dump: The fifth field of the entry, which is for dump.
+        pass_num: The sixth field: the order in which fsck checks it at boot, or 0 for never.
+        mount: With False, nothing is mounted.
+    """
+
     device: str
     fstype: str
     mkmnt: bool = False
@@ -36,6 +53,13 @@ class Wanted(NamedTuple):
 
 
 class Persistence(NamedTuple):
+    """How a mount is listed in the table.
+
+    Arguments:
+        persist: List it in the table, so that it is mounted at boot.
+        bind_mount_copy_active_opts: When a bind mount is changed, give it its source's options too.
+    """
+
     persist: bool = True
     config: str = FSTAB
     match_on: Any = "auto"
@@ -46,16 +70,9 @@ class Persistence(NamedTuple):
 def mounted(
     ctx: Context, name: str, *, wanted: Wanted, keeping: Persistence, tolerance: Tolerance
 ) -> Outcome:
-    """Have `device` mounted at `name` and, with `persist`, listed in `config`.
+    """Have a device mounted, now and after a reboot.
 
-    `mkmnt` makes the folder, and `mount: False` mounts nothing. Other options remount it; another
-    device is unmounted first, unless it matches `device_name_regex`. `match_on` names the fields
-    by which the old entry is found: by default `device`, or `name` for tmpfs, NFS and the like.
-
-    Options in `hidden_opts` or `extra_mount_invisible_options`, and keys in
-    `extra_mount_invisible_keys` or `extra_mount_ignore_fs_keys` (by file system type), never cause
-    a remount. `extra_mount_translate_options` maps options to the kernel's spelling. With
-    `bind_mount_copy_active_opts`, a bind mount that is changed takes its source's options too.
+    If the options differ, it is remounted. If another device is there, that is unmounted first.
     """
     entry = listed = wanted.entry(name)
     config, match_on = keeping.config, keeping.match_on
@@ -161,9 +178,11 @@ def unmounted(
     persist: bool = False,
     user: str | None = None,
 ) -> Outcome:
-    """Have nothing mounted at `name` and, with `persist`, no entry for it in `config`.
+    """Have nothing mounted at a mount point.
 
-    With `device`, a mount or an entry of any other device is left alone.
+    Arguments:
+        device: Leave a mount or an entry of any other device alone.
+        persist: Also remove its entry from the table.
     """
     name = table.mount_point(name)
     found = running.mounted_at(ctx, name) if ctx.live else None
@@ -184,7 +203,12 @@ def _is_from(ctx: Context, name: str, device: str, found: Mount) -> bool:
 
 @state(manages=nothing, undo=Undo.IMPOSSIBLE, in_image=InImage.HOLDS_BACK)
 def swap(ctx: Context, name: str, persist: bool = True, config: str = FSTAB) -> Outcome:
-    """Swap on a device or file that mkswap has prepared; `persist` lists it in `config`."""
+    """Swap on a device or file that mkswap has prepared.
+
+    Arguments:
+        name: The path of the device or file.
+        persist: List it in the table, so that it is used at boot.
+    """
     entry = table.new_entry("none", name, "swap", "defaults", 0, 0)
     steps = []
     if ctx.live and not running.swap_in_use(ctx, name):

@@ -130,6 +130,7 @@ def latest(
 
     Arguments:
         version: Passed over, with a warning: the newest version is taken.
+        allow_updates: Passed over: only the newest version is accepted.
 
     Example:
         openssh-server:

@@ -18,6 +18,7 @@ def removed(ctx: Context, name: str, *, selection: Selection, options: Options) 
 
     Arguments:
         version: Remove the package only if its version fits this, such as `1.2*` or `'<2'`.
+        debconf, only_upgrade, cache_valid_time: Passed over: they are for installing.
 
     Example:
         unwanted-packages:
@@ -33,6 +34,7 @@ def purged(ctx: Context, name: str, *, selection: Selection, options: Options) -
 
     Arguments:
         version: Remove the package only if its version fits this, such as `1.2*` or `'<2'`.
+        debconf, only_upgrade, cache_valid_time: Passed over: they are for installing.
     """
     return _absent(ctx, name, selection, options, purge=True)
 

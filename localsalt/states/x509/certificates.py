@@ -118,27 +118,33 @@ def certificate_managed(
 ) -> Outcome:
     """Keep a certificate in the file `name`, and sign a new one when it differs or runs out.
 
-    `signing_private_key` signs it. With `signing_cert`, it certifies `private_key`, `public_key`
-    or the key of `csr`, whose extensions it takes too; without, it is self-signed.
-    `signing_policy` names arguments under `x509_signing_policies` in the pillar or the config,
-    which override these.
+    An extension is written in openssl's notation, or as a list or mapping.
 
-    It lasts for `days_valid` (365), and is renewed when fewer than `days_remaining` are left: by
-    default 90, or a third of a lifetime that is no longer than that. `not_before` and `not_after`
-    fix its dates, as `2031-01-31 23:59:00` in UTC.
-
-    The subject is `subject` (`CN=shop,O=Example`, a list of such parts, or a mapping), or else the
-    arguments `C`, `ST`, `L`, `STREET`, `O`, `OU`, `CN`, `MAIL`, `SN`, `GN`, `UID` and
-    `SERIALNUMBER`. Each extension is an argument, in openssl's notation or as a list or mapping:
-    `basicConstraints`, `keyUsage`, `extendedKeyUsage`, `subjectAltName`, `subjectKeyIdentifier`,
-    `authorityKeyIdentifier`, `issuerAltName`, `authorityInfoAccess`, `crlDistributionPoints`,
-    `certificatePolicies`, `policyConstraints`, `inhibitAnyPolicy`, `nameConstraints`, `noCheck`
-    and `tlsfeature`.
-
-    `encoding` is `pem`, `der`, `pkcs7_pem`, `pkcs7_der` or `pkcs12`, which holds the private key
-    too and so is closed to others unless `mode` is given. `append_certs` adds a chain. The folder
-    `copypath` gets a copy of each new certificate, named by its serial number, and with
-    `prepend_cn` by its `CN`.
+    Arguments:
+        days_remaining: Renew it when fewer days than this are left. The default is 90, or a third
+            of a lifetime that is no longer than that.
+        signing_policy: The name of a set of arguments under `x509_signing_policies` in the pillar
+            or the config. They override the state's.
+        show_changes, show_diff, new_file_diff: Passed over: the content is never shown.
+        CN: The common name in the subject. This and the next are used if there is no `subject`.
+        C, ST, L, STREET, O, OU, MAIL, SN, GN, UID, SERIALNUMBER: The subject's country, state,
+            town, street, organisation, unit, email address, surname, given name, user ID and serial
+            number.
+        subjectAltName: The names that it is valid for, like
+            `['DNS:shop.example.org', 'IP:192.0.2.10']`.
+        basicConstraints: Whether it is a CA's, like `critical, CA:false`.
+        keyUsage: What its key may do, like `critical, keyCertSign, cRLSign`.
+        extendedKeyUsage: What it may be used for, like `serverAuth, clientAuth`.
+        subjectKeyIdentifier: An identifier of its key; `hash` derives one.
+        authorityKeyIdentifier: How it identifies the key that signs, like `keyid`.
+        issuerAltName: Other names of the issuer.
+        authorityInfoAccess: Where the issuer's certificate and its OCSP service are.
+        crlDistributionPoints: Where the issuer's revocation lists are.
+        nameConstraints: The names for which a CA may and may not sign.
+        certificatePolicies, policyConstraints, inhibitAnyPolicy: The policies under which it is
+            issued, and the limits on those of the certificates below it.
+        noCheck: Mark an OCSP responder's certificate as one whose revocation is not checked.
+        tlsfeature: TLS features that a server must offer with it, such as `status_request`.
     """
     _review(ctx, signing_policy, issuing, packing, **more)
     order = certificates.order_of(ctx, issuing, signing_policy, more)

@@ -71,13 +71,23 @@ def private_key_managed(
     writing: Writing,
     **older: Any,
 ) -> Outcome:
-    """Keep a private key in the file `name`, whose mode is 0400 unless another is given.
+    """Keep a private key in a file.
 
-    `algo` is `rsa` (`keysize` 2048, 3072 or 4096), `ec` (256, 384 or 521), `ed25519` or `ed448`.
-    A key of another kind or size is replaced. A new `encoding` (`pem`, `der` or `pkcs12`) or a
-    first `passphrase` keeps the key. A file that cannot be opened is replaced only with
-    `overwrite`. `new` makes a key whenever the state runs, so use it with `prereq` on a
-    certificate. `pkcs12_encryption_compat` chooses the weak ciphers that old systems need.
+    A key of another kind or size is replaced. A new `encoding` or a first `passphrase` keeps the
+    key.
+
+    Arguments:
+        algo: `rsa`, `ec`, `ed25519` or `ed448`.
+        keysize: For RSA, 2048, 3072 or 4096. For EC, 256, 384 or 521. The default is the smallest.
+        passphrase: The passphrase with which the key is encrypted.
+        encoding: `pem`, `der` or `pkcs12`.
+        new: Make a new key whenever the state runs. Use it with `prereq` on a certificate.
+        overwrite: Replace a file that cannot be opened. Otherwise one fails the state.
+        pkcs12_encryption_compat: Encrypt a PKCS#12 file with the weak ciphers that old systems
+            need.
+        mode: The mode of the file. The default is `'0400'`.
+        show_changes, show_diff, new_file_diff: Passed over: the content is never shown.
+        bits: An older name for `keysize`.
     """
     _review(ctx, algo, keysize, passphrase, encoding, **older)
     size = _size(ctx, algo, keysize, older)

@@ -43,8 +43,11 @@ def pem_managed(
 ) -> Outcome:
     """Write the PEM entries of `text` to the file `name`, with their line breaks mended.
 
-    If one is a private key, the file is closed to others unless `mode` is given, and an image
-    gets it only at its first boot.
+    If one is a private key, an image gets the file only at its first boot.
+
+    Arguments:
+        text: The PEM text, or the path of a file that holds it.
+        show_changes, show_diff, new_file_diff: Passed over: the content is never shown.
     """
     _review(ctx, text)
     target = Target(ctx, "PEM file", name, owner, mode, writing, selinux)

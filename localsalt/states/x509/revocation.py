@@ -91,15 +91,10 @@ def crl_managed(
 ) -> Outcome:
     """Keep a revocation list in the file `name`, as `pem` or `der`.
 
-    It lasts for `days_valid` (100), and is renewed when fewer than `days_remaining` (30) are left;
-    0 never renews it. Each entry of `revoked` has `certificate`, or `serial_number` and perhaps
-    `not_after`. It may have `revocation_date`, and under `extensions` any of `CRLReason`,
-    `invalidityDate` and `certificateIssuer`. One that has expired is left out, unless
-    `include_expired` is set.
-
-    The list's own `extensions` are `authorityKeyIdentifier`, `authorityInfoAccess`,
-    `issuerAltName`, `issuingDistributionPoint`, `freshestCRL`, `deltaCRLIndicator` and
-    `cRLNumber`, which counts up by itself if it is `auto`.
+    Arguments:
+        days_remaining: Renew it when fewer days than this are left. The default is 30, or a third
+            of a lifetime that is no longer than that. 0 never renews it.
+        show_changes, show_diff, new_file_diff: Passed over: the content is never shown.
     """
     _review(ctx, revoking, **older)
     target = Target(ctx, "revocation list", name, owner, mode, writing, selinux)

@@ -57,8 +57,10 @@ def csr_managed(
 ) -> Outcome:
     """Keep a signing request for `private_key` in the file `name`, as `pem` or `der`.
 
-    It takes the subject and the extensions of `x509.certificate_managed`, but for those that
-    speak of the issuer.
+    Arguments:
+        show_changes, show_diff, new_file_diff: Passed over: the content is never shown.
+        ...: The parts of the subject and the extensions, as for `x509.certificate_managed`. Those
+            that speak of the issuer are passed over, with a warning.
     """
     _review(ctx, requesting, **more)
     given = signing_requests.checked(ctx, requesting, more)
