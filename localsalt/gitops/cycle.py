@@ -6,7 +6,7 @@ import logging
 import os
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from localsalt.bus.standard_events import jid_of
@@ -49,23 +49,16 @@ def converge(config: Config, secrets: Secrets, request: Request) -> Report:
     request = request._replace(trigger=Trigger(request.trigger))  # a program may give it as text
     try:
         with exclusive_run(config, f"a highstate ({request.trigger})", request.queue):
-            asks_for_test = request.test or any(map(request.arguments.get, ("test", "mock")))
-            is_on_trial = not asks_for_test and _is_on_trial(config)
+            is_on_trial = not request.asks_for_a_dry_run and _is_on_trial(config)
             if is_on_trial:
                 config, request = _as_the_trial_began(config, request)
-            request = _with_test_settled(config, request)
+            request = request.with_test_settled(config)
             held_back = _held_back(config, request, is_on_trial)
             report = held_back or _Cycle(config, secrets, request).run()
     except (LocalsaltError, OSError) as error:
         report = Report(error=describe(error))
-        request = _with_test_settled(config, request)
+        request = request.with_test_settled(config)
     return report._replace(seconds=time.monotonic() - started, test=request.test or report.test)
-
-
-def _with_test_settled(config: Config, request: Request) -> Request:
-    given = request.arguments.get("test")
-    by_option = config["test"] if given is None else given
-    return request._replace(test=bool(request.test or by_option or request.arguments.get("mock")))
 
 
 def _is_on_trial(config: Config) -> bool:
@@ -264,34 +257,10 @@ class _Cycle:
         if step.on_trial:
             return self._put_on_trial(run)
         stands_in = bool(candidate.waiting) and candidate.is_at(record.ledger.applied)
-        report = self._checked(run, self._apply_unless_held(run, stands_in=stands_in))
+        report = self._checked(run, run.apply_unless_held(stands_in=stands_in))
         if report.error:
             return self._did_not_compile(run, report)
         return record.ran(report, run.revision)
-
-    def _apply_unless_held(
-        self,
-        run: RevisionRun,
-        around: AbstractContextManager[None] | None = None,
-        stands_in: bool = False,
-    ) -> Report:
-        """Apply a revision, or only try it out if its pillar or a grain has `test: True`.
-
-        One that `stands_in` for a newer revision cannot lift the hold that this has brought.
-        """
-        config, request = self._config, self._request
-        if request.test or request.arguments.get("test") is not None:
-            return run.apply(around)
-        run.minds_a_hold = True
-        if stands_in and (place := controls.held_by_a_newer_revision(config)):
-            run.ctx.run.modes.held_by = place
-            return run.apply(around)
-        report = run.apply(around)
-        if run.held_by:
-            controls.write_dry_runs(config, controls.DryRuns(run.held_by, report.revision))
-        elif report.unmanaged or not report.error:
-            controls.write_dry_runs(config, None)
-        return report
 
     def _try_the_applied(self) -> Report | None:
         """Go on with the trial of the applied revision, from its kept copy."""
@@ -326,7 +295,7 @@ class _Cycle:
         if attempt and (proceedings.standing.after_boot or self._journal.entries("state")):
             report = run.apply(journalling)  # it has changed the host, so it must be judged
         else:
-            report = self._apply_unless_held(run, journalling)
+            report = run.apply_unless_held(journalling)
         if report.test:
             self._record.note(attempt=None)
             return self._record.ran(report, run.revision)
@@ -416,7 +385,7 @@ class _Cycle:
         try:
             run = self._kept_run(verdict.instead)
             stands_in = verdict.kind != rule.HELD  # an operator's choice speaks for itself
-            report = self._checked(run, self._apply_unless_held(run, stands_in=stands_in))
+            report = self._checked(run, run.apply_unless_held(stands_in=stands_in))
         except LocalsaltError as error:
             report = Report(error=str(error))
         if report.error is None:

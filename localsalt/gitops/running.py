@@ -25,6 +25,7 @@ from localsalt.gitops.health import Check, checks_of, run_checks
 from localsalt.gitops.minion import new_context
 from localsalt.gitops.reasons import Reason, code_of
 from localsalt.gitops.report import Report, Results
+from localsalt.gitops.revisions import controls
 from localsalt.gitops.revisions.ledger import pins_of
 
 if TYPE_CHECKING:
@@ -53,6 +54,16 @@ class Request(NamedTuple):
     @property
     def is_automatic(self) -> bool:
         return Trigger(self.trigger).traits.obeys_pause
+
+    @property
+    def asks_for_a_dry_run(self) -> bool:
+        """Whether the caller has asked for one, by `--test`, `test=True` or `mock=True`."""
+        return bool(self.test or self.arguments.get("test") or self.arguments.get("mock"))
+
+    def with_test_settled(self, config: Config) -> Request:
+        """The request with `test` set if the caller or the config makes the run a dry one."""
+        by_config = self.arguments.get("test") is None and bool(config["test"])
+        return self._replace(test=self.asks_for_a_dry_run or by_config)
 
 
 def why_disabled(config: Config) -> str | None:
@@ -90,11 +101,12 @@ class RevisionRun:
     ) -> None:
         self.ctx = new_context(config, secrets, chosen=sources)
         self.revision = revision
+        self._config = config
         self._request = request
         self._checks: list[Check] = []
         self.terms = Terms()  # known once it has been applied
         # Whether `test: True` in the pillar or a grain makes it dry. A rollback is never held up.
-        self.minds_a_hold = False
+        self._minds_a_hold = False
         if request.on_context:
             request.on_context(self.ctx)
 
@@ -130,6 +142,27 @@ class RevisionRun:
             baked.forget_changes(ctx.config)
         return report._replace(revision=pins_of(ctx.sources.revision))
 
+    def apply_unless_held(
+        self, around: AbstractContextManager[None] | None = None, stands_in: bool = False
+    ) -> Report:
+        """Apply the revision, or only try it out if its pillar or a grain has `test: True`.
+
+        One that `stands_in` for a newer revision cannot lift the hold that this has brought.
+        """
+        config, request = self._config, self._request
+        if request.test or request.arguments.get("test") is not None:
+            return self.apply(around)
+        self._minds_a_hold = True
+        if stands_in and (place := controls.held_by_a_newer_revision(config)):
+            self.ctx.run.modes.held_by = place
+            return self.apply(around)
+        report = self.apply(around)
+        if self.held_by:
+            controls.write_dry_runs(config, controls.DryRuns(self.held_by, report.revision))
+        elif report.unmanaged or not report.error:
+            controls.write_dry_runs(config, None)
+        return report
+
     def awaits_packages(self) -> bool:
         """Install its Python packages, and say whether the line or the index has kept any back.
 
@@ -157,7 +190,7 @@ class RevisionRun:
     def _highstate(self) -> Results:
         from localsalt.modules.state.applying import run_highstate
 
-        test = None if self.minds_a_hold else self._request.test
+        test = None if self._minds_a_hold else self._request.test
         arguments = {**self._request.arguments, "test": test}
         function = self.ctx.lookup("modules", "state.highstate")
         if function is not functions_of("modules", "state")["highstate"]:
