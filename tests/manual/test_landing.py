@@ -1,15 +1,18 @@
 """The pages on how a commit lands, on a till that follows a repository on its own disk."""
 
+import re
 import subprocess
 import time
 
 import pytest
 
-from tests.manual.page import Page, Shell
+from tests.manual.page import Page, Shell, blocks_of
 from tests.support.host import Host
 from tests.support.needs import need_program
+from tests.support.target import REPO
 
 pytestmark = pytest.mark.release
+MANIFEST = re.compile("(health|confirm_within|rollout|urgent|windows|channels|prune):")
 MINION = """
     id: {id}
     root_dir: {root}
@@ -164,3 +167,17 @@ def test_failures(till):
     with Page("docs/failures.md", till) as page:
         till.sh("rm -r /srv/infra.git")
         page.run("localsalt apply", status=3)
+
+
+@pytest.mark.parametrize(
+    "name", ["rollback", "rollout", "windows", "reboots", "channels", "pruning"]
+)
+def test_each_example_of_localsalt_yaml_passes_check(name, tmp_path):
+    blocks = blocks_of((REPO / f"docs/{name}.md").read_text())
+    examples = [text for language, text in blocks if language == "yaml" and MANIFEST.match(text)]
+    assert examples
+    (tmp_path / "top.sls").write_text("base: {'*': [till]}")
+    (tmp_path / "till.sls").write_text(TILL)
+    for example in examples:
+        (tmp_path / "localsalt.yaml").write_text(example)
+        Shell(tmp_path).sh("localsalt check")
