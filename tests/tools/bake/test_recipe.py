@@ -12,14 +12,14 @@ from pathlib import Path
 
 import pytest
 
+from tests.manual.page import Page, Shell
 from tests.support.disk_images import as_raw, make_disk, read_file, sh, tiny_root
 from tests.support.gitrepo import GitRepo
 from tests.support.needs import need_program, need_root
-from tests.support.target import BIN, REPO
+from tests.support.target import BIN
 
 pytestmark = pytest.mark.release
 
-MANUAL = (REPO / "docs/images.md").read_text()
 # The machine has no network card, so it tells its second serial port what it finds.
 WITNESS = """\
 #!/bin/bash
@@ -95,14 +95,12 @@ def another_system(tmp_path):
 
 def test_the_recipe_and_a_new_kernel_give_a_disk_that_boots(tmp_path, another_system):
     need_root()
-    states = re.search(r"(?s)```yaml\n(.*?)```", MANUAL)[1]
-    first, rest = re.search(r"(?s)```sh\n(.*?)```", MANUAL)[1].split("\n", 1)
     repo = GitRepo(tmp_path / "infra.git")
-    repo.commit({"top.sls": "base: {'shop*': [disk]}", "disk.sls": states})
-    (tmp_path / "root").symlink_to(bootstrapped(first))
-    script = rest.replace("https://git.example.org/infra.git", repo.url)
-    path = {"PATH": f"{BIN}:{os.environ['PATH']}:/usr/sbin"}
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | path, check=True)
+    builder = Shell(tmp_path, env={"PATH": f"{BIN}:{os.environ['PATH']}:/usr/sbin"})
+    with Page("docs/images.md", builder, {"https://git.example.org/infra.git": repo.url}) as page:
+        repo.commit({"top.sls": "base: {'shop*': [disk]}", "disk.sls": page.block("grub-install")})
+        (tmp_path / "root").symlink_to(bootstrapped(page.take("mmdebstrap").text))
+        page.run_rest()
 
     repo.commit(
         {"top.sls": "base: {'shop*': [disk, kernel]}", "kernel.sls": NEW_KERNEL}
