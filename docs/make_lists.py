@@ -11,8 +11,7 @@ from localsalt.core.config import keys, without_effect
 from localsalt.core.config.unsupported import REFUSED
 from localsalt.core.registry import Function, Kind, functions_of, module_names, why_lacking
 from localsalt.engine.compat.salt_api.contents import MODULES
-from localsalt.render.filters import GROUPS
-from localsalt.tools.review.filters import is_pure_filter
+from localsalt.render.filters import GROUPS, is_pure_filter
 
 PAGE = Path(__file__).parent / "reference/lists.md"
 

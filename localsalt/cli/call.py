@@ -32,6 +32,7 @@ from localsalt.gitops.runner import JobRunner, MaskedReturn
 
 _UNKNOWN_FUNCTION = 255
 _HELP_WIDTH = 78
+_NO_REUSE = "render every file afresh"
 _RETURNS_WITHIN = 10  # seconds
 _UNSUPPORTED = "proxyid module-executors executor-opts priv resources cachedir tgt tgt-type"
 _UNSUPPORTED += " enable-profiling profiling-path"
@@ -50,6 +51,7 @@ _OPTIONS = (
     "log_file",
     "log_level_logfile",
     "no_return_event",
+    "reuse_rendering",
 )
 
 
@@ -89,6 +91,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--show-secrets", action="store_true", help="do not mask secrets in the output")
     add("--return", action="append", metavar="NAME,...", help="send the return to returners too")
     add("--hard-crash", action="store_true", help="show a traceback for an error")
+    add("--no-reuse", dest="reuse_rendering", action="store_false", default=None, help=_NO_REUSE)
     _add_output_flags(parser)
     add("--no-return-event", action="store_true", default=None, help="tell no bus or master")
     add("--local", action="store_true", help="use this host's own sources, and dial no master")

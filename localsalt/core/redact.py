@@ -24,6 +24,8 @@ _AS_HTML = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "'": "&#39;", 
 class Secrets:
     """The secrets that this process has seen."""
 
+    key_digests = b""  # of the private keys that it has read
+
     def __init__(self) -> None:
         self._added: set[str] = set()
         self._forms: set[str] = set()
@@ -37,6 +39,13 @@ class Secrets:
         self._by_key: set[tuple[str, str]] = set()  # a key, and the repr of its secret value
         self._of_whole: set[str] = set()  # the forms and patterns that are not those of pieces
         self._words: set[str] = set()  # pieces that are too ordinary to mask everywhere
+
+    def add_private_key(self, key: bytes) -> None:
+        """Note a key that opens secrets, so that digests which depend on one can be keyed by it."""
+        from hashlib import sha256
+
+        if (digest := sha256(key).digest()) not in self.key_digests:
+            self.key_digests += digest
 
     def add(self, secret: str) -> None:
         """Mask `secret` from now on, also where it is quoted, encoded or split into pieces."""
@@ -252,8 +261,11 @@ class _Sieve:
 
     def found_in(self, text: str) -> set[str]:
         raw = text.encode(errors="surrogatepass")
+        groups = memoryview(raw[: len(raw) & ~3]).cast("I")
+        if not self._short and self._by_group.keys().isdisjoint(groups):
+            return set()
         starts = set(self._short)
-        for group in self._by_group.keys() & memoryview(raw[: len(raw) & ~3]).cast("I"):
+        for group in self._by_group.keys() & groups:
             starts |= self._by_group[group]
         found: set[str] = set()
         for start in starts:

@@ -180,6 +180,12 @@ class Signature:
     def _required(self) -> list[str]:
         return [key for key in self.parameters if key not in self.defaults]
 
+    @cached_property
+    def _unfilled_groups(self) -> dict[str, Any]:
+        """Each group with its defaults, if it needs no argument. Most calls leave most so."""
+        groups = self.groups.items()
+        return {name: it() for name, it in groups if len(it._field_defaults) == len(it._fields)}
+
     def _add_group(self, name: str, group: Any) -> None:
         self.groups[name] = group
         for field in group._fields:
@@ -211,7 +217,7 @@ class Signature:
                 raise TypeError(f"needs the argument {key!r}")
 
         keywords: dict[str, Any] = {}
-        fields: dict[str, dict[str, Any]] = {name: {} for name in self.groups}
+        fields: dict[str, dict[str, Any]] = {}
         for key, value in given.items():
             if key in self.parameters:
                 group, name = self.parameters[key]
@@ -220,10 +226,12 @@ class Signature:
                 if group is None:
                     keywords[name] = value
                 else:
-                    fields[group][name] = value
+                    fields.setdefault(group, {})[name] = value
             elif self.any_keywords:
                 keywords[key] = value
-        keywords.update({name: group(**fields[name]) for name, group in self.groups.items()})
+        keywords.update(self._unfilled_groups)
+        for group, values in fields.items():
+            keywords[group] = self.groups[group](**values)
         if extra:
             return [keywords.pop(name) for name in self._ordered] + extra, keywords
         return [], keywords
@@ -419,6 +427,8 @@ def why_lacking(kind: Kind, name: str) -> str | None:
 
 class Catalog:
     """The functions that a run can call. This one knows the built-in ones."""
+
+    is_of_this_host = False  # so what its functions answer holds for later runs here
 
     def find(self, ctx: Context, kind: Kind, name: str) -> Function | None:
         """The state or function of a dotted name; None if there is none."""

@@ -11,7 +11,7 @@ from localsalt.core.limits import MAX_INCLUDE_DEPTH
 from localsalt.core.tuples import NamedTuple
 from localsalt.engine.declarations import Declaration, Locator, read_declarations
 from localsalt.render import topfile
-from localsalt.render.pipeline import render_sls
+from localsalt.render.reuse import render_sls
 
 _FIRST_ORDER = 10000
 _DOTTED = "; a dot in an SLS name means a folder, so no file or folder may have one in its own"

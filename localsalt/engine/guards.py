@@ -16,6 +16,8 @@ from localsalt.engine.keywords import GUARD_OPTIONS
 def reason_to_skip(ctx: Context, chunk: Chunk) -> str | None:
     """The comment of a state that `onlyif`, `unless` or `creates` skips; None if it runs."""
     arguments = chunk.arguments
+    if arguments.keys().isdisjoint(("onlyif", "unless", "creates")):
+        return None
     if any(
         _holds(ctx, chunk, "onlyif", test) is False for test in as_list(arguments.get("onlyif"))
     ):

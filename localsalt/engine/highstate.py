@@ -17,6 +17,7 @@ from localsalt.engine.runner import Runner
 from localsalt.engine.top import top_matches
 from localsalt.fileserver.snapshot import SourceFile, parse_url
 from localsalt.host.run_marker import running_states
+from localsalt.render import reuse
 from localsalt.render.caches import Expected, expecting
 from localsalt.render.topfile import top_path
 
@@ -89,6 +90,7 @@ def execute(ctx: Context, graph: Graph, steps: list[Step] | None = None) -> dict
             results = recording(ctx, graph, steps, runner.run)
         else:
             results = runner.run()
+    reuse.save(ctx)
     ctx.run.retcode = 0 if runner.succeeded() else STATE_FAILED
     return results
 

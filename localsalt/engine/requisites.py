@@ -31,6 +31,9 @@ def judge(results: Mapping[str, Sequence[Result]]) -> Readiness:
     `results` maps each kind of requisite to the results of the states that it names.
     """
 
+    if results.keys() == {"require"}:  # by far the most common
+        return Readiness.BLOCKED if any(map(_failed, results["require"])) else Readiness.RUN
+
     def of(*kinds: str) -> list[Result]:
         return [result for kind in kinds for result in results.get(kind, ())]
 

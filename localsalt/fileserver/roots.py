@@ -23,7 +23,11 @@ class DiskFile(NamedTuple):
     size: int
 
     def read(self) -> bytes:
-        return b"".join(self.chunks())
+        try:
+            with open(self.origin, "rb", buffering=0) as stream:
+                return stream.read()
+        except OSError as error:
+            raise self._unreadable(error) from None
 
     def chunks(self) -> Iterator[bytes]:
         try:
@@ -31,7 +35,10 @@ class DiskFile(NamedTuple):
                 while chunk := stream.read(_CHUNK):
                     yield chunk
         except OSError as error:
-            raise SourceError(f"cannot be read: {error.strerror}", Location(self.origin)) from None
+            raise self._unreadable(error) from None
+
+    def _unreadable(self, error: OSError) -> SourceError:
+        return SourceError(f"cannot be read: {error.strerror}", Location(self.origin))
 
 
 def disk_file(path: str) -> DiskFile | None:

@@ -479,7 +479,8 @@ def holds(path: str, content: bytes | SourceFile, status: os.stat_result | None 
     size = len(content) if isinstance(content, bytes) else content.size
     if status is None or status.st_size != size or not stat.S_ISREG(status.st_mode):
         return False
+    if isinstance(content, bytes) or size <= files.CHUNK:
+        with open(path, "rb", buffering=0) as whole:
+            return whole.read() == (content if isinstance(content, bytes) else content.read())
     with open(path, "rb") as stream:
-        if isinstance(content, bytes):
-            return stream.read() == content
         return all(stream.read(len(chunk)) == chunk for chunk in content.chunks())

@@ -12,6 +12,7 @@ from localsalt.core.tuples import NamedTuple
 from localsalt.fileserver.snapshot import Snapshot
 from localsalt.pillar.merging import merged
 from localsalt.render import topfile
+from localsalt.render.caches import PILLAR_FILES
 from localsalt.render.pipeline import Document, render_sls
 from localsalt.secrets import LEFT_FOR_LATER
 
@@ -102,6 +103,7 @@ class _Reader:
         found = self.ctx.files.find_sls(sls, self.ctx.saltenv)
         assert found, "callers check, since only they know where the name was written"
         path, source = found
+        self.ctx.once(PILLAR_FILES, list).append(source)
         later = (
             self.ctx.once(LEFT_FOR_LATER, set) if self.ctx.run.modes.decrypt_on_demand else set()
         )

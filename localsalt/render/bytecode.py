@@ -14,8 +14,14 @@ from types import CodeType
 import jinja2
 
 from localsalt import __version__
-from localsalt.core.context import Context, Key
-from localsalt.render.caches import COMPILED_TEMPLATES, EXPECTED, templates_folder
+from localsalt.core.context import Context
+from localsalt.render.caches import (
+    COMPILED_TEMPLATES,
+    EXPECTED,
+    FOLDER_PREPARED,
+    TEMPLATES_FOLDER,
+    templates_folder,
+)
 from localsalt.render.syntax import JinjaOptions, Source
 
 MAX_BYTES = 64 << 20
@@ -24,8 +30,6 @@ _MOST_IN_MEMORY = 64
 _MISSES_OF_A_COLD_CACHE = 5  # an ordinary commit brings fewer
 # Raise the last part when `language.py` starts to generate other code.
 _COMPILER = str((sys.version, jinja2.__version__, __version__, 2))
-_FOLDER = Key[str]("the folder of compiled templates")
-_PREPARED = Key[None]("that folder has been prepared")
 
 
 def compiled(
@@ -65,7 +69,7 @@ def _cache_path(ctx: Context, source: Source, options: JinjaOptions) -> str | No
     if ctx.files is not ctx.sources.states:
         return None
     key = f"{_COMPILER}{options}\0{source.text}".encode(errors="surrogatepass")
-    folder = ctx.once(_FOLDER, lambda: templates_folder(ctx.config))
+    folder = ctx.once(TEMPLATES_FOLDER, lambda: templates_folder(ctx.config))
     return f"{folder}/{hashlib.sha256(key).hexdigest()}"
 
 
@@ -93,7 +97,7 @@ def _write(ctx: Context, path: str, code: CodeType) -> None:
     """Not synced, and not atomic: the checksum tells a reader when a file is incomplete."""
     payload = marshal.dumps(code)
     with contextlib.suppress(OSError):
-        ctx.once(_PREPARED, lambda: _prepare(os.path.dirname(path)))
+        ctx.once(FOLDER_PREPARED, lambda: _prepare(os.path.dirname(path)))
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
         with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as stream:

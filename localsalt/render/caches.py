@@ -17,7 +17,12 @@ if TYPE_CHECKING:
 
 COMPILED_TEMPLATES = Key[dict[tuple[str, Any], CodeType]]("templates, by text and Jinja options")
 PARSED_YAML = Key[dict[str, Any]]("YAML documents, by text")
+PILLAR_FILES: Key[list[SourceFile]] = Key("the SLS files that the pillar was made from")
 EXPECTED: Key[Expected] = Key("the templates that this stage of the run is going to need")
+TEMPLATES_FOLDER = Key[str]("the folder of compiled templates")
+FOLDER_PREPARED = Key[None]("that folder has been prepared")
+# What these hold changes how long a rendering takes, and never its result.
+BY_CONTENT = {COMPILED_TEMPLATES, PARSED_YAML, EXPECTED, TEMPLATES_FOLDER, FOLDER_PREPARED}
 
 
 def templates_folder(config: Config) -> str:

@@ -46,6 +46,11 @@ class Document:
         self.origin = origin
         self._parsed = parsed
 
+    @property
+    def text(self) -> str | None:
+        """The YAML or JSON that the data was parsed from, if it was."""
+        return None if self._parsed is None else self._parsed.content
+
     def locate(self, *path: Any) -> Location:
         """The file and source line of the key or list item at `path`. Parses the text again."""
         if self._parsed is None:

@@ -13,6 +13,10 @@ from localsalt.host import memory
 T = TypeVar("T")
 
 
+class RunawayError(RenderError):
+    """A template has taken all the memory that it may."""
+
+
 def within_memory(origin: str, render: Callable[[], T]) -> T:
     """What `render` makes of the file `origin`; a `RenderError` if that takes too much memory."""
     size = memory.allowance(MAX_RENDER_MEMORY)
@@ -29,7 +33,7 @@ def within_memory(origin: str, render: Callable[[], T]) -> T:
         gc.collect()
         memory.restore()
     cause = f"rendering takes more than {size >> 20} MiB of memory; does a loop never end?"
-    raise RenderError(cause, where or Location(origin))
+    raise RunawayError(cause, where or Location(origin))
 
 
 def _is_for_want_of_memory(error: BaseException | None) -> bool:

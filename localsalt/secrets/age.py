@@ -82,6 +82,7 @@ def _read_and_mask(path: str, secrets: Secrets) -> list[Identity]:
     """The host's keys. They open every secret, so they are masked as one is."""
     content = _read_key_file(path)
     identities = parse_identities(content, path)
+    secrets.add_private_key(content)
     for line in content.decode("utf-8-sig", errors="replace").splitlines():
         if len(line) >= _SHORTEST_KEY_LINE and not line.lstrip().startswith(("#", "-----")):
             secrets.add(line.strip())

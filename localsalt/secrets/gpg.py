@@ -26,7 +26,7 @@ def decrypt_message(ctx: Context, armour: str) -> str:
     keydir = ctx.config["gpg_keydir"] or os.path.join(ctx.config.folder, "gpgkeys")
     if not os.path.isdir(keydir):
         raise PillarError(f"the keyring folder {keydir} does not exist (set gpg_keydir)")
-    for decryptor in ctx.once(_DECRYPTORS, lambda: _decryptors(keydir), keydir):
+    for decryptor in ctx.once(_DECRYPTORS, lambda: _decryptors(ctx, keydir), keydir):
         if (plain := _in_process(armour, decryptor)) is not None:
             return plain.decode(errors="surrogateescape")
     return _by_gpg(keydir, armour)
@@ -40,10 +40,11 @@ def _gpg(keydir: str, *args: str, stdin: str = "") -> commands.Completed:
         raise PillarError(str(error)) from None
 
 
-def _decryptors(keydir: str) -> list[PyDecryptor]:
+def _decryptors(ctx: Context, keydir: str) -> list[PyDecryptor]:
     from pysequoia import Tsk
 
     exported = _gpg(keydir, "--armor", "--export-secret-keys").stdout
+    ctx.secrets.add_private_key(exported.encode())
     found = []
     with contextlib.suppress(RuntimeError):
         for key in Tsk.split_bytes(exported.encode()):

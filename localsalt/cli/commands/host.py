@@ -34,6 +34,7 @@ def apply(
         bool, Option("--reboot", help="Reboot if localsalt.yaml has one due, as the agent would.")
     ] = False,
     sls: SlsOption = None,
+    no_reuse: Annotated[bool, Option("--no-reuse", help="Render every file afresh.")] = False,
 ) -> None:
     """Fetch, and converge this host once.
 
@@ -42,6 +43,8 @@ def apply(
     """
     from localsalt.cli.terminal.apply import Options, run
 
+    if no_reuse:
+        ctx.obj.overrides["reuse_rendering"] = False
     options = Options(
         repo, ref, test, json, queue, retry, show_secrets, now, accept_rewrite, reboot
     )._replace(sls=sls_names(names, sls))

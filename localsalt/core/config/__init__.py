@@ -9,6 +9,7 @@ from typing import Any
 
 from localsalt.core.config.keys import DEFAULTS
 from localsalt.core.config.settings import Settings, parse_settings
+from localsalt.core.data import clone
 from localsalt.core.errors import ConfigError, Location
 
 DEFAULT_DIR = "/etc/salt"
@@ -54,6 +55,13 @@ class Config(Mapping[str, Any]):
         """A copy in which `options` replace what was given."""
         config = Config({**self.given, **options}, self.folder, self._files)
         config.secrets, config._origins = self.secrets, dict(self._origins)
+        return config
+
+    def detached(self) -> Config:
+        """A copy whose given lists and mappings can be changed without changing these."""
+        config = object.__new__(Config)
+        vars(config).update(vars(self), given=clone(self.given))
+        config._options = {**self._options, **config.given}
         return config
 
     def with_entries(self, key: str, entries: Mapping[Any, Any], origin: str) -> Config:

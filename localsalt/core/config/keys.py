@@ -6,6 +6,8 @@ from typing import Any
 
 DEFAULTS: dict[str, Any] = {
     "localsalt": {},
+    # Ours too. It stands outside that block, in which version 0.1.0 refuses a key that it lacks.
+    "reuse_rendering": True,
     # Identity
     "id": None,
     "append_domain": None,

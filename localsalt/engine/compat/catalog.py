@@ -16,9 +16,11 @@ from localsalt.engine.compat.places import SALT_FILES, packages_folder, python_f
 from localsalt.fileserver.bundles import holds_a_bundle
 
 if TYPE_CHECKING:
+    from localsalt.core.config import Config
     from localsalt.engine.compat.extensions import Extensions
     from localsalt.engine.compat.installed import Installed
     from localsalt.fileserver.snapshot import Snapshot
+    from localsalt.fileserver.sources import Sources
 
 
 class _UserCode:
@@ -45,12 +47,28 @@ class UserCatalog(Catalog):
     name that nothing else has.
     """
 
+    is_of_this_host = True
+
     def __init__(self, applied_states: Callable[[Context], Snapshot] | None = None) -> None:
         self._applied_states = applied_states  # for custom grains, before anything is fetched
         self._code: dict[tuple[Snapshot | None, Any], _UserCode] = {}
         self._installed: dict[tuple[str, ...], Installed] = {}  # by Python's path
+        # Functions that nothing overrides, each with the config and sources that say so.
+        self._settled: dict[tuple[Kind, str], tuple[Function, Config, Sources]] = {}
 
     def find(self, ctx: Context, kind: Kind, name: str) -> Function | None:
+        if not ctx.lazy_sources.loaded:
+            return self._search(ctx, kind, name)
+        found, config, sources = self._settled.get((kind, name), (None, None, None))
+        if config is ctx.config and sources is ctx.sources:
+            return found
+        found = self._search(ctx, kind, name)
+        has_own_code = self._in_use(ctx).files(kind) or ctx.sources.states.packages
+        if found and not has_own_code:
+            self._settled[kind, name] = (found, ctx.config, ctx.sources)
+        return found
+
+    def _search(self, ctx: Context, kind: Kind, name: str) -> Function | None:
         found = super().find(ctx, kind, name)
         if found is None and _is_fetched(ctx) and not ctx.lazy_sources.loaded:
             ctx.lazy_sources.get()
@@ -145,6 +163,7 @@ class UserCatalog(Catalog):
     def reload(self) -> None:
         super().reload()
         self._installed.clear()
+        self._settled.clear()
         for code in self._code.values():
             code.extensions = None
 

@@ -27,6 +27,19 @@ GROUPS = {
         filter_by_networks gen_mac mac_str_to_bytes dns_check http_query""",
 }
 _GROUP_OF = {name: group for group, names in GROUPS.items() for name in names.split()}
+# Only what is listed counts as pure, so a filter that is added later starts out safe.
+_PURE_IN_OTHER_GROUPS = """base64_encode base64_decode md5 sha1 sha256 sha512 hmac hmac_compute uuid
+    path_join is_ip is_ipv4 is_ipv6 ipaddr ipv4 ipv6 ip_host ipwrap network_hosts network_size
+    filter_by_networks mac_str_to_bytes"""
+_PURE = {
+    *_PURE_IN_OTHER_GROUPS.split(),
+    *" ".join(GROUPS[group] for group in ("formats", "strings", "lists", "mappings")).split(),
+} - {"strftime", "date_format"}
+
+
+def is_pure_filter(name: str) -> bool:
+    """Whether the filter answers alike on every machine, and at any time."""
+    return name in _PURE if name in _GROUP_OF else name != "random"
 
 
 class Filters(dict[str, Callable[..., Any]]):

@@ -8,6 +8,7 @@ from typing import Any, NoReturn
 
 from jinja2 import pass_context
 from jinja2.runtime import Context
+from jinja2.utils import generate_lorem_ipsum
 
 from localsalt.core.errors import RenderError
 from localsalt.render.variables import loaded
@@ -33,7 +34,15 @@ def _ifelse(context: Context, *args: Any, **options: Any) -> Any:
     return ctx.call("match.ifelse", *args, **options)
 
 
+@pass_context
+def _lipsum(context: Context, *args: Any, **options: Any) -> str:
+    """Jinja's own, which is random."""
+    ctx = context.environment.rendering.ctx  # type: ignore[attr-defined]
+    return "" if ctx.catalog.withholds("lipsum") else generate_lorem_ipsum(*args, **options)
+
+
 GLOBALS = {
+    "lipsum": _lipsum,
     "raise": _raise,
     "odict": OrderedDict,
     "show_full_context": _show_full_context,

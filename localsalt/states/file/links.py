@@ -113,7 +113,12 @@ def _plan_link_owner(
     permissions: Permissions,
     inherited: os.stat_result | None,
 ) -> Outcome:
-    if not with_default_owner(permissions, inherited).differences(ctx, link):
+    owners = (link.st_uid, link.st_gid, inherited and (inherited.st_uid, inherited.st_gid))
+
+    def differs() -> bool:
+        return bool(with_default_owner(permissions, inherited).differences(ctx, link))
+
+    if not ctx.fact(("a link's owner differs", permissions, owners), differs):
         return Converged(f"Symlink {path} is in the correct state")
 
     def apply() -> Changes:

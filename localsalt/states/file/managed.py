@@ -21,6 +21,7 @@ from localsalt.modules import _sources
 from localsalt.modules._sources import Fetching, Found, Sourced
 from localsalt.modules.file import diffs
 from localsalt.modules.file.arguments import Owner, absolute, mode_text
+from localsalt.render import reuse
 from localsalt.states.file.common import (
     WINDOWS,
     Accumulator,
@@ -281,10 +282,23 @@ def with_source(
             **templating.variables(),
             **accumulator_variables(ctx, path),
         }
-        content = Encoding().encode(_sources.render(ctx, found, templating.template, context, raw))
+        content = _rendered(ctx, path, found, templating.template, context, raw)
     if keep_mode and not _sources.is_remote(found.url):
         permissions = permissions._replace(mode=found.file.mode)
     return Wanted(path, content, permissions, how, from_source=True)
+
+
+def _rendered(
+    ctx: Context, path: str, found: Found, engine: str, context: dict[str, Any], raw: bytes
+) -> bytes:
+    """The content that the template `raw` gives the file `path`."""
+
+    def render(ctx: Context) -> bytes:
+        return Encoding().encode(_sources.render(ctx, found, engine, context, raw))
+
+    if engine != "jinja" or not found.url.startswith("salt://"):
+        return render(ctx)
+    return reuse.render_content(ctx, path, (found.url, raw, context), render)
 
 
 def _template_of(file: SourceFile) -> bytes | None:

@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from localsalt.core.context import Context
 from localsalt.core.registry import Catalog, Function, Kind, functions_of
+from localsalt.render.filters import is_pure_filter
 from localsalt.tools.review import filters, stub_answers, usercode
 from localsalt.tools.review.offered import Packages
 from localsalt.tools.review.trace import Trace
@@ -146,7 +147,7 @@ class _SealedFilters(Filters):
 
     def __missing__(self, name: str) -> Callable[..., Any]:
         chosen = real = self._usual[name]
-        if not filters.is_pure_filter(name):
+        if not is_pure_filter(name):
             chosen = self._stand_in(name)
             vars(chosen).update(getattr(real, "__dict__", {}))  # what Jinja is to pass it first
         self[name] = chosen

@@ -1,7 +1,4 @@
-"""Which filters a review really applies, and its stand-ins for the others.
-
-One that is not listed as pure gets a stand-in, so a filter that is added later starts out safe.
-"""
+"""A review's stand-ins for the filters that are not pure."""
 
 from __future__ import annotations
 
@@ -11,17 +8,10 @@ from typing import Any
 
 from localsalt.core.registry import functions_of
 from localsalt.core.traits import Stub
-from localsalt.render.filters import GROUPS, hashes, strings
+from localsalt.render.filters import hashes, strings
+from localsalt.render.filters import is_pure_filter as is_pure_filter  # a released name
 from localsalt.tools.review.stub_answers import chosen
 
-_FILTERS = """base64_encode base64_decode md5 sha1 sha256 sha512 hmac hmac_compute uuid path_join
-    is_ip is_ipv4 is_ipv6 ipaddr ipv4 ipv6 ip_host ipwrap network_hosts network_size
-    filter_by_networks mac_str_to_bytes"""
-_PURE_FILTERS = {
-    *_FILTERS.split(),
-    *" ".join(GROUPS[group] for group in ("formats", "strings", "lists", "mappings")).split(),
-} - {"strftime", "date_format"}
-_SALTS_FILTERS = set(" ".join(GROUPS.values()).split())
 _STUBS = {
     **dict.fromkeys(("is_empty", "is_text_file", "is_bin_file"), Stub(False, True)),
     **dict.fromkeys(("random_hash", "rand_str", "random_str"), Stub("x" * 32, "y" * 32)),
@@ -33,11 +23,6 @@ _LIKE_FUNCTIONS = {"which": ("cmd", "which"), "http_query": ("http", "query")}
 _RELATIVE_DATE = re.compile(
     r"(?i)\s*(now|today|yesterday|tomorrow|.*(second|minute|hour|day|week).*|)\s*"
 )
-
-
-def is_pure_filter(name: str) -> bool:
-    """Whether the filter answers alike on every machine."""
-    return name in _PURE_FILTERS if name in _SALTS_FILTERS else name != "random"
 
 
 def filter_for(name: str, ask: Callable[[], None], opposite: bool) -> Callable[..., Any]:
