@@ -15,7 +15,8 @@ Arguments:
     onfail_all: Run only if all of these states have failed.
     prereq: Run before these states, and only if a dry run says that one of them will change
         something.
-    use: Take from these states each argument that this one lacks, apart from names and requisites.
+    use: Take from these states each argument that this one lacks, apart from names and most
+        requisites.
     require_in: Have these states `require` this one.
     watch_in: Have these states `watch` this one.
     listen_in: Have these states `listen` to this one.

@@ -40,6 +40,8 @@ def cert(ctx: Context, *, request: Request) -> Outcome:
     The authority is Let's Encrypt, unless `server` names another. Its terms of service are agreed
     to. A new certificate is asked for when the names, the authority or `keysize` change.
 
+    If certbot's own timer has renewed the certificate, the next run reports that as a change.
+
     Give one of `webroot`, `dns_plugin` and `manual_auth_hook`. With none, certbot answers the
     challenge with a web server of its own.
 

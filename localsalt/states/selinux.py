@@ -1,5 +1,10 @@
 """SELinux: its mode, booleans, ports, file contexts and policy modules.
 
+Where SELinux is on, each file, folder or link that a state makes gets its policy's label, and a
+replaced one keeps its own. In a folder of a type that `restorecon` leaves alone, such as a
+container's volume, it gets the folder's. To label one file otherwise, give `file.managed` or an
+`x509` state the argument `selinux`.
+
 Arguments:
     protocol: The protocol, such as `tcp`, if `name` is only a label.
     port: The port or range, if `name` is only a label.

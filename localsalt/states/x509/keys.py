@@ -71,7 +71,7 @@ def private_key_managed(
     writing: Writing,
     **older: Any,
 ) -> Outcome:
-    """Keep a private key in a file.
+    """Keep a private key in a file, which is private from its first byte, as are its backups.
 
     A key of another kind or size is replaced. A new `encoding` or a first `passphrase` keeps the
     key.
