@@ -32,6 +32,7 @@ from localsalt.core.config import Config
 from localsalt.core.config.load import load_config
 from localsalt.core.config.settings import is_attached
 from localsalt.core.errors import LocalsaltError, describe
+from localsalt.core.gc_tuning import collect_often
 from localsalt.core.redact import Secrets
 from localsalt.core.trigger import Trigger
 from localsalt.engine.schedule import edits
@@ -39,7 +40,7 @@ from localsalt.engine.schedule.reading import any_phrase, read_job
 from localsalt.fileserver.git import downloading
 from localsalt.gitops.records import last_fetch, metrics_file
 from localsalt.gitops.revisions.ledger import Pins, has_converged, read_ledger
-from localsalt.host import agent_pipe, traffic
+from localsalt.host import agent_pipe, files, traffic
 from localsalt.host.budget import Allowance, read_allowance
 from localsalt.host.locks import locked
 
@@ -117,6 +118,7 @@ class Agent:
         self._publish(_now())
         log.info("started; jobs: %s", self._job_names())
         self._notifier.ready()
+        collect_often()
         wait = schedule_due = 0.0
         while not self._stopping or self._supervisor.jobs:
             self._notifier.alive()
@@ -139,6 +141,7 @@ class Agent:
             wait = min(self._parts.turn(readable), schedule_due - time.monotonic())
             wait = min(wait, self._pillar_refresh.step(self._setup), self._write_status_soon())
             wait = min(wait, self._upgrade_when_idle())
+            files.written.clear()  # only a state run reads these, and here they would pile up
         self._close()
 
     def _close(self) -> None:

@@ -12,6 +12,7 @@ T = TypeVar("T")
 _ALLOCATIONS_BETWEEN = 20_000
 _IN_ONE_JOB = 90_000  # more than all the imports and a small run make
 _AFTER_IMPORTS = 50_000
+_WHILE_IDLE = 700
 
 
 def collect_rarely(one_job: bool = False) -> None:
@@ -21,6 +22,11 @@ def collect_rarely(one_job: bool = False) -> None:
     """
     gc.set_threshold(_IN_ONE_JOB if one_job else _ALLOCATIONS_BETWEEN)
     atexit.register(gc.freeze)  # or all of it is searched once more, only to be thrown away
+
+
+def collect_often() -> None:
+    """For a process that now stays and does little, so that its garbage does not pile up."""
+    gc.set_threshold(_WHILE_IDLE)
 
 
 def each_tidily(items: Iterable[T]) -> Iterator[T]:
