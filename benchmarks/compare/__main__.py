@@ -13,7 +13,17 @@ import tempfile
 import time
 from pathlib import Path
 
-from benchmarks.compare import download, idle, peers, polling, runs, system, table
+from benchmarks.compare import (
+    download,
+    idle,
+    long_idle,
+    output,
+    peers,
+    polling,
+    runs,
+    system,
+    table,
+)
 from benchmarks.compare.checks import Invalid
 from benchmarks.compare.programs import Bench, Program
 from tests.support.gitservers import HttpServer
@@ -38,13 +48,16 @@ ROWS = {
     "idle": idle.idle,
     "poll": polling.poll,
     "download": download.download,
+    "output": output.output,
+    "week": long_idle.long_idle,
 }
+ON_REQUEST = ("week",)  # it takes minutes
 _CLONE_NEWNET = 0x40000000
 
 
 def read_options():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.compare", description=__doc__)
-    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)} (default: all)")
+    parser.add_argument("rows", nargs="*", help=f"any of {', '.join(ROWS)} (default: all but week)")
     parser.add_argument("--runs", type=int, help="of each program in each row (default: by row)")
     parser.add_argument("--scale", type=float, default=1, help="shrink the work, as in 0.1")
     parser.add_argument("--write", action="store_true", help=f"put these rows in docs/{PAGE.name}")
@@ -55,7 +68,8 @@ def read_options():
         parser.error("--scale is above 0 and at most 1, and --runs is at least 1")
     if os.geteuid() != 0:
         parser.error("run as root: it needs a network namespace and test hosts")
-    options.rows = [name for name in ROWS if name in options.rows or not options.rows]
+    chosen = options.rows or ROWS.keys() - ON_REQUEST
+    options.rows = [name for name in ROWS if name in chosen]
     return options
 
 

@@ -167,6 +167,7 @@ class Context(NamedTuple):
     state_id: str | None = None
     runas: str | None = None  # the user for commands that the state runs on the user's behalf
     mock: bool = False  # states are walked, and none is called
+    only_shows: bool = False  # a command's output goes to a result and no further, so it may be cut
 
     @property
     def grains(self) -> MutableMapping[str, Any]:

@@ -147,6 +147,11 @@ class Secrets:
 
         yield follow
 
+    @property
+    def longest(self) -> int:
+        """The length of the longest secret, in bytes."""
+        return max((len(text.encode(errors="replace")) for text in self._added), default=0)
+
     def found_in(self, content: str | bytes) -> bool:
         """Whether `content` holds any secret, however short."""
         if not self._forms and not self._short:

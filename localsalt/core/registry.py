@@ -36,6 +36,9 @@ _imported: set[str] = set()
 _in_parts: dict[str, _InParts] = {}
 _by_callable: dict[Callable[..., Any], list[Function]] = {}
 
+# Their functions return a command's output as it is. Any other may parse what it runs.
+_RUN_COMMANDS = ("localsalt.modules.cmd.functions", "localsalt.modules.docker.commands")
+
 
 class Function:
     """A state or execution function, described by its signature and docstring.
@@ -86,6 +89,11 @@ class Function:
         known = self.signature.parameters
         others = (key for key in arguments if key not in known)
         return [key for key in others if key not in self.refuses and key not in self.passes_over]
+
+    def shown(self, ctx: Context, /, *args: Any, **kwargs: Any) -> Any:
+        """Call it for a result that people read, in which a command's long output may be cut."""
+        only_runs_commands = getattr(self.run, "__module__", "") in _RUN_COMMANDS
+        return self(ctx._replace(only_shows=True) if only_runs_commands else ctx, *args, **kwargs)
 
     def __call__(self, ctx: Context, /, *args: Any, **kwargs: Any) -> Any:
         """Call it as a user would; any argument that does not fit is a `UsageError`."""

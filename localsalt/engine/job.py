@@ -41,7 +41,7 @@ def run_job(ctx: Context, name: str, args: Sequence[Any], kwargs: Mapping[str, A
     if name.startswith("cmd.") and "python_shell" in function.signature.parameters:
         # Typed by a person, so it gets a shell. From a template or a module it does not.
         kwargs = {"python_shell": True, **kwargs}
-    value = function(ctx, *args, **kwargs)
+    value = function.shown(ctx, *args, **kwargs)
     says_failed = isinstance(value, Mapping) and not all(
         value.get(key, True) for key in ("result", "success")
     )

@@ -95,7 +95,9 @@ def _cmd(ctx: Context, command: str) -> Callable[[float], str | None]:
         from localsalt.host import commands
 
         argv = ["/bin/sh", "-c", command]
-        done = commands.run(argv, cwd="/", timeout=seconds, merge_stderr=True, dies_with_us=True)
+        done = commands.run(
+            argv, cwd="/", timeout=seconds, merge_stderr=True, dies_with_us=True, shown=ctx.secrets
+        )
         if done.timed_out:
             return f"it did not finish in {seconds:.0f} s"
         return f"status {done.retcode} {done.stdout}" if done.retcode else None

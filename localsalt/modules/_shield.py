@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping, Sequence
+from typing import IO
 
 from localsalt.core.context import Context
 from localsalt.host import commands, tempfiles
@@ -28,21 +29,30 @@ def run(
         from localsalt.host.build_overrides import starting_no_daemons
 
         with starting_no_daemons():
-            return commands.run(argv, env=env)
+            return commands.run(argv, env=env, shown=ctx.secrets)
     if not systemd_is_running(ctx) or os.geteuid() or not ctx.config.get("systemd.scope", True):
-        return commands.run(argv, env=env)
-    done = _without_pipes([*_OWN_CGROUP, *_OWN_GROUP, *argv], env)
+        return commands.run(argv, env=env, shown=ctx.secrets)
+    done = _without_pipes(ctx, [*_OWN_CGROUP, *_OWN_GROUP, *argv], env)
     if done.retcode and done.stderr.startswith(_NO_SCOPE):
-        return _without_pipes([*_OWN_GROUP, *argv], env)
+        return _without_pipes(ctx, [*_OWN_GROUP, *argv], env)
     return done
 
 
-def _without_pipes(argv: Sequence[str], env: Mapping[str, str] | None) -> commands.Completed:
+def _without_pipes(
+    ctx: Context, argv: Sequence[str], env: Mapping[str, str] | None
+) -> commands.Completed:
     with (
         open(tempfiles.in_memory("stdout"), "rb") as out,
         open(tempfiles.in_memory("stderr"), "rb") as err,
     ):
         paths = [f"/proc/{os.getpid()}/fd/{stream.fileno()}" for stream in (out, err)]
         done = commands.run(["sh", "-c", _REDIRECT, "sh", *paths, *argv], env=env)
-        stdout, stderr = (stream.read().decode(errors=commands.ERRORS) for stream in (out, err))
+        stdout, stderr = _text(ctx, out), _text(ctx, err)
     return done._replace(stdout=stdout, stderr=stderr + done.stderr)
+
+
+def _text(ctx: Context, stream: IO[bytes]) -> str:
+    output = commands.ShownOutput(ctx.secrets)
+    while piece := stream.read(1 << 16):
+        output.add(piece)
+    return output.text()

@@ -179,7 +179,7 @@ def run_job(ctx: Context, name: str, force: bool = False) -> dict[str, Any]:
     parameters = ctx.lookup("modules", task.function).signature.parameters
     shell = task.function.startswith("cmd.") and "python_shell" in parameters
     kwargs = ({"python_shell": True} if shell else {}) | task.kwargs
-    value = ctx.call(task.function, *task.args, **kwargs)
+    value = ctx.lookup("modules", task.function).shown(ctx, *task.args, **kwargs)
     _tell_returners(ctx, scheduled, value)
     comment = f"No agent is running, so job {name} ran here"
     return {"result": not ctx.run.retcode, "comment": comment, "return": value}

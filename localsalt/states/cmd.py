@@ -93,6 +93,7 @@ def run(
             - creates: /etc/shop-token
     """
     options = options._replace(python_shell=options.python_shell is not False)
+    ctx = ctx._replace(only_shows=not judging.stateful)
 
     def start(text: str) -> dict[str, Any]:
         if not command.root:
@@ -134,6 +135,7 @@ def script(
             - args: /var/lib/shop-is-set-up
             - creates: /var/lib/shop-is-set-up
     """
+    ctx = ctx._replace(only_shows=not judging.stateful)
 
     def start(command: str) -> dict[str, Any]:
         args = script.args or command.partition(" ")[2]

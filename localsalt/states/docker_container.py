@@ -428,7 +428,7 @@ def run(
     settings = settings_of(options, reading)
 
     def apply() -> Applied:
-        result = run_once(ctx, name, image, settings, how)
+        result = run_once(ctx._replace(only_shows=True), name, image, settings, how)
         if result.get("ExitCode") and (ctx.low or {}).get("failhard") is not False:
             return Failed(f"{name} has ended with status {result['ExitCode']}", result)
         return result

@@ -65,7 +65,7 @@ def run(ctx: Context, name: str, **arguments: Any) -> Outcome:
     args, kwargs = _old_syntax(ctx, function, arguments)
 
     def apply() -> Applied:
-        value = function(ctx, *args, **kwargs)
+        value = function.shown(ctx, *args, **kwargs)
         _tell(ctx, returner, function, [*args, *kwargs.values()], value)
         if _says_failed(value):
             return Failed(f"{name} reported a failure", {"ret": value})
@@ -106,7 +106,7 @@ def _call_listed(
             else:
                 args.append(item)
         try:
-            value = function(ctx, *args, **kwargs)
+            value = function.shown(ctx, *args, **kwargs)
         except UsageError as error:
             failures.append(str(error))
             continue

@@ -149,7 +149,7 @@ def _called(ctx: Context, name: str, args: list[Any], kwargs: dict[str, Any]) ->
             function = minion.lookup("modules", name)
             if name.startswith("cmd.") and "python_shell" in function.signature.parameters:
                 kwargs = {"python_shell": True, **kwargs}  # as for any published job
-            value = function(minion, *args, **kwargs)
+            value = function.shown(minion, *args, **kwargs)
         says_failed = isinstance(value, dict) and not all(
             value.get(key, True) for key in ("result", "success")
         )

@@ -124,7 +124,10 @@ def _starts_the_agent(command: str) -> bool:
 def _as_our_child(config: Config, order: str) -> str:
     argv = [sys.executable, "-P", "-m", "localsalt.agent.rehearsal", config.folder]
     timeout = config.settings.run_timeout
-    done = commands.run(argv, stdin=order, timeout=timeout, merge_stderr=True, dies_with_us=True)
+    # The answer is one short line at the end, so a cut spares it.
+    done = commands.run(
+        argv, stdin=order, timeout=timeout, merge_stderr=True, dies_with_us=True, shown=Secrets()
+    )
     return done.stdout
 
 

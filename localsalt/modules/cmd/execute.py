@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import shlex
@@ -26,6 +27,7 @@ REFUSES = {
 }
 _CATEGORIES = "CTYPE NUMERIC TIME COLLATE MONETARY MESSAGES PAPER NAME ADDRESS TELEPHONE"
 _C_LOCALE = {f"LC_{name}": "C" for name in f"{_CATEGORIES} MEASUREMENT IDENTIFICATION".split()}
+_STREAMS = ("stdout", "stderr")
 _ENV_MARK = "\0localsalt environment\0"
 
 
@@ -98,15 +100,25 @@ def execute(
     options: Options,
     merge_stderr: bool = False,
     fds: Sequence[int] = (),
+    returns: Sequence[str] = _STREAMS,
 ) -> dict[str, Any]:
-    """`pid`, `retcode`, `stdout` and `stderr`."""
+    """`pid`, `retcode`, `stdout` and `stderr`.
+
+    The streams that the caller `returns` are data, unless `ctx.only_shows`. Others may be cut.
+    """
     options = options._replace(runas=options.runas or ctx.runas)
     if options.template:
         command, options = _rendered(ctx, command, options)
     if not isinstance(options.timeout, int | float | None):
         raise UsageError(f"timeout must be a number of seconds, not {options.timeout!r}")
+    argv = _argv(command, options)
+    as_data = () if ctx.only_shows or options.hide_output else returns
+    out, err = (
+        commands.Output("the command") if name in as_data else _shown(ctx, options, sought)
+        for name, sought in (("stdout", options.success_stdout), ("stderr", options.success_stderr))
+    )
     done = commands.run(
-        _argv(command, options),
+        argv,
         stdin=_stdin(options),
         env=_environment(ctx, options),
         inherit_env=False,
@@ -119,9 +131,10 @@ def execute(
         background=options.bg,
         pass_fds=fds,
         dies_with_us=True,
+        outputs=(out, err),
     )
     ctx.forget_facts()
-    result = _result(done, options)
+    result = _result(done, out, err, options)
     _log(command, result, options)
     ctx.run.retcode = 0 if options.ignore_retcode else result["retcode"] or 0
     return result | {"stdout": "", "stderr": ""} if options.hide_output else result
@@ -130,7 +143,7 @@ def execute(
 def _rendered(ctx: Context, command: Any, options: Options) -> tuple[str, Options]:
     from localsalt.render.pipeline import render_template
 
-    ctx = ctx._replace(saltenv=options.saltenv or ctx.saltenv)
+    ctx = ctx._replace(saltenv=options.saltenv or ctx.saltenv, only_shows=False)
     command, cwd = (
         render_template(ctx, str(text or ""), str(options.template), origin="the command")
         for text in (command, options.cwd)
@@ -214,27 +227,41 @@ def _login_env(name: str) -> dict[str, str]:
     return env | {"HOME": user.pw_dir, "USER": user.pw_name, "LOGNAME": user.pw_name}
 
 
-def _result(done: commands.Completed, options: Options) -> dict[str, Any]:
+def _shown(ctx: Context, options: Options, sought: Any) -> commands.ShownOutput:
+    encoding, needles = options.output_encoding or "utf-8", []
+    for text in split_commas(sought):
+        with contextlib.suppress(LookupError, UnicodeError):  # then the output cannot hold it
+            needles.append(text.encode(encoding).removeprefix("".encode(encoding)))  # no BOM
+    return commands.ShownOutput(ctx.secrets, needles)
+
+
+def _result(
+    done: commands.Completed, out: commands.Output, err: commands.Output, options: Options
+) -> dict[str, Any]:
     if options.bg:
         return {"pid": done.pid, "retcode": None, "stdout": "", "stderr": ""}
     if done.timed_out:
         said = f"Timed out after {options.timeout:g} seconds"
         return {"pid": done.pid, "retcode": 1, "stdout": said, "stderr": ""}
-    stdout, stderr = (_decoded(text, options) for text in (done.stdout, done.stderr))
+    stdout, stderr = _decoded(out, options), _decoded(err, options)
     succeeded = (
         str(done.retcode) in split_commas(options.success_retcodes)
-        or any(text in stdout for text in split_commas(options.success_stdout))
-        or any(text in stderr for text in split_commas(options.success_stderr))
+        or _holds(out, stdout, options.success_stdout)
+        or _holds(err, stderr, options.success_stderr)
     )
     retcode = 0 if succeeded else done.retcode
     return {"pid": done.pid, "retcode": retcode, "stdout": stdout, "stderr": stderr}
 
 
-def _decoded(text: str, options: Options) -> str:
+def _holds(output: commands.Output, text: str, sought: Any) -> bool:
+    if isinstance(output, commands.ShownOutput) and output.is_cut:
+        return output.has_found
+    return any(needle in text for needle in split_commas(sought))
+
+
+def _decoded(output: commands.Output, options: Options) -> str:
     try:
-        text = text.encode(errors=commands.ERRORS).decode(
-            options.output_encoding or "utf-8", "replace"
-        )
+        text = output.text(options.output_encoding or "utf-8", "replace")
     except LookupError:
         raise UsageError(f"there is no encoding {options.output_encoding!r}") from None
     return text.rstrip() if options.rstrip else text

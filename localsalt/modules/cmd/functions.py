@@ -31,8 +31,11 @@ def run(
     variables, and `clean_env` drops the inherited ones. `timeout` kills the command and all that
     it started. `success_retcodes`, `success_stdout` and `success_stderr` widen what counts as
     success. `template` renders the command first. `use_vt` logs the output at the info level.
+
+    Of more than 8 MiB on a stream, a result keeps the start and the end, and says so. A template or
+    a module gets up to 64 MiB whole, and an error past that.
     """
-    done = execute(ctx, cmd, options, redirect_stderr)
+    done = execute(ctx, cmd, options, redirect_stderr, returns=["stdout"])
     if raise_err and done["retcode"] and not options.ignore_retcode:
         raise CommandError(f"the command failed with status {done['retcode']}: {done['stdout']}")
     return str(done["stdout"])
@@ -47,13 +50,13 @@ def shell(ctx: Context, cmd: Any, options: Options) -> str:
 @function(refuses=REFUSES, lenient=True)
 def run_stdout(ctx: Context, cmd: Any, options: Options) -> str:
     """Run a command and return its standard output alone."""
-    return str(execute(ctx, cmd, options)["stdout"])
+    return str(execute(ctx, cmd, options, returns=["stdout"])["stdout"])
 
 
 @function(refuses=REFUSES, lenient=True)
 def run_stderr(ctx: Context, cmd: Any, options: Options) -> str:
     """Run a command and return its standard error alone."""
-    return str(execute(ctx, cmd, options)["stderr"])
+    return str(execute(ctx, cmd, options, returns=["stderr"])["stderr"])
 
 
 @function(refuses=REFUSES, stub=COMMAND_STUB, lenient=True)
@@ -67,7 +70,7 @@ def run_all(
 @function(refuses=REFUSES, stub=Stub(0, 1), lenient=True)
 def retcode(ctx: Context, cmd: Any, options: Options) -> Any:
     """Run a command and return its exit status."""
-    return execute(ctx, cmd, options)["retcode"]
+    return execute(ctx, cmd, options, returns=[])["retcode"]
 
 
 @function(refuses=REFUSES, lenient=True)
@@ -116,7 +119,7 @@ def script(
 @function(refuses=REFUSES, stub=Stub(0, 1), lenient=True)
 def script_retcode(ctx: Context, source: Any, args: Any = None, *, options: Options) -> Any:
     """Fetch a script, run it and return its exit status."""
-    return scripts.run_source(ctx, source, args, options)["retcode"]
+    return scripts.run_source(ctx._replace(only_shows=True), source, args, options)["retcode"]
 
 
 @function(refuses=REFUSES, stub=COMMAND_STUB, lenient=True)

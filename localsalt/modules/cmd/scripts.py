@@ -29,7 +29,7 @@ def script_from(ctx: Context, source: Any, options: Options, variables: Any) -> 
     from localsalt.modules._sources import Fetching, in_saltenv, text_from
 
     context = as_mapping(variables) if options.template else None
-    ctx = in_saltenv(ctx, options.saltenv)
+    ctx = in_saltenv(ctx, options.saltenv)._replace(only_shows=False)  # for its template
     return text_from(ctx, source, Fetching(skip_verify=True), options.template, context)
 
 
@@ -37,7 +37,8 @@ def run_script(ctx: Context, script: Sourced[Text], args: Any, options: Options)
     from localsalt.modules._sources import decoded, in_saltenv
 
     ctx = in_saltenv(ctx, options.saltenv)
-    content = _as_for_unix(decoded(script.get(ctx)).encode(errors="surrogateescape"))
+    text = script.get(ctx._replace(only_shows=False))
+    content = _as_for_unix(decoded(text).encode(errors="surrogateescape"))
     interpreter = _interpreter(content, options)
     suffix = os.path.splitext(str(as_list(script.source)[0]).partition("?")[0])[1]
     return run_text(ctx, content, interpreter, args, options._replace(template=None), suffix)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
+from contextlib import closing
 from typing import Any
 
 from localsalt.core.context import Context
@@ -10,6 +12,7 @@ from localsalt.core.errors import UsageError
 from localsalt.core.registry import function
 from localsalt.core.traits import COMMAND_STUB
 from localsalt.core.tuples import NamedTuple
+from localsalt.host import commands
 from localsalt.modules.docker import _lifecycle as lifecycle
 from localsalt.modules.docker import _values as values
 from localsalt.modules.docker._client import engine, look_up
@@ -30,22 +33,30 @@ class Command(NamedTuple):
     ignore_retcode: bool = False
 
 
+def _output(ctx: Context) -> commands.Output:
+    return commands.ShownOutput(ctx.secrets) if ctx.only_shows else commands.Output("the command")
+
+
 def _execute(ctx: Context, command: Command) -> dict[str, Any]:
     if command.python_shell and isinstance(command.cmd, str):
         argv = ["/bin/sh", "-c", command.cmd]
     else:
         argv = converted("cmd", values.command, command.cmd)
+    stdout, stderr = _output(ctx), _output(ctx)
     with engine(ctx) as api:
         started = api.exec_create(lifecycle.existing(ctx, command.name)["Id"], argv)
-        stdout, stderr = api.exec_start(started, demux=True)
+        with closing(api.exec_start(started, stream=True, demux=True)) as printed:
+            for out, err in printed:
+                stdout.add(out or b"")
+                stderr.add(err or b"")
         while (ended := api.exec_inspect(started))["Running"]:
             time.sleep(0.05)
     ctx.run.retcode = 0 if command.ignore_retcode else ended["ExitCode"]
     return {
         "pid": ended["Pid"],
         "retcode": ended["ExitCode"],
-        "stdout": (stdout or b"").decode(errors="replace").rstrip(),
-        "stderr": (stderr or b"").decode(errors="replace").rstrip(),
+        "stdout": stdout.text(errors="replace").rstrip(),
+        "stderr": stderr.text(errors="replace").rstrip(),
     }
 
 
@@ -80,7 +91,7 @@ def run_stderr(ctx: Context, command: Command) -> str:
 @function(needs_live=True, refuses=_NOT_FOR_EXEC)
 def retcode(ctx: Context, command: Command) -> int:
     """As `docker.run_all`, and return its exit status."""
-    return int(_execute(ctx, command)["retcode"])
+    return int(_execute(ctx._replace(only_shows=True), command)["retcode"])
 
 
 class Running(NamedTuple):
@@ -143,9 +154,27 @@ def run_once(
             if how.bg:
                 return result
             status = api.wait(made, timeout=None)["StatusCode"]
-            logs = api.logs(made).decode(errors="replace")
+            logs = _output(ctx)
+            for piece in _logs(api, made, has_terminal=bool(settings.get("Tty"))):
+                logs.add(piece)
     finally:
         if is_ours_to_remove:
             lifecycle.remove(ctx, made, volumes=True)
     elapsed = round(time.monotonic() - began, 2)
-    return result | {"ExitCode": status, "Logs": logs, "Time_Elapsed": elapsed}
+    return result | {
+        "ExitCode": status,
+        "Logs": logs.text(errors="replace"),
+        "Time_Elapsed": elapsed,
+    }
+
+
+def _logs(api: Any, container: str, has_terminal: bool) -> Iterator[bytes]:
+    """What a container has printed, in pieces."""
+    if not has_terminal:
+        yield from api.logs(container, stream=True, follow=False)
+        return
+    # The client would read this kind of log one byte at a time.
+    url = f"{api.base_url}/v{api.api_version}/containers/{container}/logs?stdout=1&stderr=1"
+    with api.get(url, stream=True, timeout=api.timeout) as response:
+        response.raise_for_status()
+        yield from response.iter_content(1 << 16)

@@ -247,7 +247,8 @@ def _run_check(ctx: Context, command: str, trial: str) -> None:
     from localsalt.host import commands
 
     try:
-        done = commands.run([*words(command), trial], runas=ctx.runas, merge_stderr=True)
+        argv = [*words(command), trial]
+        done = commands.run(argv, runas=ctx.runas, merge_stderr=True, shown=ctx.secrets)
     except CommandError as error:
         raise HostError(f"check_cmd failed: {error}") from None
     if done.retcode:

@@ -341,6 +341,12 @@ def running_once(site):
     )
     assert (done["changes"]["ExitCode"], done["changes"]["Logs"].strip()) == (0, "ready")
     assert "replace: True" in site.state("docker_container.run", "job", **job)["comment"]
+    at_terminal = job | {"command": "echo ready", "tty": True, "replace": True}
+    logs = site.state("docker_container.run", "job", **at_terminal)["changes"]["Logs"]
+    assert logs == "ready\r\n"
+    loud = job | {"command": "sh -c 'yes $(seq 300) | head -c 9000000'", "replace": True}
+    logs = site.state("docker_container.run", "job", **loud)["changes"]["Logs"]
+    assert "bytes of output was cut here]" in logs
     failing = job | {"command": "false", "replace": True, "auto_remove": True}
     assert site.state("docker_container.run", "job", **failing)["result"] is False
     assert site.state("docker_container.run", "job", failhard=False, **failing)["result"] is True
