@@ -16,6 +16,7 @@ from localsalt.core.config import Config
 from localsalt.core.config.settings import files_are_remote
 from localsalt.core.context import Context, log
 from localsalt.core.errors import LocalsaltError, SourceError, TrustError, UsageError, describe
+from localsalt.core.meanwhile import expect_states
 from localsalt.core.redact import Secrets
 from localsalt.core.state_tag import function_of, id_of
 from localsalt.core.trigger import Trigger
@@ -24,6 +25,7 @@ from localsalt.gitops.reasons import Reason, code_of
 from localsalt.gitops.report import Report
 from localsalt.gitops.runner import JobRunner
 from localsalt.host.locks import exclusive_run
+from localsalt.render.caches import templates_folder
 
 _LABELS = {"cyan": "changed", "yellow": "would change", "red": "failed"}
 _STATUS_COLORS = ("green", "red", "red", "yellow")
@@ -62,6 +64,7 @@ def run(
         ctx.run.on_progress = progress.update
 
     progress.show("Fetching and compiling")
+    expect_states(with_templates=os.path.isdir(templates_folder(config)))
     runner = JobRunner(config, secrets, trigger)
     request = Request(trigger, options.test, {}, follow, options.queue, options.retry, options.now)
     request = request._replace(may_reboot=options.reboot)

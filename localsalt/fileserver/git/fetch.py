@@ -10,7 +10,7 @@ import contextlib
 import json
 import logging
 import socket
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import partial
 from math import inf
 from typing import Any
@@ -73,7 +73,7 @@ def fetch_each(
                     problems[request.url] = Problem(f"cannot start a process: {describe(error)}")
             load_pygit2()  # the run will need it, and would only wait meanwhile
             if any(request.access.address.scheme != "file" for request in requests):
-                import_what_is_expected()
+                import_what_is_expected(lambda: _any_at_work(running))
             for child in finished(running):
                 if patient and child.is_late and child.said.endswith(DOWNLOADING):
                     child.deadline, child.is_late = inf, False
@@ -84,6 +84,12 @@ def fetch_each(
         for child in running:
             child.kill()
     return {url: problem for url, problem in problems.items() if problem.text}
+
+
+def _any_at_work(children: Collection[Fork]) -> bool:
+    """Whether a child has yet to give its answer. This does not wait."""
+    finished(children, 0)
+    return any(not child.said.replace(DOWNLOADING, b"") for child in children)
 
 
 def _problem_of(child: Fork, request: Request, timeout: float) -> Problem:
