@@ -29,7 +29,8 @@ def running(output, *argv, cwd=None):
 
 @pytest.mark.slow
 def test_followers_print_each_event_at_once_and_outlive_a_restart(site, agent):
-    (code,) = re.findall(r"```python\n(.*?)```", (REPO / "docs/events.md").read_text(), re.S)
+    page = (REPO / "docs/reference/agent.md").read_text()
+    (code,) = re.findall(r"```python\n(import sys.*?)```", page, re.S)
     assert len(code.splitlines()) <= 10
     agent.start()
     folder, name = os.path.split(socket_path(agent.config))
