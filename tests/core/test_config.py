@@ -5,6 +5,7 @@ import pytest
 from localsalt.core.config import Config
 from localsalt.core.config.load import load_config
 from localsalt.core.config.settings import parse_duration
+from localsalt.core.errors import ConfigError
 
 
 @pytest.mark.parametrize(
@@ -86,3 +87,11 @@ def test_folders_of_a_user_who_is_not_root(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", "/home/a/cache")
     assert Config().cache_dir == "/home/a/cache/localsalt"
     assert Config({"root_dir": "/x"}).cache_dir == "/x/var/cache/localsalt"
+
+
+def test_an_error_names_the_right_one_of_several_files_that_share_a_block(tmp_path):
+    (tmp_path / "minion.d").mkdir()
+    (tmp_path / "minion.d/a.conf").write_text("localsalt:\n  watch: true\n  pol: 5\n")
+    (tmp_path / "minion.d/b.conf").write_text("localsalt:\n  interval: 1h\n")
+    with pytest.raises(ConfigError, match=r"a\.conf:3: localsalt has no setting 'pol'"):
+        load_config(str(tmp_path))

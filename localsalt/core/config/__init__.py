@@ -29,6 +29,7 @@ class Config(Mapping[str, Any]):
         given: Mapping[str, Any] | None = None,
         folder: str = DEFAULT_DIR,
         files: Mapping[str, str] | None = None,
+        origins: Mapping[tuple[Any, ...], str] | None = None,
     ) -> None:
         self.given = dict(given or {})  # only what the user set
         self.folder = folder
@@ -36,7 +37,7 @@ class Config(Mapping[str, Any]):
         self.needless: list[str] = []  # given options that tune parts of Salt which we do without
         self.secrets: tuple[str, ...] = ()  # decrypted text in the entries that a pillar added
         self._files = dict(files or {})  # the file that set each key
-        self._origins: dict[tuple[Any, ...], str] = {}  # of entries that were added to a key
+        self._origins = dict(origins or {})  # the same for each entry below a key
         self._options = {**DEFAULTS, "conf_file": os.path.join(folder, "minion"), **self.given}
 
     def __getitem__(self, key: str) -> Any:

@@ -39,15 +39,19 @@ def load_config_without(folder: str, file: str) -> Config:
 def _load(folder: str, overrides: dict[str, Any], without: str | None = None) -> Config:
     given: dict[str, Any] = {}
     files: dict[str, str] = {}
+    origins: dict[tuple[Any, ...], str] = {}
     for file, options in config_files(os.path.join(folder, "minion")):
         if file != without:
             data.update(given, options)
             files.update(dict.fromkeys(options, file))
+            for key, value in options.items():
+                if isinstance(value, dict):  # several files may each add to one block
+                    origins.update({(key, name): file for name in value})
     # A key with nothing after it, such as a list whose items are commented out, is not set.
     given = {key: value for key, value in given.items() if value is not None or key not in DEFAULTS}
     if "environment" in given:
         given.setdefault("saltenv", given["environment"])
-    config = Config(given | overrides, folder, files)
+    config = Config(given | overrides, folder, files, origins)
     check_config(config)
     return config
 
