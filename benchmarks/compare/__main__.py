@@ -1,6 +1,9 @@
 """Runs localsalt and its peers in turn on the same work, and says which targets are met.
 
 Needs root. Exits with 1 if a target is missed, and with 2 if a run did not do its work.
+
+It needs git, gpg, ip, 2 GB in TMPDIR, and mmdebstrap for the `host` row. The first run puts Salt,
+CFEngine and Puppet under ~/.cache. Use a quiet machine, since the ratios are of wall time.
 """
 
 import argparse

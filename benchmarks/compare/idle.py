@@ -1,4 +1,9 @@
-"""Both agents side by side, each with a schedule, a beacon and a reactor."""
+"""Both agents side by side, each with a schedule, a beacon and a reactor.
+
+Each has run its hourly job and one reaction, and its beacon looks each second. The kernel's PSS
+flatters a process that shares its interpreter with this harness. So the memory is judged by
+/proc/PID/pagemap, where each page that an agent's processes hold counts once and in full.
+"""
 
 import time
 
@@ -67,9 +72,9 @@ def idle(bench):
         families = [_settled(ours), _settled(salt)]
         shares = _cpu_shares(families, window)
         alone, shared = list(map(pss_alone, families)), list(map(pss, families))
-    yield smaller("idle agent: PSS with no page shared", *alone, 0.25)
+    yield smaller("idle agent: memory", *alone, 0.25)
     ratio = f"{shared[0] / shared[1]:.1%}"
-    yield Row("idle agent: PSS beside the other and the harness", *map(megabytes, shared), ratio)
+    yield Row("idle agent: the kernel's PSS", *map(megabytes, shared), ratio)
     counts = [str(len(pids)) for pids in families]
     yield Row("idle agent: processes", *counts, target="1", met=counts[0] == "1")
     yield Row(

@@ -8,7 +8,7 @@ settle. At the end the agent must take a commit, which shows that its polls were
 
 import os
 import re
-import socket
+import subprocess
 import tempfile
 import time
 from pathlib import Path
@@ -20,12 +20,8 @@ from tests.support.gitrepo import GitRepo
 from tests.support.gitservers import GitDaemon
 
 FLAT = 100e3  # bytes of growth, which is 11 for each poll
-
-
-class _QuickDaemon(GitDaemon):
-    def serve(self, connection):
-        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # saves 40 ms a poll
-        super().serve(connection)
+# For the benchmark's own loopback. Delayed acknowledgements would take most of each poll's time.
+_NO_DELAY = "ip route change local 127.0.0.1 dev lo table local quickack 1"
 
 
 def _anonymous(pid):
@@ -50,6 +46,7 @@ def _after(polls, agent, server):
 
 
 def long_idle(bench):
+    subprocess.run(_NO_DELAY.split(), check=True)
     with tempfile.TemporaryDirectory(dir="/dev/shm") as top:  # as /run is, so no sync waits
         yield _measure(bench, Path(top), bench.scaled(10_000))
 
@@ -58,7 +55,7 @@ def _measure(bench, folder, polls):
     repo, file = GitRepo(folder / "states.git"), folder / "version"
     state = f"{file}: {{file.managed: [contents: VERSION]}}"
     repo.commit({"top.sls": "base: {'*': [one]}", "one.sls": state.replace("VERSION", "old")})
-    with _QuickDaemon(folder) as server:
+    with GitDaemon(folder) as server:
         settings = {"repo": server.url("states.git"), "poll": 0.01, "interval": 10, "splay": 0}
         with Agent(Side(bench.programs[0], folder, {"localsalt": settings})) as agent:
             agent.wait_until(file.exists, "applied the commit")

@@ -1,4 +1,8 @@
-"""Polls that find nothing, by a real agent against Git's HTTP server."""
+"""Polls that find nothing, by a real agent against Git's HTTP server.
+
+The servers count connections. A state file and a pillar file log each time that they are rendered.
+The CPU time is that of the agent's children.
+"""
 
 import json
 import statistics

@@ -1,4 +1,11 @@
-"""The rows that time `salt-call` on this machine."""
+"""The rows that time `salt-call` on this machine.
+
+Both programs have one commit and one config. States come from gitfs and pillar from git_pillar,
+over HTTP on loopback. Salt has its defaults and pygit2, apart from `SETTINGS` in programs.py. A
+cold run has no clone, cache or managed files; localsalt syncs each file that it writes, so that
+row depends on the disk. CPU time includes the children that a run waits for, and so not the
+`gpg-agent` that Salt uses.
+"""
 
 import re
 
@@ -103,7 +110,7 @@ def commit(bench):
     if runs % 2:  # the other rows' side has yet to take the last commit
         tree.ours.call("state.apply")
     costs = map(median, zip(*rounds, strict=True))
-    yield faster(f"a one-line commit, with its confirmation, {tree.label} (n={runs})", *costs, 25)
+    yield faster(f"a one-line commit, confirmed, {tree.label} (n={runs})", *costs, 25)
 
 
 def _localsalt(side, *args):

@@ -1,4 +1,8 @@
-"""Packages, services and users, on a test host for each program."""
+"""Packages, services and users, on a test host for each program.
+
+Each program converges a Debian host of its own, with a state for each package, service and user.
+The packages are installed already, and the users' password hashes are gpg values.
+"""
 
 import contextlib
 import json

@@ -20,14 +20,15 @@ class Row(NamedTuple):
     target: str = ""
     met: bool | None = None
     peer: str = "Salt"
+    cpu: str = ""
 
     def figures(self):
-        peer = self.peer if self.theirs else ""
-        return f"| {self.measure} | {self.ours} | {peer} | {self.theirs} | {self.ratio} |"
+        theirs = self.theirs and f"{self.peer}: {self.theirs}"
+        return f"| {self.measure} | {self.ours} | {theirs} | {self.ratio} |"
 
     def __str__(self):
         verdict = {True: "yes", False: "**no**", None: ""}[self.met]
-        return f"{self.figures()} {self.target} | {verdict} |"
+        return f"{self.figures()} {self.cpu} | {self.target} | {verdict} |"
 
 
 def megabytes(size):
@@ -39,14 +40,15 @@ def seconds(time):
 
 
 def spent(cost):
-    return f"{seconds(cost.wall)} (CPU {seconds(cost.cpu)}), {megabytes(cost.peak)}"
+    return f"{seconds(cost.wall)}, {megabytes(cost.peak)}"
 
 
 def faster(measure, ours, theirs, times=None, peer="Salt"):
     """A row of two costs. Its target, if it has one, is to be so many `times` as fast."""
     ratio = theirs.wall / ours.wall
     shown = f"{ratio:.{2 if ratio < 3 else 1}f}x"
-    row = Row(measure, spent(ours), spent(theirs), shown, peer=peer)
+    cpu = f"{seconds(ours.cpu)} and {seconds(theirs.cpu)}"
+    row = Row(measure, spent(ours), spent(theirs), shown, peer=peer, cpu=cpu)
     return row._replace(target=f"{times}x", met=ratio >= times) if times else row
 
 
@@ -67,7 +69,7 @@ def hardware():
 
 
 def with_targets(rows):
-    head = "| measure | localsalt | peer | the peer's figure | ratio | target | met |"
+    head = "| measure | localsalt | peer | ratio | CPU | target | met |"
     return "\n".join([head, "|---" * 7 + "|", *map(str, rows)])
 
 
@@ -81,11 +83,11 @@ def replace_in(page, results, order, caption):
     old, found, after = rest.partition(END)
     if not found:
         raise SystemExit(f"{page} needs the lines {START} and {END}; it was left as it is")
-    lines = ["| measure | localsalt | peer | the peer's figure | ratio |", "|---" * 5 + "|"]
+    lines = ["| measure | localsalt | peer | ratio |", "|---" * 4 + "|"]
     for name in order:
         mark = f"<!--{name}--> |"
         if name in results:
-            lines += [row.figures().removesuffix("|") + mark for row in results[name]]
+            lines += [row.figures().removesuffix(" |") + mark for row in results[name]]
         else:
             lines += [line for line in old.splitlines() if line.endswith(mark)]
     text = "\n".join([*lines, "", textwrap.fill(caption, 100, break_on_hyphens=False)])

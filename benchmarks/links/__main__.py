@@ -1,6 +1,11 @@
 """Measures a real host against a real Gitea, counting bytes on a link between two namespaces.
 
 It needs root. The status is 1 if a target is missed, and 2 if a row could not be measured.
+
+It also needs libfaketime, Gitea, 3 GB on a disk in TMPDIR, and a clone on the root file system.
+The repositories are private. The server's certificate has an RSA key and one intermediate CA, and
+`git daemon` serves git://. Hosts reach it by its address, so no figure includes DNS. Bytes on the
+link are all IP packets, both ways; Git's own bytes are what `git upload-pack` reads and writes.
 """
 
 import argparse

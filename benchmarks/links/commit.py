@@ -1,4 +1,8 @@
-"""`localsalt apply` of a one-line commit, beside a large file that does not change."""
+"""`localsalt apply` of a one-line commit, beside a large file that does not change.
+
+The memory of all processes is their summed PSS, sampled every 10 ms. Bytes written are the
+kernel's count for the processes, which leaves out the file system's journal.
+"""
 
 import os
 import random

@@ -1,4 +1,9 @@
-"""The agent waits at a shut gate, while the 5,000 hosts of its fleet go on reporting."""
+"""The agent waits at a shut gate, while the 5,000 hosts of its fleet go on reporting.
+
+The host is in the second wave, behind 50 canaries. Each report is replaced once an hour. Each case
+lasts 62 polls, and its mean includes the host's own heartbeat and its `interval` runs. At the end
+the gate opens, and the host must take the commit.
+"""
 
 import statistics
 import time

@@ -1,4 +1,8 @@
-"""A poll by the running agent that finds nothing, beside 2,000 other refs."""
+"""A poll by the running agent that finds nothing, beside 2,000 other refs.
+
+The figures are the mean of 20 polls. A path counts as written if its change time has moved, so a
+file that is made and deleted shows by its folder.
+"""
 
 from benchmarks.links.agent import Agent
 from benchmarks.links.figures import Figure, size, size_under

@@ -1,4 +1,8 @@
-"""The agent lives through a calendar month under a budget, with the waits between jobs cut out."""
+"""The agent lives through a calendar month under a budget, with the waits between jobs cut out.
+
+libfaketime puts the agent's clocks forward to its next job, so every connection is real. The host
+also reports to a status repository. To save time, `interval` is 12 hours after the third day.
+"""
 
 import datetime
 import json

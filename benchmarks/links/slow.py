@@ -1,4 +1,8 @@
-"""A new host's agent fetches 5 MB at 64 kbit/s, on a line that drops every 60 s."""
+"""A new host's agent fetches 5 MB at 64 kbit/s, on a line that drops every 60 s.
+
+`tc` shapes the line in each direction, and adds no delay. At a drop it carries nothing for 3 s, and
+every connection is aborted at both ends. The files are random bytes, of at most 200 kB each.
+"""
 
 import random
 import time

@@ -66,10 +66,10 @@ def test_only_the_rows_that_ran_are_replaced_and_no_target_is_written(tmp_path):
     table.replace_in(page, {"a": [table.Row("a", "2 s")]}, "ab", "second")
     assert page.read_text().splitlines() == [
         *("above", table.START, ""),
-        "| measure | localsalt | peer | the peer's figure | ratio |",
-        "|---|---|---|---|---|",
-        "| a | 2 s |  |  |  <!--a--> |",
-        "| b | 1 s | Salt | 9 s | 9x <!--b--> |",
+        "| measure | localsalt | peer | ratio |",
+        "|---|---|---|---|",
+        "| a | 2 s |  | <!--a--> |",
+        "| b | 1 s | Salt: 9 s | 9x<!--b--> |",
         *("", "second", "", table.END, "below"),
     ]
     page.write_text("no markers")
