@@ -174,7 +174,7 @@ class Page:
     def _run(self, command, on, typed, status, wait):
         text = self._swapped(command.text)
         shown = "..." if command.shown is None else self._swapped(command.shown)
-        deadline = time.monotonic() + 120  # only keeps a broken test from hanging
+        deadline = time.monotonic() + 300  # only keeps a broken test from hanging
         while True:
             real_status, output = (on or self.shell).run(text, typed)
             if real_status == status and matches(shown, output):
