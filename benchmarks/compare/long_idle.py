@@ -19,7 +19,7 @@ from benchmarks.compare.table import Row
 from tests.support.gitrepo import GitRepo
 from tests.support.gitservers import GitDaemon
 
-FLAT = 100e3  # bytes of growth, which is 11 for each poll
+FLAT = 200e3  # bytes of growth: less than if each poll left one number behind
 # For the benchmark's own loopback. Delayed acknowledgements would take most of each poll's time.
 _NO_DELAY = "ip route change local 127.0.0.1 dev lo table local quickack 1"
 
