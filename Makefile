@@ -27,7 +27,7 @@ test-peers: $(VENV)/.dev
 		SALT_MASTER_VERSION=$$version $(BIN)/pytest tests/agent/master/test_accept_jobs.py $(ARGS) || exit; \
 	done
 
-# Needs root, and the programs that docs/development.md lists.
+# Needs root, and the programs that docs/reference/development.md lists.
 test-release: $(VENV)/.dev
 	$(BIN)/python -m tests.programs
 	$(BIN)/pytest -m release $(ARGS)

@@ -10,6 +10,7 @@ write_files:
       deb [signed-by=/etc/apt/keyrings/localsalt.asc] https://example.org/localsalt/deb ./
 
 salt_minion:
+  # Newer versions of cloud-init do not find a package by a name that it only provides.
   pkg_name: localsalt
   conf:
     id: web1

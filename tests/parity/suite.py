@@ -1,4 +1,7 @@
-"""Small cases that Salt and localsalt must treat alike. docs/development.md has the format."""
+"""Small cases that Salt and localsalt must treat alike.
+
+docs/reference/development.md has the format.
+"""
 
 import hashlib
 import json

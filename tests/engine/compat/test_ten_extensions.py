@@ -1,4 +1,4 @@
-"""Ten more of Salt's extensions, as far as docs/extensions.md says that each was tried."""
+"""Ten more of Salt's extensions, with the calls that docs/reference/differences.md lists."""
 
 import json
 import sys
