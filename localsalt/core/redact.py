@@ -213,6 +213,12 @@ class Secrets:
 
     def mask_data(self, data: Any) -> Any:
         """A masked copy of `data`, keys included."""
+        texts: dict[str, str] = {}
+        copy = self._mask_data(data, lambda text: texts.setdefault(text, text))
+        # Most data has nothing to mask, and one search of it all is far quicker than one a text.
+        together = "\n".join(texts)
+        if self.mask(together) == together:
+            return copy
         return self._mask_data(data, cache(self.mask))  # most keys and many values recur
 
     def _mask_data(self, data: Any, mask: Callable[[str], str]) -> Any:
