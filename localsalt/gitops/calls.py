@@ -17,6 +17,11 @@ _RUNS = (
     "apply test highstate top sls sls_id single high low template template_str request run_request"
 )
 LOCKING = frozenset(f"state.{name}" for name in _RUNS.split())
+# These run what their caller hands them, so a change says nothing of drift from the host's states.
+_ONE_OFF = frozenset(
+    f"state.{name}"
+    for name in ("orchestrate", "orch", "single", "high", "low", "template", "template_str")
+)
 ORIGIN = Key[Mapping[str, str]]("the `user` and `jid` of a master's job")
 
 
@@ -79,6 +84,8 @@ def _run_in_history(
         # The ledger is a cycle's. Without one, this host does not know what it ran before.
         applied = read_ledger(config).applied
         kind = history.kind_of(revision if applied else (), applied, results)
+        if kind == "drift repair" and name in _ONE_OFF:
+            kind = "change"
         facts = {
             "revision": pins_as_data(revision),
             "kind": kind,

@@ -78,6 +78,18 @@ def test_history_tells_drift_from_intended_change(edge):
     assert "-drift" in edge.site.localsalt("history", runs[1]["id"]).stdout
 
 
+def test_a_one_off_run_repairs_no_drift(edge):
+    edge.commit("one", files={"states/release.sls": "step: test.succeed_with_changes"})
+    edge.apply()
+    edge.site.call("state.orchestrate", "release")
+    edge.site.call("state.single", "test.succeed_with_changes", "name=step")
+    runs = edge.json("history")[:2]
+    assert [(run["trigger"], run["kind"], run["counts"]["changed"]) for run in runs] == [
+        ("salt-call state.single", "change", 1),
+        ("salt-call state.orchestrate", "change", 1),
+    ]
+
+
 def test_history_is_bounded(edge, monkeypatch):
     monkeypatch.setattr(history, "KEPT", 3)
     loud = "".join(f"s{n}: {{module.run: [test.echo: [{'x' * 900}]]}}\n" for n in range(300))

@@ -151,7 +151,7 @@ def test_a_revision_that_cuts_off_the_remote_is_undone_and_tried_again_later(edg
         edge.commit("two", cuts_off, confirm_within=1)
         report = edge.apply()
         assert (report["exit_status"], edge.content) == (3, "one")
-        assert report["rollback"]["reasons"][0].startswith("the Git remote answers: ")
+        assert report["rollback"]["reasons"][0].startswith("the Git remote answers: CHECK FAILED: ")
         (edge.work / "ok").touch()
         end_the_quarantine(edge)
         assert edge.outcome() == (0, "two")
@@ -161,7 +161,7 @@ def test_a_revision_that_breaks_the_hosts_config_is_undone(edge, healthy):
     edge.commit("two", f"{edge.site.etc}/minion: {{file.append: [text: '{{ not yaml']}}")
     report = edge.apply()
     assert (report["exit_status"], edge.content) == (3, "one")
-    assert report["rollback"]["reasons"][0].startswith("the host's config loads: ")
+    assert report["rollback"]["reasons"][0].startswith("the host's config loads: CHECK FAILED: ")
     assert edge.site.call("test.ping").data is True
 
 

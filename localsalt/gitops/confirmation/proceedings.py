@@ -130,12 +130,12 @@ class Proceedings:
                 Checked(NEXT_CYCLE, None, seconds),
             ]
         problem = " ".join(ctx.secrets.mask(finding.problem).split())[:500]
-        failed = Checked(finding.check, problem, seconds)
-        self.failed_checks, self._has_rested = [failed], False
+        reason = str(finding._replace(problem=problem))
+        self.failed_checks, self._has_rested = [Checked(finding.check, problem, seconds)], False
         if finding.code is not Reason.REMOTE_SILENT:
-            self.fail(Why(finding.code, (str(failed),)))
+            self.fail(Why(finding.code, (reason,)))
         elif not self._note_any_reboot() and not self.trial.silence:
-            self._note(self.trial._replace(silence=str(failed), silent_since=clock.now()))
+            self._note(self.trial._replace(silence=reason, silent_since=clock.now()))
         return None
 
     def condemn(self, why: Why, attempt: Attempt, secrets: Secrets) -> Why:

@@ -66,7 +66,9 @@ class Finding(NamedTuple):
     problem: str
 
     def __str__(self) -> str:
-        return f"{self.check}: {self.problem}"
+        # A name such as "the host's config loads" would read as good news by itself. Scripts
+        # match on it, so it stays in front.
+        return f"{self.check}: CHECK FAILED: {self.problem}"
 
 
 def rehearse(

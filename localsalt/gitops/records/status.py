@@ -229,7 +229,7 @@ def _unconfirmed(config: Config, attempt: Attempt) -> _Finding:
 
     trial, name = read_trial(config), name_of(attempt.revision)
     if trial.silence and attempt.condemned_by is None:
-        text = f"{name} is unconfirmed while this check fails: {trial.silence}"
+        text = f"{name} is still unconfirmed: {trial.silence}"
         return _Finding(_WARNING, Reason.AWAITING_REMOTE, text)
     if trial.reboots_from and attempt.condemned_by is None:
         text = f"{name} is unconfirmed until its checks have run after the reboot"
