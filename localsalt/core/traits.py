@@ -189,12 +189,14 @@ class Traits:
     lenient: bool = False
     # It runs states, and takes the run lock to do so.
     takes_run_lock: bool = False
+    # It returns a command's output unparsed, so a caller that only shows it may have it cut.
+    returns_output: bool = False
 
     # Of both: it changes nothing on this host, so as a reaction it never waits for a run.
     harmless: bool = False
 
     # These speak of the code, where the others speak of what the name means.
-    _NOT_INHERITED: ClassVar = ("content", "pure", "stub")
+    _NOT_INHERITED: ClassVar = ("content", "pure", "stub", "returns_output")
 
     def __init__(self, **declared: Any) -> None:
         for trait, value in declared.items():
@@ -255,4 +257,5 @@ if TYPE_CHECKING:
         needs_live: bool
         lenient: bool
         takes_run_lock: bool
+        returns_output: bool
         harmless: bool

@@ -14,7 +14,7 @@ from localsalt.modules.cmd import scripts
 from localsalt.modules.cmd.execute import REFUSES, Options, execute, split_words
 
 
-@function(refuses=REFUSES, lenient=True)
+@function(refuses=REFUSES, lenient=True, returns_output=True)
 def run(
     ctx: Context,
     cmd: Any,
@@ -41,25 +41,25 @@ def run(
     return str(done["stdout"])
 
 
-@function(refuses=REFUSES, lenient=True)
+@function(refuses=REFUSES, lenient=True, returns_output=True)
 def shell(ctx: Context, cmd: Any, options: Options) -> str:
     """Run a command through a shell and return its output."""
     return run(ctx, cmd, options=options._replace(python_shell=options.python_shell is not False))
 
 
-@function(refuses=REFUSES, lenient=True)
+@function(refuses=REFUSES, lenient=True, returns_output=True)
 def run_stdout(ctx: Context, cmd: Any, options: Options) -> str:
     """Run a command and return its standard output alone."""
     return str(execute(ctx, cmd, options, returns=["stdout"])["stdout"])
 
 
-@function(refuses=REFUSES, lenient=True)
+@function(refuses=REFUSES, lenient=True, returns_output=True)
 def run_stderr(ctx: Context, cmd: Any, options: Options) -> str:
     """Run a command and return its standard error alone."""
     return str(execute(ctx, cmd, options, returns=["stderr"])["stderr"])
 
 
-@function(refuses=REFUSES, stub=COMMAND_STUB, lenient=True)
+@function(refuses=REFUSES, stub=COMMAND_STUB, lenient=True, returns_output=True)
 def run_all(
     ctx: Context, cmd: Any, options: Options, *, redirect_stderr: bool = False
 ) -> dict[str, Any]:
@@ -80,7 +80,10 @@ def run_bg(ctx: Context, cmd: Any, options: Options) -> dict[str, int]:
 
 
 @function(
-    refuses=REFUSES | {"binds": "mount them with mount.mounted"}, stub=COMMAND_STUB, lenient=True
+    refuses=REFUSES | {"binds": "mount them with mount.mounted"},
+    stub=COMMAND_STUB,
+    lenient=True,
+    returns_output=True,
 )
 def run_chroot(ctx: Context, root: str, cmd: Any, options: Options) -> dict[str, Any]:
     """Run a command inside `root`, with /dev, /proc and /sys mounted for it alone."""
@@ -97,7 +100,7 @@ def run_chroot(ctx: Context, root: str, cmd: Any, options: Options) -> dict[str,
     )
 
 
-@function(refuses=REFUSES, stub=COMMAND_STUB, lenient=True)
+@function(refuses=REFUSES, stub=COMMAND_STUB, lenient=True, returns_output=True)
 def script(
     ctx: Context,
     source: Any,
@@ -122,7 +125,7 @@ def script_retcode(ctx: Context, source: Any, args: Any = None, *, options: Opti
     return scripts.run_source(ctx._replace(only_shows=True), source, args, options)["retcode"]
 
 
-@function(refuses=REFUSES, stub=COMMAND_STUB, lenient=True)
+@function(refuses=REFUSES, stub=COMMAND_STUB, lenient=True, returns_output=True)
 def exec_code_all(
     ctx: Context, lang: str, code: str, *, args: Any = None, options: Options
 ) -> dict[str, Any]:
@@ -130,7 +133,7 @@ def exec_code_all(
     return scripts.run_text(ctx, code.encode(), split_words(lang), as_list(args), options)
 
 
-@function(refuses=REFUSES, lenient=True)
+@function(refuses=REFUSES, lenient=True, returns_output=True)
 def exec_code(ctx: Context, lang: str, code: str, *, args: Any = None, options: Options) -> str:
     """Run `code` with the interpreter `lang`, and return its output."""
     return str(exec_code_all(ctx, lang, code, args=args, options=options)["stdout"])

@@ -60,7 +60,7 @@ def _execute(ctx: Context, command: Command) -> dict[str, Any]:
     }
 
 
-@function(needs_live=True, refuses=_NOT_FOR_EXEC, stub=COMMAND_STUB)
+@function(needs_live=True, refuses=_NOT_FOR_EXEC, stub=COMMAND_STUB, returns_output=True)
 def run_all(ctx: Context, command: Command) -> dict[str, Any]:
     """Run `cmd` in the container `name`, and return its `retcode`, `stdout` and `stderr`.
 
@@ -69,26 +69,26 @@ def run_all(ctx: Context, command: Command) -> dict[str, Any]:
     return _execute(ctx, command)
 
 
-@function(needs_live=True, refuses=_NOT_FOR_EXEC)
+@function(needs_live=True, refuses=_NOT_FOR_EXEC, returns_output=True)
 def run(ctx: Context, command: Command) -> str:
     """As `docker.run_all`, and return what it has printed: its output, then its errors."""
     done = _execute(ctx, command)
     return "\n".join(filter(None, (done["stdout"], done["stderr"])))
 
 
-@function(needs_live=True, refuses=_NOT_FOR_EXEC)
+@function(needs_live=True, refuses=_NOT_FOR_EXEC, returns_output=True)
 def run_stdout(ctx: Context, command: Command) -> str:
     """As `docker.run_all`, and return its output."""
     return str(_execute(ctx, command)["stdout"])
 
 
-@function(needs_live=True, refuses=_NOT_FOR_EXEC)
+@function(needs_live=True, refuses=_NOT_FOR_EXEC, returns_output=True)
 def run_stderr(ctx: Context, command: Command) -> str:
     """As `docker.run_all`, and return its errors."""
     return str(_execute(ctx, command)["stderr"])
 
 
-@function(needs_live=True, refuses=_NOT_FOR_EXEC)
+@function(needs_live=True, refuses=_NOT_FOR_EXEC, returns_output=True)
 def retcode(ctx: Context, command: Command) -> int:
     """As `docker.run_all`, and return its exit status."""
     return int(_execute(ctx._replace(only_shows=True), command)["retcode"])
@@ -110,7 +110,7 @@ class Running(NamedTuple):
     client_timeout: float | None = None
 
 
-@function(needs_live=True, refuses=REFUSED)
+@function(needs_live=True, refuses=REFUSED, returns_output=True)
 def run_container(
     ctx: Context,
     image: str,
