@@ -12,6 +12,7 @@ the host holds that text already.
 
 from __future__ import annotations
 
+import contextlib
 import logging
 import os
 import stat
@@ -19,12 +20,13 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from localsalt.core.context import Context, Key, Lazy, log
-from localsalt.core.errors import Location
+from localsalt.core.errors import LocalsaltError, Location
+from localsalt.core.redact import without_credentials
 from localsalt.fileserver.snapshot import SourceFile
 from localsalt.render import pipeline
 from localsalt.render.pipeline import Document
 from localsalt.render.reuse import reads
-from localsalt.render.reuse.reads import NotReusable, give_up
+from localsalt.render.reuse.reads import NotReusable, Question, give_up
 from localsalt.render.reuse.store import Entry, Store, open_store, packed, unpacked
 from localsalt.render.runaways import RunawayError
 
@@ -48,29 +50,42 @@ def render_sls(ctx: Context, file: SourceFile, path: str, sls: str) -> Document:
     def keep(document: Document, isolation: Isolation) -> bytes | None:
         if document.text is None or ctx.secrets.found_in(document.text):
             return None
+        if without_credentials(document.text) != document.text:
+            return None
         if isolation.has_read_secrets:  # as a map file does, which serves templates too
             without = _isolated(ctx, blanks=True).run(render_anywhere)
             if without.text != document.text:
                 return None
         return packed(document.data)
 
-    def restore(kept: bytes) -> Document:
-        return _Reused(unpacked(kept), file.origin, lambda: _alone(ctx, render_anywhere))
+    def restore(kept: bytes, read: dict[Question, bytes]) -> Document:
+        def again() -> Document | None:
+            return _alone(reads.as_it_was(ctx, read), render_anywhere)
+
+        return _Reused(unpacked(kept), file.origin, again)
+
+    def own_text() -> str:
+        return f"{path} {file.read().decode(errors='replace')}"
 
     store = _store_of(ctx)
     if store is None or not (hasattr(file, "oid") or file.size <= reads.LARGEST_FILE):
         return _ordinarily(ctx, render)
     place, given = ("sls", ctx.saltenv, sls), (path, reads.identity_of(file))
-    found = _reused(ctx, store, place, given, render_anywhere, keep, restore)
+    found = _reused(ctx, store, place, given, own_text, render_anywhere, keep, restore)
     return found or _ordinarily(ctx, render)
 
 
 def render_content(
-    ctx: Context, target: str, given: Any, render: Callable[[Context], bytes]
+    ctx: Context,
+    target: str,
+    url: str,
+    template: bytes,
+    variables: Any,
+    render: Callable[[Context], bytes],
 ) -> bytes:
     """What `render` gives as the content of the file `target`.
 
-    `given` is all that it takes from elsewhere than its context: the template and its variables.
+    Besides its context, it may use only the `template` from `url`, and its `variables`.
     """
     store = _store_of(ctx)
     if store is None:
@@ -79,11 +94,15 @@ def render_content(
     def keep(content: bytes, isolation: Isolation) -> bytes:
         return store.digest(content)
 
-    def restore(digest: bytes) -> bytes | None:
+    def restore(digest: bytes, read: dict[Question, bytes]) -> bytes | None:
         held = _content_of(target)
         return held if held is not None and store.digest(held) == digest else None
 
-    found = _reused(ctx, store, ("file", target), given, render, keep, restore)
+    def own_text() -> str:
+        return f"{url} {template.decode(errors='replace')}"
+
+    given = (url, template, variables)
+    found = _reused(ctx, store, ("file", target), given, own_text, render, keep, restore)
     return _ordinarily(ctx, render) if found is None else found
 
 
@@ -98,18 +117,20 @@ def _reused(
     store: Store,
     place: tuple[str, ...],
     given: Any,
+    own_text: Callable[[], str],
     render: Callable[[Context], T],
     keep: Callable[[T, Isolation], bytes | None],
-    restore: Callable[[bytes], T | None],
+    restore: Callable[[bytes, dict[Question, bytes]], T | None],
 ) -> T | None:
     """The kept result, or else one that is rendered in isolation and kept. None if it cannot be."""
     try:
         start = packed((place, given, reads.setting_of(ctx)))
         entry = store.get(place)
-        if entry and entry.inputs == store.digest(start, *reads.answers(ctx, entry.questions)):
+        read = reads.answers(ctx, entry.questions) if entry else {}
+        if entry and entry.inputs == store.digest(start, *read.values()):
             if entry.result is None:
                 return None
-            if (restored := restore(entry.result)) is not None:
+            if (restored := restore(entry.result, read)) is not None:
                 return restored
     except (NotReusable, Exception):  # the ordinary rendering reports a fault, if it meets it
         return None
@@ -122,9 +143,10 @@ def _reused(
         if result is None and isinstance(error, RunawayError):
             raise  # it would only take as long again
         kept = None  # noted too, so that the next run does not try in vain
-    if not ctx.secrets.found_in(repr(list(isolation.read))):
-        inputs = store.digest(start, *isolation.read.values())
-        store.put(place, Entry(tuple(isolation.read), inputs, kept))
+    with contextlib.suppress(OSError, LocalsaltError):  # a state may have removed a pillar file
+        if isolation.may_store_questions(own_text):
+            inputs = store.digest(start, *isolation.read.values())
+            store.put(place, Entry(tuple(isolation.read), inputs, kept))
     return result
 
 

@@ -8,6 +8,7 @@ as unsafe.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import Any, TypeVar, cast
 
@@ -20,11 +21,12 @@ from localsalt.fileserver.snapshot import SourceFile
 from localsalt.render.caches import BY_CONTENT
 from localsalt.render.filters import is_pure_filter
 from localsalt.render.reuse import reads
-from localsalt.render.reuse.blanking import blanked
+from localsalt.render.reuse.blanking import blanked, plain_text_of
 from localsalt.render.reuse.reads import NotReusable, Question, give_up
 from localsalt.render.reuse.store import packed
 
 T = TypeVar("T")
+_OUR_OWN_KEYS = "master os_family"  # which functions ask for, though no template names them
 
 
 class Isolation:
@@ -38,6 +40,7 @@ class Isolation:
         self._real = ctx
         self._blanks = blanks
         self._copies: dict[Question, Any] = {}  # of the values that were handed out
+        self._files: dict[str, SourceFile] = {}
 
     def run(self, render: Callable[[Context], T]) -> T:
         ctx = self._context()
@@ -55,6 +58,34 @@ class Isolation:
     def has_read_secrets(self) -> bool:
         copies = self._copies.items()
         return any(blanked(self._real, *asked, value) != value for asked, value in copies)
+
+    def may_store_questions(self, own_text: Callable[[], str]) -> bool:
+        """Whether no name that was asked for can have been made from a secret.
+
+        A file or a grain that exists has a name of its own. Each word of any other name must stand
+        in open text, such as `own_text`, which gives the rendered file's path and source.
+        """
+        if self._real.secrets.found_in(repr(list(self.read))):
+            return False
+        names = [
+            name
+            for (kind, name), answer in self.read.items()
+            if kind == "pillar" or (kind in ("file", "grain") and not answer)
+        ]
+        words = set(re.findall(r"[^\W_]+", " ".join(map(str, names))))
+        texts = self._open_texts(own_text)
+        while words and (text := next(texts, None)) is not None:
+            words = {word for word in words if word not in text}
+        return not words
+
+    def _open_texts(self, own_text: Callable[[], str]) -> Iterator[str]:
+        real = self._real
+        yield own_text()
+        for path, file in self._files.items():
+            yield f"{path} {file.read().decode(errors='replace')}"
+        grains = [value for (kind, _), value in self._copies.items() if kind == "grain"]
+        yield f"{_OUR_OWN_KEYS} {real.saltenv} {real.config.id} {real.config.given} {grains}"
+        yield plain_text_of(real).text
 
     def _context(self) -> Context:
         real = self._real
@@ -98,6 +129,8 @@ class Isolation:
         identity = reads.identity_of(file)
         if self.read.setdefault(("file", (str(path), str(saltenv))), identity) != identity:
             raise NotReusable
+        if file is not None:
+            self._files[path] = file
         return file
 
 
@@ -154,6 +187,11 @@ class _Keys(Mapping[str, Any]):
     def __init__(self, kind: str, value_of: Callable[[str, Any], Any]) -> None:
         self._kind = kind
         self._value_of = value_of
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """The real pillar is a `dict`, and some functions quietly pass over what is not one."""
+        return dict if self._kind == "pillar" else _Keys
 
     def __getitem__(self, key: str) -> Any:
         value = self._value_of(self._kind, key)
@@ -214,6 +252,9 @@ class _PureFilters(dict[str, Callable[..., Any]]):
         if not is_pure_filter(name):
             raise NotReusable
         return self._usual[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._usual
 
     def get(self, name: str, default: Any = None) -> Any:
         return self[name] if name in self._usual else default

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any, NoReturn
 
-from localsalt.core.context import Context
+from localsalt.core.context import Context, Lazy
 from localsalt.core.registry import Function
 from localsalt.fileserver.snapshot import SourceFile
-from localsalt.render.reuse.store import packed
+from localsalt.render.reuse.store import packed, unpacked
 
 # A kind and a name: ("pillar", key), ("grain", key), ("function", name), ("module", name), or
 # ("file", (path, saltenv)).
@@ -36,9 +36,9 @@ def setting_of(ctx: Context) -> Any:
     return config.given, config.folder, config.id, ctx.saltenv, ctx.test, ctx.sls is None
 
 
-def answers(ctx: Context, questions: Iterable[Question]) -> list[bytes]:
+def answers(ctx: Context, questions: Iterable[Question]) -> dict[Question, bytes]:
     """Today's answers to these questions."""
-    return [answer(ctx, kind, name) for kind, name in questions]
+    return {question: answer(ctx, *question) for question in questions}
 
 
 def answer(ctx: Context, kind: str, name: Any) -> bytes:
@@ -53,6 +53,17 @@ def answer(ctx: Context, kind: str, name: Any) -> bytes:
     if kind == "module":
         return b"there" if ctx.catalog.functions_of(ctx, "modules", name) else b""
     return value_in(ctx.pillar if kind == "pillar" else ctx.grains, name)
+
+
+def as_it_was(ctx: Context, read: Mapping[Question, bytes]) -> Context:
+    """A context whose pillar and grains are these answers, whatever states have done since."""
+
+    def values(wanted: str) -> dict[str, Any]:
+        return {key: unpacked(it) for (kind, key), it in read.items() if kind == wanted and it}
+
+    return ctx._replace(
+        lazy_pillar=Lazy(lambda: values("pillar")), lazy_grains=Lazy(lambda: values("grain"))
+    )
 
 
 def value_in(data: Mapping[Any, Any], key: Any) -> bytes:

@@ -51,7 +51,7 @@ def packed(data: Any) -> bytes:
 
 
 def unpacked(content: bytes) -> Any:
-    """The data that `packed` was given. Only for bytes whose signature has been checked."""
+    """The data that `packed` was given. Only for our own bytes, or signed ones."""
     return loads(content)
 
 

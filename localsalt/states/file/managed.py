@@ -298,7 +298,7 @@ def _rendered(
 
     if engine != "jinja" or not found.url.startswith("salt://"):
         return render(ctx)
-    return reuse.render_content(ctx, path, (found.url, raw, context), render)
+    return reuse.render_content(ctx, path, found.url, raw, context, render)
 
 
 def _template_of(file: SourceFile) -> bytes | None:

@@ -10,7 +10,7 @@ import pytest
 from localsalt.render import jinja
 from localsalt.render.reuse import store
 from tests.support.gitrepo import GitRepo
-from tests.support.keys import age_encrypt, block, new_age_key
+from tests.support.keys import age_encrypt, block, new_age_key, sops_encrypt
 
 SECRET = "correct-horse-battery"
 MAP = """\
@@ -291,6 +291,27 @@ def test_a_message_still_names_the_line(site):
     assert "main.sls:4" in second
 
 
+def test_a_message_names_the_line_after_a_state_has_changed_what_the_file_read(site):
+    sls = """\
+    {% if not grains.get('done') %}
+    done: {grains.present: [value: true]}
+    it: {file.absent: [name: relative]}
+    {% endif %}
+    """
+    for _ in range(2):
+        site.write("etc/grains", "{}")
+        assert "main.sls:3" in site.apply(sls).states["it"]["comment"]
+
+
+@pytest.mark.parametrize(
+    ("expression", "wanted"),
+    [("'json' is filter", "True"), ("salt['pillar.get']('a', pillar, merge=True).c", "2")],
+)
+def test_a_template_cannot_tell_that_it_is_isolated(site, expression, wanted):
+    site.set_pillar("{a: {b: 1}, c: 2}")
+    assert shown(site, expression) == wanted
+
+
 def test_a_secret_is_neither_kept_nor_guessable(site, app, rendered):
     with_secret(site, "app:\n")
     converge(site)
@@ -327,6 +348,56 @@ def test_a_pillar_value_that_no_file_holds_is_not_kept(site):
     assert SECRET.encode() not in cache_file(site).read_bytes()
     site.apply("it: {test.nop: [name: {{ pillar.pin }}]}", "pillar={pin: seven-seven}")
     assert b"seven-seven" not in cache_file(site).read_bytes()
+
+
+@pytest.mark.parametrize(
+    "asking", ["{% include 'keys/' ~ NAME ignore missing %}", "{{ grains.get(NAME, '') }}"]
+)
+def test_a_name_that_is_made_from_a_secret_is_not_kept(site, app, asking):
+    with_secret(site, "app:\n")
+    asking = asking.replace("NAME", "pillar.app.word[::-1]")
+    site.write_state_file("app/conf", asking)
+    site.write_state_file("other.sls", asking)
+    assert site.call("state.apply", "main,other").status == 0
+    assert SECRET[::-1].encode() not in cache_file(site).read_bytes()
+
+
+def test_names_that_are_made_from_open_values_are_kept(site, rendered):
+    site.configure(grains={"role": "till"})
+    site.set_pillar("app: {site: leeds, debug: no, workers: 4, mode: 0640, note: a\n  b}")
+    before = "{% include grains.role ~ '/' ~ pillar.app.site ~ '.yaml' ignore missing %}"
+    for wanted in ({"main.sls"}, set()):
+        shown(site, "[salt['config.get']('absent'), pillar.app]", before)
+        assert rendered() == wanted
+
+
+@pytest.mark.parametrize("made", ["opened.flag", "opened.number + 1"])
+def test_a_boolean_or_small_number_that_is_made_from_a_secret_is_not_kept(site, made):
+    key = site.top / "key"
+    site.write("pillar/s.yaml", sops_encrypt("{flag: true, number: 7}", new_age_key(key)))
+    site.configure(localsalt={"age_identity": str(key)})
+    values = f"made: {{{{ {made} }}}}\nothers: [true, 8]"
+    site.set_pillar("{% import_yaml 's.yaml' as opened %}\n" + values)
+    assert shown(site, "pillar.made") in ("True", "8")
+    assert b"show_notification" not in cache_file(site).read_bytes()
+
+
+def test_a_password_in_a_url_is_not_kept(site):
+    site.configure(mirror=f"https://shop:{SECRET}@mirror.test/")
+    shown(site, "opts.mirror")
+    assert SECRET.encode() not in cache_file(site).read_bytes()
+
+
+def test_a_state_may_remove_a_pillar_file(site):
+    site.set_pillar("word: hello")
+    site.write_state_file("conf", "{{ pillar[key] }}")
+    sls = f"""
+    {site.top}/pillar/data.sls: file.absent
+    {site.work}/conf:
+      file.managed: [source: 'salt://conf', template: jinja, context: {{key: word}}]
+    """
+    assert site.apply(sls).status == 0
+    assert (site.work / "conf").read_text() == "hello"
 
 
 @pytest.mark.parametrize("fault", ["cut", "edited", "foreign", "rebooted", "open key"])
