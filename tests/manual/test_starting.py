@@ -123,6 +123,15 @@ def test_formulas(laptop):
     assert "Port 2222" in laptop.sh("git add -A; git commit -m Add; localsalt plan HEAD~ HEAD")
 
 
+def test_settings_from_the_pillar(laptop, tmp_path):
+    pillar = Page("docs/config.md", shell=None).block("# pillar/common.sls")
+    (tmp_path / "infra/pillar/common.sls").write_text(pillar)
+    (tmp_path / "infra/states/top.sls").write_text("base: {'*': [localsalt]}")
+    laptop.sh("localsalt formula add localsalt")
+    written = laptop.sh("localsalt render web1.example.org /etc/salt/minion.d/zz-formula.conf")
+    assert "data_budget: 20MB" in written
+
+
 def test_development(checkout, host):
     with Page("docs/development.md", checkout) as page:
         assert " passed" in page.run("make test")
