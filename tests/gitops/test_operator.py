@@ -44,6 +44,16 @@ def test_status_is_a_monitoring_check(edge):
     assert check() == (2, "states that failed in the last run: 1")
 
 
+def test_status_names_failed_states_under_their_own_reason(edge):
+    edge.commit("one", "printer: test.fail_without_changes")
+    edge.apply()
+    edge.site.localsalt("pause", "--reason", "stocktaking")
+    count, state, pause = edge.site.localsalt("status").stdout.splitlines()[1:4]
+    assert count == "  states that failed in the last run: 1"
+    assert state.startswith("    printer (test.fail_without_changes): ")
+    assert pause.startswith("  paused by ")
+
+
 def test_a_host_that_has_stopped_running_is_critical(edge):
     edge.commit("one")
     edge.apply()

@@ -16,6 +16,7 @@ from localsalt.core.errors import UsageError
 from localsalt.core.redact import Secrets
 from localsalt.core.trigger import Trigger
 from localsalt.gitops.fleet.text import visible
+from localsalt.gitops.reasons import Reason
 from localsalt.gitops.records import history as run_history
 from localsalt.gitops.records import job_log
 from localsalt.gitops.records.metrics import as_metrics, write_metrics
@@ -71,9 +72,10 @@ def _status_lines(found: dict[str, Any], style: output.Style) -> Iterator[str]:
     title = f"{found['status'].upper()}: {found['id']}"
     title += " is awaiting rekey" if found["awaiting_rekey"] else ""
     yield style.paint(_COLORS[found["status"]], title)
-    for reason in found["reasons"]:
+    for code, reason in zip(found["reason_codes"], found["reasons"], strict=True):
         yield style.paint(_COLORS[found["status"]], f"  {reason}")
-    yield from _failed_lines(found["failed_states"], style)
+        if code == Reason.STATE_FAILED:
+            yield from _failed_lines(found["failed_states"], style)
     upcoming, subjects = found["next_run"], found["subjects"]
     rows = {
         "Wanted": _revision(found["wanted"], subjects),
