@@ -96,6 +96,7 @@ def _context(runner: JobRunner, line: _Line) -> Context:
 
 def _call(call: Call, options: dict[str, Any], secrets: Secrets, line: _Line) -> dict[str, Any]:
     own = {"localsalt": {"repo": _SOURCE}, "ext_pillar": [{_SOURCE: []}], "file_roots": {}}
+    options = options | {"reuse_rendering": False}  # the states stay in the host's memory
     folder = Config().state_dir if os.geteuid() else DEFAULT_DIR
     runner = JobRunner(Config(options | own, folder), secrets, Trigger.SSH)
     ctx = _context(runner, line)

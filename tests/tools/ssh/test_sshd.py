@@ -156,6 +156,7 @@ def test_a_state_with_a_secret_is_applied_and_an_unreachable_host_stops_no_other
     assert "noise" not in first.output
     assert holders(laptop.host, SECRET) == ["/etc/app.conf"]
     assert holders(laptop.host, OTHERS_SECRET, OTHERS_PLAIN) == []
+    assert laptop.host.run("test", "-e", "/var/cache/localsalt/renderings", check=False).status
     kept = laptop.host.sh(f"ls {CACHE}").split()
     assert sorted(name.partition("-")[0] for name in kept) == ["lock", "runtime", "runtime"]
 
