@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from tests.support.host import wait_for
@@ -273,6 +275,9 @@ def test_logs_gives_the_last_lines_of_one_unit(shared_host):
         return shared_host.salt_call("service.logs", "talker", *args)
 
     wait_for(lambda: "line-5" in logs().stdout)
-    shown = logs("lines=2").stdout
-    assert "line-4" in shown and "line-3" not in shown
+    # systemd's own "Started" may stand before, among or after the unit's lines.
+    heading, *shown = logs("lines=3").stdout.splitlines()
+    numbers = re.findall(r"line-(\d)", "\n".join(shown))
+    assert (heading, len(shown)) == ("local:", 3)
+    assert numbers in (["3", "4", "5"], ["4", "5"])
     assert "lines must be a whole number" in logs("lines=all").output
