@@ -11,7 +11,7 @@ TOO_MUCH = "rendering takes more than 64 MiB of memory"
 FOR_EVER = "{% for _ in range(10**5) %}{% for i in range(10**5) %}"
 END = "{% endfor %}{% endfor %}"
 RUNAWAYS = {
-    "appends": "{% set l = [] %}" + FOR_EVER + "{% do l.append([i] * 20) %}" + END,
+    "appends": "{% set l = [] %}" + FOR_EVER + "{% do l.append(i) %}" + END,
     "prints": FOR_EVER + "# {{ i }}\n" + END,
     "multiplies": "{{ 'x' * 10**11 }}",
     "doubles": "{% set l = [1] %}" + FOR_EVER + "{% do l.extend(l) %}" + END,
