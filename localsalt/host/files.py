@@ -13,7 +13,7 @@ from typing import IO, TYPE_CHECKING
 
 from localsalt.core.errors import HostError
 from localsalt.core.tuples import NamedTuple
-from localsalt.host import tempfiles
+from localsalt.host import tempfiles, write_behind
 from localsalt.host.paths import CHUNK as CHUNK
 from localsalt.host.paths import NO_FOLLOW, closing, open_regular, place
 from localsalt.host.paths import read_chunks as read_chunks
@@ -216,8 +216,7 @@ class _Draft:
         self.stream.close()
 
     def fill(self, chunks: Iterable[bytes]) -> None:
-        self.stream.writelines(chunks)
-        self.stream.flush()
+        write_behind.write_all(self.stream, chunks)
 
     def publish(self, replace: bool = True) -> None:
         folder = self._folder

@@ -15,11 +15,11 @@ import os
 import shutil
 import time
 from collections.abc import Iterator
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from localsalt.core.config import Config
 from localsalt.core.errors import HostError, SourceError
-from localsalt.host import files, traffic
+from localsalt.host import files, traffic, write_behind
 from localsalt.host.downloads import public_url
 from localsalt.host.resuming import Part
 
@@ -37,6 +37,9 @@ class KeptPart(Part):
         self._path = path
         self._is_gone = False
         self._noted_at = time.monotonic()
+        self._written_out = 0
+        self._hash_kind = ""
+        self._hasher: Any = None  # of hashlib, if this process has received every byte
         with contextlib.suppress(OSError, ValueError, TypeError), open(f"{path}.json") as note:
             size, version = json.load(note)
             if 0 <= size <= os.path.getsize(path):
@@ -47,13 +50,34 @@ class KeptPart(Part):
     def restart(self, version: str = "") -> None:
         self._drop_note()  # first, so that it never describes other bytes
         super().restart(version)
+        self._written_out = 0
+        self._hasher = self._new_hasher() if self._hash_kind else None
 
     def append(self, chunk: bytes) -> None:
         super().append(chunk)
+        if self._hasher:
+            self._hasher.update(chunk)
+        if self.size - self._written_out >= write_behind.STEP:
+            # Only the new bytes, so that the others stay in memory for the copy that follows.
+            write_behind.start_writing_out(self.stream, self._written_out)
+            self._written_out = self.size
         if time.monotonic() - self._noted_at > _NOTE_EVERY:
             self._note()
         if time.monotonic() > self.deadline:
             raise SourceError("this run has no more time for it; the next goes on from here")
+
+    def hash_with(self, kind: str) -> None:
+        """Choose the algorithm for `digest`, so that the bytes can be hashed as they arrive."""
+        self._hash_kind = kind
+
+    def digest(self) -> str:
+        """The checksum of the whole part. One that an earlier run began has to be read again."""
+        hasher = self._hasher
+        if hasher is None:
+            hasher = self._new_hasher()
+            for chunk in self.chunks():
+                hasher.update(chunk)
+        return str(hasher.hexdigest())
 
     def move_to(self, path: str) -> None:
         """Make the whole download the file at `path`."""
@@ -73,6 +97,9 @@ class KeptPart(Part):
             if not self._is_gone and self.can_resume and self.size < _room_beside(self._path):
                 return self._note()
         return self.discard()
+
+    def _new_hasher(self) -> Any:
+        return hashlib.new(self._hash_kind, usedforsecurity=False)
 
     def _note(self) -> None:
         self._sync()

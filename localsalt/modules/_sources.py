@@ -259,8 +259,7 @@ def _verify_nearby(
 ) -> None:
     try:
         expected = expected_checksum(ctx, url, how, target)
-        for _ in _verified(url, file.chunks(), expected):
-            pass
+        _require_checksum(url, _checksums.digest_of(file.chunks(), expected.kind), expected)
     except (SourceError, UsageError) as error:
         if how.source_hash_sig or not url.startswith("salt://"):
             raise
@@ -294,16 +293,10 @@ class _MismatchError(SourceError):
     """A source does not have the checksum that `source_hash` gives."""
 
 
-def _verified(url: str, chunks: Iterator[bytes], expected: Checksum) -> Iterator[bytes]:
-    import hashlib
-
-    hasher = hashlib.new(expected.kind, usedforsecurity=False)
-    for chunk in chunks:
-        hasher.update(chunk)
-        yield chunk
-    if hasher.hexdigest() != expected.digest:
+def _require_checksum(url: str, digest: str, expected: Checksum) -> None:
+    if digest != expected.digest:
         raise _MismatchError(
-            f"{without_credentials(url)} has the {expected.kind} checksum {hasher.hexdigest()}, "
+            f"{without_credentials(url)} has the {expected.kind} checksum {digest}, "
             f"but source_hash says {expected.digest}"
         )
 
@@ -391,6 +384,7 @@ def _receive_verified(
     wrong = WrongDownload(ctx.config, url, expected.digest)
     if reason := wrong.reason_to_skip(how.verify_ssl):
         raise _MismatchError(reason)
+    part.hash_with(expected.kind)
     may_start_again = True
     while True:
         with resuming.download(
@@ -398,8 +392,7 @@ def _receive_verified(
         ) as got:
             downloads.require_success(url, got)
         try:
-            for _ in _verified(url, part.chunks(), expected):
-                pass
+            _require_checksum(url, part.digest(), expected)
         except _MismatchError as error:
             size, was_joined = part.size, part.is_joined
             part.restart()

@@ -12,9 +12,10 @@ from types import SimpleNamespace
 import pytest
 
 from localsalt.core.errors import SourceError
-from localsalt.host import traffic, wrong_downloads
+from localsalt.host import files, traffic, write_behind, wrong_downloads
 from localsalt.host.agent_pipe import JOB_VARIABLE
-from localsalt.host.kept_parts import kept_part
+from localsalt.host.kept_parts import KeptPart, kept_part
+from localsalt.host.resuming import Part
 from localsalt.host.wrong_downloads import WrongDownload
 from localsalt.modules._sources import source_text
 from tests.states.file.test_downloads import no_proxy_from_outside, web  # noqa: F401
@@ -92,6 +93,29 @@ def test_a_later_run_goes_on_from_the_kept_part(site, page, checksum):
 def test_two_versions_are_never_joined(site, page, obeys, checksum):
     page.cuts, page.changes, page.obeys = [THIRD], True, obeys
     assert get(site, page, checksum) == NEW
+
+
+@pytest.mark.parametrize(("cuts", "readings"), [([], 0), ([THIRD, THIRD], 0), ([THIRD, None], 1)])
+def test_a_part_is_read_back_only_if_an_earlier_run_began_it(
+    site, page, monkeypatch, cuts, readings
+):
+    def counted(part):
+        read.append(part)
+        yield from Part.chunks(part)
+
+    read, page.cuts = [], list(cuts)
+    monkeypatch.setattr(KeptPart, "chunks", counted)
+    with contextlib.suppress(SourceError):
+        get(site, page, OLD)
+    assert (get(site, page, OLD), len(read)) == (OLD, readings)
+
+
+def test_a_file_that_is_written_out_in_steps_is_whole(site, page, monkeypatch):
+    monkeypatch.setattr(write_behind, "STEP", 1000)
+    page.cuts = [THIRD, THIRD]
+    lines = get(site, page, OLD).encode().splitlines(keepends=True)
+    files.write(str(site.work / "copy"), lines)
+    assert (site.work / "copy").read_text() == OLD
 
 
 def test_nothing_is_joined_or_kept_if_the_version_is_unknown(site, page):
