@@ -17,7 +17,7 @@ import logging
 import os
 import stat
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from localsalt.core.context import Context, Key, Lazy, log
 from localsalt.core.errors import LocalsaltError, Location
@@ -39,40 +39,12 @@ _STORE = Key[Store | None]("the renderings of earlier runs")
 
 def render_sls(ctx: Context, file: SourceFile, path: str, sls: str) -> Document:
     """As `pipeline.render_sls`, for a file of the state tree."""
-
-    def render(ctx: Context) -> Document:
-        return pipeline.render_sls(ctx, file, path, sls)
-
-    def render_anywhere(ctx: Context) -> Document:
-        # `tplpath` names the commit, so a file that reads it could not outlast one.
-        return pipeline.render_sls(ctx, file, path, sls, {"tplpath": Lazy(give_up)})
-
-    def keep(document: Document, isolation: Isolation) -> bytes | None:
-        if document.text is None or ctx.secrets.found_in(document.text):
-            return None
-        if without_credentials(document.text) != document.text:
-            return None
-        if isolation.has_read_secrets:  # as a map file does, which serves templates too
-            without = _isolated(ctx, blanks=True).run(render_anywhere)
-            if without.text != document.text:
-                return None
-        return packed(document.data)
-
-    def restore(kept: bytes, read: dict[Question, bytes]) -> Document:
-        def again() -> Document | None:
-            return _alone(reads.as_it_was(ctx, read), render_anywhere)
-
-        return _Reused(unpacked(kept), file.origin, again)
-
-    def own_text() -> str:
-        return f"{path} {file.read().decode(errors='replace')}"
-
     store = _store_of(ctx)
-    if store is None or not (hasattr(file, "oid") or file.size <= reads.LARGEST_FILE):
-        return _ordinarily(ctx, render)
-    place, given = ("sls", ctx.saltenv, sls), (path, reads.identity_of(file))
-    found = _reused(ctx, store, place, given, own_text, render_anywhere, keep, restore)
-    return found or _ordinarily(ctx, render)
+    if store is not None and not reads.is_too_large(file):
+        place, given = ("sls", ctx.saltenv, sls), (path, reads.identity_of(file))
+        if found := _reused(ctx, store, place, given, _Sls(ctx, file, path, sls)):
+            return found
+    return _ordinarily(ctx, lambda ctx: pipeline.render_sls(ctx, file, path, sls))
 
 
 def render_content(
@@ -90,19 +62,8 @@ def render_content(
     store = _store_of(ctx)
     if store is None:
         return render(ctx)
-
-    def keep(content: bytes, isolation: Isolation) -> bytes:
-        return store.digest(content)
-
-    def restore(digest: bytes, read: dict[Question, bytes]) -> bytes | None:
-        held = _content_of(target)
-        return held if held is not None and store.digest(held) == digest else None
-
-    def own_text() -> str:
-        return f"{url} {template.decode(errors='replace')}"
-
-    given = (url, template, variables)
-    found = _reused(ctx, store, ("file", target), given, own_text, render, keep, restore)
+    content = _Content(store, target, url, template, render)
+    found = _reused(ctx, store, ("file", target), (url, template, variables), content)
     return _ordinarily(ctx, render) if found is None else found
 
 
@@ -112,15 +73,83 @@ def save(ctx: Context) -> None:
         store.save()
 
 
+class _Rendering(Protocol[T]):
+    """One kind of thing that can be rendered, kept, and restored by a later run."""
+
+    def render(self, ctx: Context) -> T:
+        """Render it afresh."""
+
+    def keep(self, result: T, isolation: Isolation) -> bytes | None:
+        """What to store of the result; None if nothing may be stored."""
+
+    def restore(self, kept: bytes, read: dict[Question, bytes]) -> T | None:
+        """The result, from what was stored; None if it must be rendered after all."""
+
+    def own_text(self) -> str:
+        """Its name and its template, which are no secret."""
+
+
+class _Sls:
+    """An SLS file, of which the data is kept."""
+
+    def __init__(self, ctx: Context, file: SourceFile, path: str, sls: str) -> None:
+        self._ctx, self._file, self._path, self._sls = ctx, file, path, sls
+
+    def render(self, ctx: Context) -> Document:
+        # `tplpath` names the commit, so a file that reads it could not outlast one.
+        variables = {"tplpath": Lazy(give_up)}
+        return pipeline.render_sls(ctx, self._file, self._path, self._sls, variables)
+
+    def keep(self, result: Document, isolation: Isolation) -> bytes | None:
+        text = result.text
+        if text is None or self._ctx.secrets.found_in(text) or without_credentials(text) != text:
+            return None
+        if isolation.has_read_secrets:  # as a map file does, which serves templates too
+            without = _isolated(self._ctx, blanks=True).run(self.render)
+            if without.text != text:
+                return None
+        return packed(result.data)
+
+    def restore(self, kept: bytes, read: dict[Question, bytes]) -> Document:
+        def again() -> Document | None:
+            return _alone(reads.as_it_was(self._ctx, read), self.render)
+
+        return _Reused(unpacked(kept), self._file.origin, again)
+
+    def own_text(self) -> str:
+        return f"{self._path} {self._file.read().decode(errors='replace')}"
+
+
+class _Content:
+    """The content of a managed file, of which only a digest is kept."""
+
+    def __init__(
+        self,
+        store: Store,
+        target: str,
+        url: str,
+        template: bytes,
+        render: Callable[[Context], bytes],
+    ) -> None:
+        self._store, self._target, self._url, self._template = store, target, url, template
+        self._render = render
+
+    def render(self, ctx: Context) -> bytes:
+        return self._render(ctx)
+
+    def keep(self, result: bytes, isolation: Isolation) -> bytes:
+        return self._store.digest(result)
+
+    def restore(self, kept: bytes, read: dict[Question, bytes]) -> bytes | None:
+        held = _content_of(self._target)
+        return held if held is not None and self._store.digest(held) == kept else None
+
+    def own_text(self) -> str:
+        return f"{self._url} {self._template.decode(errors='replace')}"
+
+
 def _reused(
-    ctx: Context,
-    store: Store,
-    place: tuple[str, ...],
-    given: Any,
-    own_text: Callable[[], str],
-    render: Callable[[Context], T],
-    keep: Callable[[T, Isolation], bytes | None],
-    restore: Callable[[bytes, dict[Question, bytes]], T | None],
+    ctx: Context, store: Store, place: tuple[str, ...], given: Any, rendering: _Rendering[T]
 ) -> T | None:
     """The kept result, or else one that is rendered in isolation and kept. None if it cannot be."""
     try:
@@ -130,21 +159,21 @@ def _reused(
         if entry and entry.inputs == store.digest(start, *read.values()):
             if entry.result is None:
                 return None
-            if (restored := restore(entry.result, read)) is not None:
+            if (restored := rendering.restore(entry.result, read)) is not None:
                 return restored
     except (NotReusable, Exception):  # the ordinary rendering reports a fault, if it meets it
         return None
 
     isolation, result = _isolated(ctx), None
     try:
-        result = isolation.run(render)
-        kept = keep(result, isolation)
+        result = isolation.run(rendering.render)
+        kept = rendering.keep(result, isolation)
     except (NotReusable, Exception) as error:
         if result is None and isinstance(error, RunawayError):
             raise  # it would only take as long again
         kept = None  # noted too, so that the next run does not try in vain
     with contextlib.suppress(OSError, LocalsaltError):  # a state may have removed a pillar file
-        if isolation.may_store_questions(own_text):
+        if isolation.may_store_questions(rendering.own_text):
             inputs = store.digest(start, *isolation.read.values())
             store.put(place, Entry(tuple(isolation.read), inputs, kept))
     return result

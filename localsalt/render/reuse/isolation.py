@@ -122,9 +122,9 @@ class Isolation:
 
     def _find(self, path: str, saltenv: str) -> SourceFile | None:
         file = self._real.files.find(path, saltenv)
-        if file is not None and not hasattr(file, "oid"):  # in a folder it could change any moment
-            if file.size > reads.LARGEST_FILE:
-                raise NotReusable
+        if file is not None and reads.is_too_large(file):
+            raise NotReusable
+        if file is not None and not reads.blob_id(file):
             file = _FileAsRead(file.origin, file.mode, file.read())
         identity = reads.identity_of(file)
         if self.read.setdefault(("file", (str(path), str(saltenv))), identity) != identity:

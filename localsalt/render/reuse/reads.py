@@ -70,13 +70,23 @@ def value_in(data: Mapping[Any, Any], key: Any) -> bytes:
     return packed(data[key]) if key in data else b""
 
 
+def blob_id(file: SourceFile) -> str | None:
+    """The id of a file that is in Git. Any other can change at any moment."""
+    return getattr(file, "oid", None)
+
+
+def is_too_large(file: SourceFile) -> bool:
+    """Whether a file could be known again only by more content than is worth reading."""
+    return not blob_id(file) and file.size > LARGEST_FILE
+
+
 def identity_of(file: SourceFile | None) -> bytes:
     """A file's mode, with the id of its Git blob or else its whole content."""
     if file is None:
         return b""
-    if oid := getattr(file, "oid", None):
+    if oid := blob_id(file):
         return f"{file.mode} blob {oid}".encode()
-    if file.size > LARGEST_FILE:
+    if is_too_large(file):
         raise NotReusable
     return b"%d file %b" % (file.mode, file.read())
 
