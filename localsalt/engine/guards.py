@@ -10,13 +10,13 @@ from localsalt.core.data import as_list, traverse
 from localsalt.core.errors import HostError
 from localsalt.engine import slots
 from localsalt.engine.chunks import Chunk
-from localsalt.engine.keywords import GUARD_OPTIONS
+from localsalt.engine.keywords import GUARD_OPTIONS, GUARDS
 
 
 def reason_to_skip(ctx: Context, chunk: Chunk) -> str | None:
     """The comment of a state that `onlyif`, `unless` or `creates` skips; None if it runs."""
     arguments = chunk.arguments
-    if arguments.keys().isdisjoint(("onlyif", "unless", "creates")):
+    if arguments.keys().isdisjoint(GUARDS):
         return None
     if any(
         _holds(ctx, chunk, "onlyif", test) is False for test in as_list(arguments.get("onlyif"))

@@ -16,6 +16,7 @@ from localsalt.core.state_tag import make_tag
 from localsalt.core.traits import InImage
 from localsalt.engine.chunks import Chunk
 from localsalt.engine.graph import Graph, Step, split_target
+from localsalt.engine.keywords import GUARDS
 from localsalt.engine.requisites import Readiness, Result, changed, judge, sets_off
 from localsalt.engine.state import new_result, run_chunk
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
     from localsalt.engine.deferral import Deferrals
     from localsalt.engine.parallel import Background
 
-_GUARDS = ("unless", "onlyif", "creates")
 _LONGEST_SUFFIX = 900  # a name may be a whole script, and a tag is bounded
 log = logging.getLogger("localsalt")
 
@@ -155,7 +155,7 @@ class Runner:
         replay, result = self._ctx.run.replay, self._results[chunk.tag]
         if not (replay and result["result"] and result.get("changes")):
             return
-        is_guarded = any(chunk.arguments.get(guard) for guard in _GUARDS)
+        is_guarded = any(chunk.arguments.get(guard) for guard in GUARDS)
         traits = self._ctx.lookup("states", chunk.function).traits
         if traits.in_image is InImage.COMMAND and not is_guarded:
             replay.note_finished(chunk.tag)
