@@ -1,10 +1,14 @@
 """Templates that take memory without end."""
 
+import os
 import resource
+import subprocess
+import sys
 
 import pytest
 
 from localsalt.render import runaways
+from tests.support.target import Result
 
 TOO_MUCH = "rendering takes more than 64 MiB of memory"
 # Jinja's sandbox refuses one range of that size.
@@ -19,11 +23,28 @@ RUNAWAYS = {
     "python": "#!py\ndef run():\n    l = []\n    for i in range(10**10):\n        l.append(i)",
     "after a call": "#!py\nimport os\ndef run():\n    os.system('true')\n    return b'x' * 2**30",
 }
+SMALL_BOUND = 64 << 20
+WITH_A_SMALL_BOUND = f"""
+from localsalt import cli
+from localsalt.render import runaways
+runaways.MAX_RENDER_MEMORY = {SMALL_BOUND}
+cli.main()
+"""
 
 
 @pytest.fixture
-def small_bound(monkeypatch):
-    monkeypatch.setattr(runaways, "MAX_RENDER_MEMORY", 64 << 20)
+def small_bound(site, monkeypatch):
+    """Runs `localsalt` as a new process, as a host does.
+
+    A fork would run out of memory in pytest's own hooks too, and in the gaps of its heap.
+    """
+
+    def localsalt(*args):
+        argv = [sys.executable, "-c", WITH_A_SMALL_BOUND, "-c", site.etc, *args]
+        done = subprocess.run(argv, env=os.environ | site.env, capture_output=True, text=True)
+        return Result(done.returncode, done.stdout, done.stderr)
+
+    monkeypatch.setattr(site, "localsalt", localsalt)
 
 
 @pytest.mark.parametrize("kind", RUNAWAYS)
@@ -74,7 +95,8 @@ def run():
     assert (follower.work / "limits").read_text().split() == ["unlimited"] * 6
 
 
-def test_ten_thousand_states_in_one_file_need_an_eighth_of_the_bound(site, small_bound):
+def test_ten_thousand_states_in_one_file_need_an_eighth_of_the_bound(site, monkeypatch):
+    monkeypatch.setattr(runaways, "MAX_RENDER_MEMORY", SMALL_BOUND)
     state = "/f{{ i }}: {file.managed: [contents: c{{ i }}, mode: '0644', user: root]}"
     site.write_state_file("big.sls", f"{{% for i in range(10000) %}}\n{state}\n{{% endfor %}}")
     assert len(site.function("state.show_sls", "big")) == 10_000
