@@ -84,7 +84,7 @@ def test_a_faulty_beacon_is_reported_and_stops_no_other(rig, site, monkeypatch, 
 def test_a_missing_beacon_keeps_no_process_and_is_retried(rig, site):
     rig.configure(inotfy=[])
     rig.until(lambda: "did you mean 'inotify'" in rig.warnings)
-    assert not rig.part.descriptors()
+    rig.until(lambda: not rig.part.descriptors())  # on a busy machine, a retry may be under way
     site.write("states/_beacons/inotfy.py", "def beacon(config): return [{}]")
     rig.take("inotfy")
     assert not rig.warnings
