@@ -365,6 +365,7 @@ class PowerCuts:
         self._wait_for_moment(aim, step, delay)
         machine.cut_power()
 
+        machine.replay_journal()
         machine.power_on()
         self._check_records()
         phase = self._phase()

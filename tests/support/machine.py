@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from tests.support import guest_driver
+from tests.support.needs import need_program
 from tests.support.qemu import bootstrap, console_of, make_disk, qemu_command
 from tests.support.target import BIN
 
@@ -133,6 +134,14 @@ class Machine:
             self._qemu.wait()
             self._port.close()
             self._qemu = None
+
+    def replay_journal(self):
+        """Replay ext4's journal and check nothing else, as an initrd's fsck does first.
+
+        On a busy machine, QEMU's NVMe disk has timed out in the kernel's own replay.
+        """
+        argv = [need_program("e2fsck"), "-p", "-E", "journal_only", self._disk]
+        subprocess.run(argv, check=True)
 
     def push(self, files):
         commit = self.repo.commit(files)
