@@ -36,7 +36,8 @@ cli.main()
 def small_bound(site, monkeypatch):
     """Runs `localsalt` as a new process, as a host does.
 
-    A fork would run out of memory in pytest's own hooks too, and in the gaps of its heap.
+    Python 3.11 frees a function too soon if memory runs out just as its stack of frames must grow.
+    In a fork, whether it must depends on how deep pytest's own calls happen to be.
     """
 
     def localsalt(*args):
