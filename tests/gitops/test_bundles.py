@@ -259,10 +259,15 @@ def test_a_file_that_is_damaged_or_foreign_changes_nothing(cut_off):
         assert_refused(edge, edge.site.write("file", content), "cut short or altered")
 
 
+def without_objects(pack):
+    """Zeros in place of every object. Which one a pack ends with differs from run to run."""
+    return pack[:12] + bytes(len(pack) - 32) + pack[-20:]
+
+
 @pytest.mark.parametrize(
     ("suffix", "change", "cause"),
     [
-        (".pack", lambda data: data[:-60] + bytes(40) + data[-20:], "or they are altered"),
+        (".pack", without_objects, "or they are altered"),
         (".idx", lambda data: b"", "lacks files of its commits"),
         (".json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "its format is 2"),
         (".json", lambda data: data.replace(b"commits", b"other"), "cannot be read"),
