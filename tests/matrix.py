@@ -4,6 +4,7 @@ A cell is a version of Python from conda-forge, with the libraries of constraint
 `floors` is the oldest Python, with the oldest version of each library that pyproject.toml admits.
 """
 
+import os
 import re
 import subprocess
 import sys
@@ -15,6 +16,7 @@ from tests.support.target import REPO
 PYTHONS = ["3.11", "3.12", "3.13", "3.14"]
 CELLS = [*PYTHONS, "floors"]
 TEST_TOOLS = ["build", "hypothesis", "pytest", "pytest-xdist"]
+PYTEST_FLAGS = ["-q", f"-n{os.cpu_count() + 1}", "--dist=loadgroup"]  # as for `make test`
 # Each library has a user among these, as do forks, signals, pickles and the agent's children.
 SAMPLE = [
     "tests/agent/test_supervisor.py",
@@ -22,6 +24,7 @@ SAMPLE = [
     "tests/bus/test_tcp.py",
     "tests/cli/test_apply.py",
     "tests/cli/test_table.py",
+    "tests/core/test_reference_pages.py",
     "tests/core/test_yaml.py",
     "tests/engine/compat/test_user_code.py",
     "tests/engine/schedule/test_timing.py",
@@ -83,7 +86,7 @@ def main(words):
     arguments = [word for word in words if word not in CELLS]
     if not any(word.startswith("tests") for word in arguments):
         arguments += SAMPLE
-    failed = [cell for cell in cells if not passes(cell, ["-q", *arguments])]
+    failed = [cell for cell in cells if not passes(cell, [*PYTEST_FLAGS, *arguments])]
     print(f"Failed: {', '.join(failed)}" if failed else f"Passed: {', '.join(cells)}")
     return 1 if failed else 0
 
