@@ -259,32 +259,58 @@ def test_a_file_that_is_damaged_or_foreign_changes_nothing(cut_off):
         assert_refused(edge, edge.site.write("file", content), "cut short or altered")
 
 
-def without_objects(pack):
-    """Zeros in place of every object. Which one a pack ends with differs from run to run."""
-    return pack[:12] + bytes(len(pack) - 32) + pack[-20:]
-
-
-@pytest.mark.parametrize(
-    ("suffix", "change", "cause"),
-    [
-        (".pack", without_objects, "or they are altered"),
-        (".idx", lambda data: b"", "lacks files of its commits"),
-        (".json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "its format is 2"),
-        (".json", lambda data: data.replace(b"commits", b"other"), "cannot be read"),
-    ],
-)
-def test_a_new_checksum_does_not_make_an_altered_bundle_pass(cut_off, suffix, change, cause):
-    edge = cut_off
-    edge.commit("two")
+def altered(edge, original, suffix, change):
+    """A copy of a bundle with one member changed, and a checksum to match."""
     file = edge.site.top / "altered"
-    with zipfile.ZipFile(bundle(edge)) as source, zipfile.ZipFile(file, "w") as target:
+    with zipfile.ZipFile(original) as source, zipfile.ZipFile(file, "w") as target:
         target.comment = bytes(64)
         for name in source.namelist():
             data = source.read(name)
             target.writestr(name, change(data) if name.endswith(suffix) else data)
     body = file.read_bytes()[:-64]
     file.write_bytes(body + hashlib.sha256(body).hexdigest().encode())
-    assert_refused(edge, file, cause)
+    return file
+
+
+@pytest.mark.parametrize(
+    ("suffix", "change", "cause"),
+    [
+        (".idx", lambda data: b"", "lacks files of its commits"),
+        (".json", lambda data: data.replace(b'"format": 1', b'"format": 2'), "its format is 2"),
+        (".json", lambda data: data.replace(b"commits", b"other"), "cannot be read"),
+    ],
+)
+def test_a_new_checksum_does_not_make_an_altered_bundle_pass(cut_off, suffix, change, cause):
+    cut_off.commit("two")
+    assert_refused(cut_off, altered(cut_off, bundle(cut_off), suffix, change), cause)
+
+
+def places_in_pack(edge, file):
+    """The start and end of each object in a bundle's pack, by its id."""
+    with zipfile.ZipFile(file) as archive:
+        archive.extractall(folder := edge.site.top / "unpacked")
+    (index,) = folder.rglob("*.idx")
+    rows = (line.split() for line in edge.repo.git("verify-pack", "-v", index).splitlines())
+    return {row[0]: (int(row[4]), int(row[4]) + int(row[3])) for row in rows if len(row[0]) == 40}
+
+
+def zeroing(start, end):
+    return lambda pack: pack[:start] + bytes(end - start) + pack[end:]
+
+
+def test_damage_to_any_one_object_of_the_commit_is_refused(cut_off):
+    edge = cut_off
+    between = edge.commit("never applied")
+    edge.commit("two")
+    places = places_in_pack(edge, whole := bundle(edge))
+    needed = edge.repo.git("rev-list", "--objects", "--no-object-names", "-1", "HEAD").split()
+    assert places.keys() - set(needed) == {edge.first, between}
+    for oid in needed:
+        assert_refused(edge, altered(edge, whole, ".pack", zeroing(*places[oid])), "are altered")
+    assert_refused(edge, altered(edge, whole, ".pack", zeroing(*places[between])), "damaged")
+    # The host follows the history back as far as its own commit, which it need not read.
+    file = altered(edge, whole, ".pack", zeroing(*places[edge.first]))
+    assert edge.outcome(str(file)) == (0, "two")
 
 
 @pytest.mark.parametrize("host", ["cut_off", "unconfigured"])
