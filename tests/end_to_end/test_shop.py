@@ -78,12 +78,6 @@ class Shop(Machine):
     hardware = ("-nodefaults", "-m", "1500")
     kernel_options = ()
 
-    def out(self, command):
-        """What a command prints. It must succeed."""
-        said, _, status = self.sh(f"{command}; printf '\\n%s' $?").rpartition("\n")
-        assert status == "0", f"{command}: {said}"
-        return said.strip()
-
     def works(self, command):
         return self.sh(f"({command}) >/dev/null 2>&1; echo $?") == "0\n"
 

@@ -17,6 +17,7 @@ MANAGED = "/srv/shop"
 STATE = "/var/lib/localsalt"
 PATIENCE = 900  # seconds, for any one thing that a test waits for
 _REMOTE = "/run/infra.git"  # in memory and sent at each boot, so no power cut can harm it
+CONFIG = json.dumps({"localsalt": {"repo": f"file://{_REMOTE}", "poll": 2, "splay": 0}})
 _DRIVER_UNIT = f"""\
 [Unit]
 Before=localsalt.service localsalt-confirm.service
@@ -62,8 +63,7 @@ def make_image(root, disk, repo):
 def _bake(root, repo):
     bootstrap(root)
     subprocess.run([BIN / "localsalt", "bake", root, repo.url, "--enroll"], check=True)
-    settings = {"repo": f"file://{_REMOTE}", "poll": 2, "splay": 0}
-    (root / "etc/salt/minion.d/localsalt.conf").write_text(json.dumps({"localsalt": settings}))
+    (root / "etc/salt/minion.d/localsalt.conf").write_text(CONFIG)
     add_driver(root)
     for path in list((root / "lib/systemd/system").rglob("*")):
         if (path.is_symlink() or path.is_file()) and path.name not in _KEPT_UNITS.split():
@@ -107,16 +107,18 @@ class Machine:
         """Of all boots. It has the journal, and so the agent's log."""
         return console_of(self._disk).read_text(errors="replace")
 
+    def command(self, port):
+        """The command that starts QEMU, with the driver's port behind `port`."""
+        options = [*_KERNEL_OPTIONS.split(), *self.kernel_options]
+        return qemu_command(self._root, self._disk, port, False, options)
+
     def power_on(self):
         """Boot, up to the moment before the agent starts."""
         self._port, theirs = socket.socketpair()
         self._unread, self._sent = b"", set()
         with theirs:
-            port = f"socket,fd={theirs.fileno()}"
-            options = [*_KERNEL_OPTIONS.split(), *self.kernel_options]
-            argv = qemu_command(self._root, self._disk, port, False, options)
             self._qemu = subprocess.Popen(
-                [*argv, *_OWN_CLOCK, *self.hardware],
+                [*self.command(f"socket,fd={theirs.fileno()}"), *_OWN_CLOCK, *self.hardware],
                 stdin=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],
                 start_new_session=True,
@@ -157,6 +159,12 @@ class Machine:
 
     def sh(self, command):
         return self._ask("sh", command)
+
+    def out(self, command):
+        """What a command prints. It must succeed."""
+        said, _, status = self.sh(f"{command}; printf '\\n%s' $?").rpartition("\n")
+        assert status == "0", f"{command}: {said}"
+        return said.strip()
 
     def changes(self, seconds=PATIENCE):
         """The name of each file that changes in `MANAGED` or `STATE`. Raises `TimeoutError`."""

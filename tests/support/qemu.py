@@ -8,6 +8,8 @@ from pathlib import Path
 
 from tests.support.needs import need_program
 
+_VIRTIO = ["-device", "virtio-blk-pci,drive=disk"]
+
 
 def bootstrap(root):
     """Make a Debian 12 root with systemd and a kernel. It needs a Debian mirror."""
@@ -50,17 +52,26 @@ def qemu_command(root, disk, second_port, initrd=True, kernel_options=()):
     built into the kernel.
     """
     (kernel,), (ramdisk,) = root.glob("boot/vmlinuz-*"), root.glob("boot/initrd.img-*")
-    argv = [need_program("qemu-system-x86_64"), "-accel", "tcg", "-nic", "none", "-m", "768"]
-    argv += ["-display", "none", "-no-reboot", "-kernel", kernel]
-    argv += ["-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe"]
+    argv = [*_without_a_controller(disk, second_port), "-kernel", kernel]
     if initrd:
         device = "/dev/vda"
-        argv += ["-initrd", ramdisk, "-device", "virtio-blk-pci,drive=disk"]
+        argv += ["-initrd", ramdisk, *_VIRTIO]
     else:
         device = "/dev/nvme0n1"
         argv += ["-device", "nvme,drive=disk,serial=root"]
     options = [f"root={device}", "rootwait", "rw", "console=ttyS0", "panic=1", *kernel_options]
-    argv += ["-append", " ".join(options)]
+    return [*argv, "-append", " ".join(options)]
+
+
+def bios_command(disk, second_port):
+    """As `qemu_command`, but the disk's own boot loader chooses the kernel and its options."""
+    return [*_without_a_controller(disk, second_port), *_VIRTIO]
+
+
+def _without_a_controller(disk, second_port):
+    argv = [need_program("qemu-system-x86_64"), "-accel", "tcg", "-nic", "none", "-m", "768"]
+    argv += ["-display", "none", "-no-reboot"]
+    argv += ["-drive", f"file={disk},format=raw,if=none,id=disk,cache=unsafe"]
     argv += ["-chardev", f"file,id=console,append=on,path={console_of(disk)}"]
     argv += ["-chardev", f"{second_port},id=second"]
     return [*argv, "-serial", "chardev:console", "-serial", "chardev:second"]
