@@ -43,6 +43,7 @@ SAMPLE = [
     "tests/render/test_whole_trees.py",
     "tests/secrets/test_reading.py",
     "tests/states/test_x509.py",
+    "tests/tools/bake/test_enrolling.py",
 ]
 
 

@@ -29,18 +29,24 @@ _VITAL = (
 )
 
 
+def import_vital() -> None:
+    """Import all that a host needs to take a commit. Raises whatever an import raises."""
+    from localsalt.fileserver.git.library import load_pygit2
+
+    load_pygit2()  # a plain import fails on a host that has no CA certificates
+    for name in _VITAL:
+        import_module(name)
+
+
 def main(config_dir: str | None = None) -> int:
     """Import what is vital and load the config. Prints the version, or else what is wrong."""
     from localsalt import __version__
     from localsalt.agent.setup import checked
     from localsalt.core.config.load import load_config
     from localsalt.core.errors import describe
-    from localsalt.fileserver.git.library import load_pygit2
 
     try:
-        load_pygit2()  # a plain import fails on a host that has no CA certificates
-        for name in _VITAL:
-            import_module(name)
+        import_vital()
         checked(load_config(config_dir))
     except Exception as error:
         print(describe(error))

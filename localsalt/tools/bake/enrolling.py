@@ -119,12 +119,11 @@ class Enrolling:
         return bare
 
     def _install_program(self, ctx: Context) -> Iterator[str]:
-        preamble = ""
+        launcher = ""  # of a Python that had to be copied
         tree = runtime.read(_STAGED_TREE)
         assert tree
         if not (tree.has_python or interpreter.is_in_image() or interpreter.install_package(ctx)):
             launcher = interpreter.copy(self._python, f"{HOME}/python")
-            preamble = f"export LOCALSALT_PYTHON={shlex.quote(launcher)}\n"
             yield f"Copied this machine's Python to {HOME}/python; no package manager updates it"
         _replace(_STAGED_TREE, f"{HOME}/versions/{tree.id}")
         files.symlink(f"{HOME}/current", f"versions/{tree.id}")
@@ -132,11 +131,14 @@ class Enrolling:
         for command in runtime.COMMANDS:
             path, target = f"{os.path.dirname(PROGRAM)}/{command}", f"{HOME}/current/bin/{command}"
             files.remove(path)
-            if preamble:
-                script = f'#!/bin/sh\n{preamble}exec {target} "$@"\n'
+            if launcher:
+                choice = f"export LOCALSALT_PYTHON={shlex.quote(launcher)}"
+                script = f'#!/bin/sh\n{choice}\nexec {target} "$@"\n'
                 files.write(path, script, files.Attributes(mode=0o755))
             else:
                 files.symlink(path, target)
+        env = {"LOCALSALT_PYTHON": launcher} if launcher else {}
+        interpreter.require_whole(f"{HOME}/current/bin/localsalt-python", env)
         yield f"Installed {commands.check([PROGRAM, '--version']).strip()} in {HOME}"
 
 

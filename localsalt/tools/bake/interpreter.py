@@ -8,10 +8,11 @@ import shlex
 import shutil
 import sys
 import sysconfig
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from localsalt.core.context import Context
-from localsalt.core.errors import LocalsaltError
+from localsalt.core.errors import HostError, LocalsaltError
 from localsalt.host import commands, files
 from localsalt.tools.bake import enter_root
 
@@ -65,7 +66,7 @@ def copy(python: Ours, folder: str) -> str:
     )
     for path in python.libraries:
         shutil.copy(enter_root.inside(path), f"{folder}/lib/{os.path.basename(path)}")
-    _link_short_names(f"{folder}/lib", python.libraries)
+    _copy_links(f"{folder}/lib", python.libraries)
     files.make_folders(f"{folder}/bin")
     shutil.copy(enter_root.inside(python.program), f"{folder}/bin/program")
     loader = next(name for name in os.listdir(f"{folder}/lib") if name.startswith("ld-"))
@@ -76,10 +77,23 @@ def copy(python: Ours, folder: str) -> str:
     return launcher
 
 
-def _link_short_names(folder: str, libraries: list[str]) -> None:
-    """A program asks for libz.so.1, and the file is libz.so.1.2.13."""
-    for name in map(os.path.basename, libraries):
-        short = name
-        while not (short := short.rpartition(".")[0]).endswith(".so") and ".so." in short:
-            if not os.path.lexists(f"{folder}/{short}"):
-                os.symlink(name, f"{folder}/{short}")
+def require_whole(python: str, env: Mapping[str, str]) -> None:
+    """Raises unless the tree's launcher `python` can import all that a clone needs to converge."""
+    script = "from localsalt.agent.selfcheck import import_vital; import_vital()"
+    done = commands.run([python, "-c", script], env=env)
+    if done.retcode:
+        cause = done.stderr.strip().rpartition("\n")[2]
+        raise HostError(
+            f"localsalt cannot run on the image's {_NAME}: {cause}; install all of that Python "
+            "in the image, or bake with localsalt's package, which brings its own"
+        )
+
+
+def _copy_links(folder: str, libraries: list[str]) -> None:
+    """A program asks for libsqlite3.so.0, which is a link to a file such as libsqlite3.so.3.54."""
+    copied = set(map(os.path.basename, libraries))
+    for source in set(map(os.path.dirname, libraries)):
+        for entry in os.scandir(enter_root.inside(source)):
+            target = os.path.basename(os.path.realpath(entry))
+            if target in copied and not os.path.lexists(f"{folder}/{entry.name}"):
+                os.symlink(target, f"{folder}/{entry.name}")

@@ -106,6 +106,13 @@ def test_clones_converge_offline_with_identities_of_their_own(bakery, tmp_path):
     assert "from the cache" in json.loads(second.split("\n", 3)[3])["summary"]
 
 
+def test_an_image_whose_python_lacks_a_library_is_refused(bakery):
+    bakery.states("a: test.nop")
+    bakery.inside("rm /usr/lib/*/libsqlite3*")
+    error = bakery.bake("--enroll", status=1)["error"]
+    assert "cannot run on the image's python3" in error and "libsqlite3.so.0" in error
+
+
 @pytest.mark.release
 def test_a_key_that_lies_in_the_folder_is_not_copied_with_it(bakery, tmp_path):
     secret = block("token", age_encrypt("hunter2hunter2", new_age_key(tmp_path / "key")))

@@ -5,9 +5,10 @@ import pytest
 from localsalt.core.config import Config
 from localsalt.core.errors import HostError, UsageError
 from localsalt.host import build_overrides
-from localsalt.tools.bake import attaching, enrolling
+from localsalt.tools.bake import attaching, enrolling, enter_root, interpreter
 from localsalt.tools.bake.options import Options, config_for
 from localsalt.tools.bake.root import resolve
+from tests.support.disk_images import write_files
 
 
 def test_links_never_lead_out_of_the_root(tmp_path):
@@ -87,3 +88,20 @@ def test_a_folder_is_not_copied_into_the_image_that_it_holds(tmp_path):
         (tmp_path / name).touch()
     enrolling._replace(str(tmp_path), f"{tmp_path}/root/srv/copy", [os.stat(tmp_path / "root")])
     assert os.listdir(tmp_path / "root/srv/copy") == ["top.sls"]
+
+
+def test_a_copied_python_has_each_name_of_its_libraries(tmp_path, monkeypatch):
+    monkeypatch.setattr(enter_root, "inside", str)
+    asked = {"libz.so.1": "libz.so.1.2.13", "libsqlite3.so.0": "libsqlite3.so.3.54.1"}
+    libraries = ["ld-linux.so.2", *asked.values()]
+    names = [*libraries, "python", "std/os.py"]
+    source = write_files(tmp_path / "ours", {name: name for name in names})
+    for name, target in (asked | {"libunused.so.1": "python"}).items():
+        (source / name).symlink_to(target)
+    paths = [f"{source}/{name}" for name in libraries]
+    ours = interpreter.Ours(f"{source}/python", f"{source}/std", paths)
+
+    interpreter.copy(ours, f"{tmp_path}/copy")
+
+    links = [path for path in (tmp_path / "copy/lib").iterdir() if path.is_symlink()]
+    assert {link.name: link.read_text() for link in links} == asked
