@@ -298,19 +298,14 @@ def zeroing(start, end):
     return lambda pack: pack[:start] + bytes(end - start) + pack[end:]
 
 
-def test_damage_to_any_one_object_of_the_commit_is_refused(cut_off):
+def test_damage_to_any_one_object_is_refused(cut_off):
     edge = cut_off
-    between = edge.commit("never applied")
-    edge.commit("two")
+    history = {edge.first, edge.commit("never applied"), edge.commit("two")}
     places = places_in_pack(edge, whole := bundle(edge))
-    needed = edge.repo.git("rev-list", "--objects", "--no-object-names", "-1", "HEAD").split()
-    assert places.keys() - set(needed) == {edge.first, between}
-    for oid in needed:
-        assert_refused(edge, altered(edge, whole, ".pack", zeroing(*places[oid])), "are altered")
-    assert_refused(edge, altered(edge, whole, ".pack", zeroing(*places[between])), "damaged")
-    # The host follows the history back as far as its own commit, which it need not read.
-    file = altered(edge, whole, ".pack", zeroing(*places[edge.first]))
-    assert edge.outcome(str(file)) == (0, "two")
+    assert history < places.keys()
+    for place in places.values():
+        file = altered(edge, whole, ".pack", zeroing(*place))
+        assert_refused(edge, file, "altered: this bundle lacks files of its commits")
 
 
 @pytest.mark.parametrize("host", ["cut_off", "unconfigured"])

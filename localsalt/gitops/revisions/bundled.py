@@ -68,10 +68,11 @@ def _stood_in_for(configured: ConfiguredSources, path: str) -> Remote:
 
 
 def _check_objects(bundle: Bundle, path: str) -> None:
-    """Read every file, which checks each against its id."""
+    """Read every file, and each commit of their history, which checks each against its id."""
     store = Store(bundle.url, bundle.folder)
     try:
-        for oid in objects_of(store, bundle.contents.commits):
+        commits = bundle.contents.commits
+        for oid in (*objects_of(store, commits), *store.ancestors_here(commits)):
             store.read(oid)
     except (SourceError, ValueError):
         cause = "this bundle lacks files of its commits, or they are altered; make it again"
