@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
@@ -12,8 +11,8 @@ from localsalt.core.errors import UsageError
 from localsalt.core.registry import function
 from localsalt.core.traits import COMMAND_STUB
 from localsalt.core.tuples import NamedTuple
-from localsalt.host import commands
 from localsalt.modules.docker import _lifecycle as lifecycle
+from localsalt.modules.docker import _printing as printing
 from localsalt.modules.docker import _values as values
 from localsalt.modules.docker._client import engine, look_up
 from localsalt.modules.docker._registries import at_hand
@@ -33,16 +32,12 @@ class Command(NamedTuple):
     ignore_retcode: bool = False
 
 
-def _output(ctx: Context) -> commands.Output:
-    return commands.ShownOutput(ctx.secrets) if ctx.only_shows else commands.Output("the command")
-
-
 def _execute(ctx: Context, command: Command) -> dict[str, Any]:
     if command.python_shell and isinstance(command.cmd, str):
         argv = ["/bin/sh", "-c", command.cmd]
     else:
         argv = converted("cmd", values.command, command.cmd)
-    stdout, stderr = _output(ctx), _output(ctx)
+    stdout, stderr = printing.output(ctx), printing.output(ctx)
     with engine(ctx) as api:
         started = api.exec_create(lifecycle.existing(ctx, command.name)["Id"], argv)
         with closing(api.exec_start(started, stream=True, demux=True)) as printed:
@@ -154,9 +149,7 @@ def run_once(
             if how.bg:
                 return result
             status = api.wait(made, timeout=None)["StatusCode"]
-            logs = _output(ctx)
-            for piece in _logs(api, made, has_terminal=bool(settings.get("Tty"))):
-                logs.add(piece)
+            logs = printing.log_of(ctx, api, made)
     finally:
         if is_ours_to_remove:
             lifecycle.remove(ctx, made, volumes=True)
@@ -166,15 +159,3 @@ def run_once(
         "Logs": logs.text(errors="replace"),
         "Time_Elapsed": elapsed,
     }
-
-
-def _logs(api: Any, container: str, has_terminal: bool) -> Iterator[bytes]:
-    """What a container has printed, in pieces."""
-    if not has_terminal:
-        yield from api.logs(container, stream=True, follow=False)
-        return
-    # The client would read this kind of log one byte at a time.
-    url = f"{api.base_url}/v{api.api_version}/containers/{container}/logs?stdout=1&stderr=1"
-    with api.get(url, stream=True, timeout=api.timeout) as response:
-        response.raise_for_status()
-        yield from response.iter_content(1 << 16)

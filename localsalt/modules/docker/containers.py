@@ -9,6 +9,7 @@ from localsalt.core.context import Context
 from localsalt.core.registry import function
 from localsalt.modules.docker import _keeping as keeping
 from localsalt.modules.docker import _lifecycle as lifecycle
+from localsalt.modules.docker import _printing as printing
 from localsalt.modules.docker._client import engine, look_up
 from localsalt.modules.docker._lifecycle import Container, existing, state_of
 from localsalt.modules.docker._registries import at_hand
@@ -77,7 +78,7 @@ def port(ctx: Context, name: str, private_port: str | None = None) -> dict[str, 
     return {key: ports[key] for key in ports if private_port in (None, key, key.partition("/")[0])}
 
 
-@function(needs_live=True)
+@function(needs_live=True, returns_output=True)
 def logs(
     ctx: Context,
     name: str,
@@ -88,9 +89,10 @@ def logs(
     since: int | None = None,
 ) -> str:
     """What a container has printed: its last `tail` lines, or those `since` a Unix time."""
+    streams = {"stdout": stdout, "stderr": stderr, "timestamps": timestamps}
     with engine(ctx) as api:
-        printed = api.logs(name, stdout, stderr, timestamps=timestamps, tail=tail, since=since)
-    return str(printed.decode(errors="replace"))
+        printed = printing.log_of(ctx, api, name, **streams, tail=tail, since=since)
+    return printed.text(errors="replace")
 
 
 @function(needs_live=True)

@@ -416,3 +416,16 @@ def test_ports_that_yaml_has_read_as_one_number_are_warned_of(site):
     site.configure(**{"docker.url": f"unix://{site.work}/no.sock"})
     done = site.apply("dns: {docker_container.running: [image: app, port_bindings: [53:53]]}")
     assert "YAML also reads 53:53 as that number" in done.output
+
+
+@pytest.mark.parametrize("tty", [False, True])
+def test_a_long_log_is_cut_and_its_tail_is_whole(docker, tty):
+    script = "yes $(seq 300) | head -n 8500; echo last"
+    image = docker.engine.publish("1")
+    docker.function("docker.run_container", image, "loud", command=["sh", "-c", script], tty=tty)
+    whole = docker.function("docker.logs", "loud")
+    assert "bytes of output was cut here]" in whole and whole.split()[-1] == "last"
+    assert docker.function("docker.logs", "loud", tail=1).split() == ["last"]
+    stamp, word = docker.function("docker.logs", "loud", tail=1, timestamps=True).split()
+    assert (stamp[-1], word) == ("Z", "last")
+    assert docker.function("docker.logs", "loud", since=4_000_000_000) == ""
