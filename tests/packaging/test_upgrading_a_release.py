@@ -1,5 +1,6 @@
 """An agent of the first release, whose venv pip upgrades to this checkout while it runs."""
 
+import os
 import subprocess
 import sys
 import sysconfig
@@ -24,6 +25,8 @@ START = (
 @pytest.fixture(scope="module")
 def wheels(tmp_path_factory):
     """Those of the first release and of this checkout."""
+    if not hasattr(os, "memfd_create"):
+        pytest.skip("the first release's agent needs os.memfd_create, which this Python lacks")
     top = tmp_path_factory.mktemp("wheels")
     for name, source in (("old", unpack_first_release(top)), ("new", REPO)):
         subprocess.run([sys.executable, "-m", "build", "-w", "-o", top / name, source], check=True)
