@@ -38,7 +38,7 @@ def states_advice(repository: Tree, top_file: str) -> str:
         if "pillar" not in path.lower() and path.partition("/")[0] not in ASIDE:
             folder = path.removesuffix(f"/{top_file}")
             return f"; to use {path}, write `layout: {{states: [{folder}]}}` in {NAME}"
-    return "; name the SLS files after the folder, or with --sls"
+    return "; add one, or name the SLS files after a folder or with --sls"
 
 
 def _is_pillar(content: Content, folder: str, top_file: str) -> bool:

@@ -4,6 +4,7 @@ The test host is the till shop17, its Git server and the operator's laptop.
 """
 
 import json
+import re
 
 import pytest
 
@@ -82,6 +83,37 @@ def test_a_host_is_steered_by_hand(ann):
     run_once_while_held_to_dry_runs(ann)
     carry_a_bundle(ann)
     apply_a_folder_with_no_top_file(ann)
+
+
+def test_lost_keys_are_replaced_without_a_status_repository(ann):
+    def key_in(printed):
+        return re.search(r"age1\w+", printed)[0]
+
+    def enroll():
+        command = "`localsalt enroll URL` --id shop17 --no-start"
+        return key_in(ann.follow("troubleshooting", command, URL=URL))
+
+    ann.sh("git config --unset localsalt.statusRepo")
+    lost = enroll()
+    push(ann, f"localsalt secret rekey --add shop17={lost}")
+    assert "cannot read the age identity" in ann.run("rm /etc/salt/age.key; localsalt apply")[1]
+    replace = "`localsalt secret rekey --add ID=KEY --replace`"
+    ann.follow("troubleshooting", replace, ID="shop17", KEY=enroll())
+    push(ann)
+    assert "2 changed" in ann.sh("localsalt apply") and lost not in ann.sh("localsalt secret who")
+
+    change = "localsalt secret set pillar/secrets.sls hello_secret herring"
+    ann.sh("rm -r ~/.ssh ~/.config/sops; git config commit.gpgsign false")
+    assert "you need a private key" in ann.run(change)[1]
+    own = key_in(ann.follow("troubleshooting", "`localsalt secret keygen`"))
+    assert "is not a recipient" in ann.run(change)[1]
+    add = "`localsalt secret rekey --add NAME=KEY --identity /etc/salt/age.key`"
+    ann.follow("troubleshooting", add, NAME="ann2", KEY=own)
+    push(ann, change)
+    assert "herring" in ann.sh("localsalt apply >/dev/null; cat /run/localsalt-hello")
+
+    push(ann, "sed -i s/contents/contnets/ states/till.sls")
+    assert "has no argument" in ann.follow("troubleshooting", "`localsalt check`", status=1)
 
 
 def look_at_the_host(ann):
