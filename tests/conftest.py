@@ -1,10 +1,13 @@
 import os
+import time
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support", "tests.parity")
 
+from localsalt.fileserver.git import scratch  # noqa: E402
 from tests.programs import ON_PATH  # noqa: E402
 from tests.support.agent import RunningAgent  # noqa: E402
 from tests.support.containers import compose, docker, docker_engine, podman, podman_engine  # noqa: E402, F401
@@ -49,6 +52,12 @@ def pytest_runtest_makereport(item, call):
 @pytest.fixture(scope="session", autouse=True)
 def usual_umask():
     os.umask(0o022)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def true_age_of_scratch_folders():
+    """All workers share /dev/shm, so one that moves its clock would sweep another's new folder."""
+    scratch.time = SimpleNamespace(time=time.time)
 
 
 @pytest.fixture
