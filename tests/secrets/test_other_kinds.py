@@ -49,10 +49,22 @@ def test_a_bad_pattern_is_named(pattern):
         go_pattern(pattern, "path_regex")
 
 
+def post_quantum_line():
+    return bech32.encode("age-secret-key-pq-", os.urandom(32)).upper()
+
+
 def post_quantum_key(laptop):
-    line = bech32.encode("age-secret-key-pq-", os.urandom(32)).upper()
+    pytest.importorskip("cryptography", minversion="48")
+    line = post_quantum_line()
     laptop.key("pq").write_text(f"{line}\n")
     return postquantum.PrivateKey(line).public
+
+
+def test_a_library_too_old_for_a_post_quantum_key_is_named(monkeypatch):
+    monkeypatch.delattr("cryptography.hazmat.primitives.hpke", raising=False)
+    monkeypatch.setitem(sys.modules, "cryptography.hazmat.primitives.hpke", None)
+    with pytest.raises(PillarError, match="need a newer `cryptography` library"):
+        age.parse_identities(post_quantum_line().encode(), "keys.txt")
 
 
 def test_post_quantum_keys_work_both_ways_with_sops(laptop):
