@@ -1,6 +1,7 @@
 """An enrolled image, and what its clones do first."""
 
 import json
+import sys
 
 import pytest
 
@@ -106,6 +107,10 @@ def test_clones_converge_offline_with_identities_of_their_own(bakery, tmp_path):
     assert "from the cache" in json.loads(second.split("\n", 3)[3])["summary"]
 
 
+@pytest.mark.skipif(
+    sys.version_info[:2] != (3, 11),
+    reason="Debian 12 lacks this Python, so the image gets a copy with its own libraries",
+)
 def test_an_image_whose_python_lacks_a_library_is_refused(bakery):
     bakery.states("a: test.nop")
     bakery.inside("rm /usr/lib/*/libsqlite3*")
